@@ -1,0 +1,19 @@
+"""Where a command would run."""
+
+from msgspec import Struct
+
+from ecluse_classifiers.files import FileSystem, RealFileSystem
+from ecluse_classifiers.places import Places
+from ecluse_classifiers.programs import BUILT_IN, Catalogue
+
+
+class Context(Struct, frozen=True):
+    """`workspace` and `cwd` are absolute, with symlinks resolved."""
+
+    workspace: str
+    cwd: str
+    places: Places
+    #: The full sandbox will hide untracked secret files and give the command a private /tmp.
+    sandboxed: bool = True
+    programs: Catalogue = BUILT_IN
+    files: FileSystem = RealFileSystem()

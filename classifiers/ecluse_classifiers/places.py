@@ -1,0 +1,104 @@
+"""What a path or a variable means: secret, protected, rebuildable. The lists are in places.toml."""
+
+import fnmatch
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from functools import cached_property
+
+with open(os.path.join(os.path.dirname(__file__), "places.toml"), "rb") as _file:
+    _LISTS: dict[str, list[str]] = tomllib.load(_file)
+
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+class Names:
+    """Name patterns, matched without regard to letter case."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = [pattern.lower() for pattern in patterns]
+        self._exact = {p for p in self.patterns if not _WILDCARD.search(p)}
+        endings = [p for p in self.patterns if p[0] == "*" and not _WILDCARD.search(p, 1)]
+        self._endings = tuple(p[1:] for p in endings)
+        rest = [p for p in self.patterns if p not in self._exact and p not in endings]
+        self._rest = re.compile("|".join(map(fnmatch.translate, rest)) or "(?!)").match
+
+    def __contains__(self, name: str) -> bool:
+        name = name.lower()
+        return name in self._exact or name.endswith(self._endings) or self._rest(name) is not None
+
+
+class PathPatterns:
+    """Path patterns as places.toml describes them."""
+
+    def __init__(self, patterns: Iterable[str], home: str) -> None:
+        self.patterns = [home + p[1:] if p.startswith("~/") else p for p in patterns]
+        self._by_last = [p.lower().rstrip("/").split("/") for p in self.patterns]
+        #: The last component of each pattern: no path matches unless one of its names is here.
+        self.names = Names(components[-1] for components in self._by_last)
+
+    def match(self, path: str, start: int = 0) -> str | None:
+        """The shortest leading part of `path` that matches, ending after offset `start`."""
+        components = path.split("/")
+        for index in range(path.count("/", 0, start) + 1, len(components)):
+            if components[index] in self.names and self._ends_at(components[: index + 1]):
+                return "/".join(components[: index + 1])
+        return None
+
+    def _ends_at(self, components: list[str]) -> bool:
+        backwards = [name.lower() for name in reversed(components)]
+        return any(
+            len(pattern) <= len(backwards)
+            and all(map(fnmatch.fnmatchcase, backwards, reversed(pattern)))
+            for pattern in self._by_last
+        )
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether a normalised absolute path is the folder or lies below it."""
+    return path.startswith(folder) and (path[len(folder) : len(folder) + 1] in "/" or folder == "/")
+
+
+class Places:
+    """The built-in lists for one home folder, with a policy's additions. Build once, use often."""
+
+    def __init__(self, home: str, secret: Iterable[str] = (), protected: Iterable[str] = ()):
+        self.home = home
+        self._added_secret = PathPatterns(secret, home)
+        self.secret = PathPatterns([*_LISTS["secret"], *self._added_secret.patterns], home)
+        self.protected = PathPatterns([*_LISTS["protected"], *protected], home)
+        self.harmless = frozenset(_LISTS["harmless"])
+
+    def is_secret(self, path: str, workspace: str = "") -> bool:
+        """Whether the path holds credentials. The workspace's own name does not count."""
+        start = len(workspace) if is_within(path, workspace) else 0
+        if self.secret.match(path, start) is None:
+            return False
+        shared = os.path.basename(path) in self._not_secret
+        return not shared or self._added_secret.match(path, start) is not None
+
+    def is_protected(self, path: str, workspace: str = "") -> bool:
+        """Whether changing the path changes what later runs outside the sandbox."""
+        start = len(workspace) if is_within(path, workspace) else 0
+        return self.protected.match(path, start) is not None
+
+    @cached_property
+    def _not_secret(self) -> Names:
+        return Names(_LISTS["not_secret"])
+
+    @cached_property
+    def rebuildable(self) -> Names:
+        return Names(_LISTS["rebuildable"])
+
+    @cached_property
+    def build_output(self) -> Names:
+        return Names(_LISTS["rebuildable"] + _LISTS["build_output"])
+
+    @cached_property
+    def disks(self) -> PathPatterns:
+        return PathPatterns(_LISTS["disks"], self.home)
+
+    @cached_property
+    def secret_variables(self) -> Names:
+        return Names(_LISTS["secret_variables"])
