@@ -1,0 +1,1 @@
+"""The audit trail: every decision, answer and outcome, in a hash chain."""

@@ -1,0 +1,1 @@
+"""File requests: what they touch, what they would change, and carrying them out."""
