@@ -1,0 +1,1 @@
+"""From an analysis to a verdict: modes, rules, bans, and the files that hold them."""
