@@ -1,0 +1,1 @@
+"""What an approved command is given: paths, toolchains, hosts and brokered logins."""
