@@ -1,0 +1,1 @@
+"""Checkpoints before each write, and the change lists, diffs, undo and previews built on them."""
