@@ -1,0 +1,1 @@
+"""Runs commands with exactly what they were granted, under limits."""
