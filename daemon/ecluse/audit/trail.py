@@ -1,0 +1,171 @@
+"""Appending to the trail, and removing what has outlived its retention."""
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from ecluse.audit import storage
+from ecluse.audit.records import AuditError, Event, Record
+from ecluse.audit.storage import Link
+from ecluse.masking import Masker
+
+_SECOND = 1_000_000
+_DAY = 86_400 * _SECOND
+_PRUNE_EVERY = 3600 * _SECOND
+# Pruning holds up an append, so a backlog goes in small steps.
+_PRUNE_BATCH = 5000
+
+
+class AuditTrail:
+    """The writer. Threads may share one, and several processes may each have their own."""
+
+    def __init__(self, path: str | None = None, retention_days: int = 0) -> None:
+        """With `retention_days` of 0, everything is kept."""
+        self.path = path or storage.default_path()
+        self.retention_days = retention_days
+        self._lock = threading.Lock()
+        self._opened_at, self._opened_tick = _now(), _tick()
+        self._next_prune = self._opened_tick + _PRUNE_EVERY
+        try:
+            self._open()
+            newest = self._database.execute("SELECT time FROM entries ORDER BY number DESC")
+            # A clock that is wrong at start-up must not empty the trail.
+            self._prune(min(self._opened_at, int((newest.fetchone() or (0,))[0])))
+        except (sqlite3.Error, OSError, ValueError) as error:
+            raise self._failure(error) from error
+
+    def append(self, record: Record) -> int:
+        """Stores the record, masked, and returns its number. Raises AuditError if it cannot."""
+        body = _encode(_masked(record))
+        with self._lock:
+            try:
+                if self._identity != _identity(self.path):
+                    self._reopen()
+                if _tick() >= self._next_prune:
+                    self._prune(min(_now(), self._opened_at + _tick() - self._opened_tick))
+                self._advance(self._insert(body))
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from error
+            return self._last.number
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+            self._head.close()
+
+    def _failure(self, error: Exception) -> AuditError:
+        return AuditError(f"Cannot write the audit trail {self.path}: {error}")
+
+    def _open(self) -> None:
+        self._database = storage.open_to_write(self.path)
+        head = os.open(storage.head_path(self.path), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._head = open(head, "wb", buffering=0)  # noqa: SIM115
+        self._advance(self._find_last())
+        self._identity = _identity(self.path)
+
+    def _reopen(self) -> None:
+        """The file was deleted or replaced, and nobody would ever read what went into the old."""
+        self._database.close()
+        self._head.close()
+        self._identity = (-1, -1)  # so that a failure here is tried again
+        self._open()
+
+    def _find_last(self) -> Link:
+        # If the end was cut off, going on from the head keeps the gap in sight.
+        head = storage.read_head(self.path) or storage.START
+        return max(head, storage.last_link(self._database), key=lambda link: link.number)
+
+    def _insert(self, body: bytes) -> Link:
+        last, now = self._last, _now()
+        while True:
+            link = last.next(now, body)
+            row = link.number, now, body.decode(), link.hash
+            if self._database.execute(
+                "INSERT OR IGNORE INTO entries VALUES (?,?,?,?)", row
+            ).rowcount:
+                return link
+            last = storage.last_link(self._database)  # another process took that number
+
+    def _advance(self, link: Link) -> None:
+        self._last = link
+        os.pwrite(self._head.fileno(), link.encode(), 0)
+
+    def _prune(self, now: int) -> None:
+        """Removes the oldest entries, and records where the chain now starts, in one step."""
+        self._next_prune = _tick() + _PRUNE_EVERY
+        if not (expired := self._expired(now)):
+            return
+        through = expired[-1]
+        record = Record(
+            event=Event.PRUNED,
+            message=f"Removed entries up to {through.number}: over {self.retention_days} days old.",
+            detail={"through": through.number, "hash": through.hash},
+        )
+        self._database.execute("BEGIN IMMEDIATE")
+        try:
+            link = self._insert(_encode(record))
+            self._database.execute("DELETE FROM entries WHERE number <= ?", (through.number,))
+            self._database.commit()
+        finally:
+            self._database.rollback()
+        self._advance(link)
+        if len(expired) == _PRUNE_BATCH:
+            self._next_prune = _tick()
+
+    def _expired(self, now: int) -> list[Link]:
+        if not self.retention_days:
+            return []
+        cutoff = now - self.retention_days * _DAY
+        expired = []
+        oldest = "SELECT number, hash, time < ?, time <= ? FROM entries ORDER BY number LIMIT ?"
+        rows = self._database.execute(oldest, (cutoff, now, _PRUNE_BATCH)).fetchall()
+        for number, digest, is_old, is_past in rows:
+            if is_old:
+                expired.append(Link(number, digest))
+            elif is_past:  # an entry dated in the future goes when a later one does
+                break
+        return expired
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
+
+
+def _tick() -> int:
+    """Time that nobody can set, and that on Linux goes on while the machine sleeps."""
+    return time.clock_gettime_ns(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)) // 1000
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError):
+        status = os.stat(path)
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _masked(record: Record) -> Record:
+    details = [value for value in record.detail.values() if isinstance(value, str)]
+    # One scan of everything settles the usual case, in which there is nothing to hide.
+    masker = Masker("\n".join([record.command, record.message, *record.targets, *details]))
+    if not masker.secrets:
+        return record
+    return replace(
+        record,
+        command=masker.mask(record.command),
+        message=masker.mask(record.message),
+        targets=tuple(map(masker.mask, record.targets)),
+        detail={k: masker.mask(v) if isinstance(v, str) else v for k, v in record.detail.items()},
+    )
+
+
+def _encode(record: Record) -> bytes:
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeEncodeError:  # a file's name that is not UTF-8
+        return json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
