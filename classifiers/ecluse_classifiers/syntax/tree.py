@@ -108,7 +108,10 @@ class AndOr(Node):
 
 
 class Sequence(Node):
-    """Commands run in turn by one shell: a script, a list or `{ ...; }`. It may be empty."""
+    """Commands run in turn by one shell: a script, a list or `{ ...; }`. It may be empty.
+
+    Only braces make one of a single command.
+    """
 
     commands: list[Command]
 

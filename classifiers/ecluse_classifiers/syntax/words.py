@@ -1,0 +1,298 @@
+"""Reads words: quotes, escapes and every kind of substitution, which nest in one another."""
+
+import re
+from collections.abc import Callable
+
+from ecluse_classifiers.syntax import ansi_c, quoting
+from ecluse_classifiers.syntax.errors import ParseError
+from ecluse_classifiers.syntax.literals import make_word, operand_expands
+from ecluse_classifiers.syntax.quoting import Quoting
+from ecluse_classifiers.syntax.scanner import NAME, Scanner
+from ecluse_classifiers.syntax.substitutions import (
+    is_arithmetic,
+    read_backticks,
+    read_deferred_script,
+    read_parenthesised,
+    unreadable,
+)
+from ecluse_classifiers.syntax.tree import (
+    Arithmetic,
+    CommandSubstitution,
+    Parameter,
+    Part,
+    ProcessSubstitution,
+    Text,
+    Unreadable,
+    Word,
+)
+
+_BARE_PARAMETER = re.compile(rf"\$({NAME}|[0-9@*#?$!-])")
+_PARAMETER_NAME = re.compile(
+    rf"([#!](?=\w|[@*#?!-]\}}|[@*#?][-:=+?%/^,@]))?({NAME}|[0-9]+|[@*#?!-]|\$(?![({{\['\"]))"
+)
+_OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|[:@]|\*(?=\})|(?=\})")
+_PLAIN_BRACES = re.compile(r"\$\{[^][(){}'\"`\\]*+(?:\[[\w@*$]*\])?\}")
+_ANSI_C_BODY = re.compile(r"[^'\\]*(?:\\.[^'\\]*)*", re.DOTALL)
+_SYNTAX = re.compile(r"[$`\\'\"}\]]")
+
+#: Stands for text that was passed over in the search for an expression's end.
+_SKIPPED = Text("", True)
+
+
+def read_word(scanner: Scanner, extglob: bool = False) -> Word:
+    """Reads the word that must come next."""
+    comment = scanner.peek() == "#"
+    start = scanner.position
+    parts: list[Part] = []
+    if not comment:
+        read_word_parts(scanner, parts, extglob)
+    if not parts:
+        raise scanner.unexpected()
+    return make_word(start, scanner.position, parts)
+
+
+def read_word_parts(scanner: Scanner, parts: list[Part], extglob: bool = False) -> None:
+    read_parts(scanner, parts, quoting.WORD)
+    while (extglob or scanner.job.extglob) and parts and at_extended_glob(scanner):
+        read_group(scanner, parts, quoting.GROUP)
+        read_parts(scanner, parts, quoting.WORD)
+
+
+def at_extended_glob(scanner: Scanner) -> bool:
+    return scanner.text.startswith(("?(", "*(", "+(", "@(", "!("), scanner.position - 1)
+
+
+def read_group(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    """Reads a pair of brackets, and all between them, as part of a word."""
+    start = scanner.position
+    opener, closer = context.brackets
+    scanner.position += 1
+    parts.append(Text(opener, False))
+    read_parts(scanner, parts, context)
+    scanner.close(closer, opener, start)
+    parts.append(Text(closer, False))
+
+
+def read_parts(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    """Appends parts until a character that ends the context, or the end of the text."""
+    text = scanner.text
+    open_brackets = 0
+    while True:
+        if run := context.plain.match(text, scanner.position):
+            parts.append(Text(run[0], context.quoted))
+            scanner.position = run.end()
+        position = scanner.position
+        char = text[position : position + 1]
+        if char in context.special:
+            if char in "<>" and not text.startswith("(", position + 1):
+                if context is quoting.WORD:
+                    return
+                _read_character(scanner, parts, context)
+            else:
+                _READERS[char](scanner, parts, context)
+        elif char and char in context.brackets:
+            open_brackets += 1 if char == context.brackets[0] else -1
+            if open_brackets < 0:
+                return
+            _read_character(scanner, parts, context)
+        else:
+            return
+
+
+def read_expression(scanner: Scanner, context: Quoting) -> Word:
+    """Reads text that bash first delimits, minding single quotes, and then expands without."""
+    start = scanner.position
+    parts: list[Part] = []
+    read_parts(scanner, parts, context)
+    if any(part is _SKIPPED for part in parts):
+        doubts = [part for part in parts if _is_unreadable(part)]
+        parts = read_deferred_parts(scanner, start, scanner.position, quoting.EXPRESSION) + doubts
+    return make_word(start, scanner.position, parts)
+
+
+def read_deferred_parts(
+    scanner: Scanner, start: int, end: int, context: Quoting, cut: re.Pattern[str] | None = None
+) -> list[Part]:
+    def read(inner: Scanner, parts: list[Part]) -> None:
+        read_parts(inner, parts, context)
+
+    parts, rest = scanner.read_deferred(read, start, end, cut)
+    return [*parts, unreadable(start, end, rest.cause)] if rest else parts
+
+
+def _is_unreadable(part: Part) -> bool:
+    return type(part) is CommandSubstitution and type(part.body) is Unreadable
+
+
+def _read_character(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    parts.append(Text(scanner.text[scanner.position], context.quoted))
+    scanner.position += 1
+
+
+def _read_escape(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    pair = scanner.text[scanner.position : scanner.position + 2]
+    escapes = not context.quoted or pair[-1] in context.escapable
+    parts.append(Text(pair[-1] if escapes else pair, True))
+    scanner.position += len(pair)
+
+
+def _read_single_quotes(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    start = scanner.position
+    end = scanner.text.find("'", start + 1)
+    if end < 0:
+        raise ParseError("`'` is never closed", start)
+    parts.append(_SKIPPED if context.quoted else Text(scanner.verbatim(start + 1, end), True))
+    scanner.position = end + 1
+
+
+def _read_double_quotes(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    start, count = scanner.position, len(parts)
+    scanner.position += 1
+    if context is quoting.EXPRESSION:
+        return
+    read_parts(scanner, parts, quoting.DOUBLE_QUOTES)
+    scanner.close('"', '"', start)
+    if len(parts) == count:
+        parts.append(Text("", True))
+
+
+def _read_ansi_c_quotes(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    start = scanner.position
+    scanner.position += 2
+    scanner.take(_ANSI_C_BODY)
+    scanner.close("'", "$'", start)
+    body = scanner.verbatim(start + 2, scanner.position - 1)
+    value = ansi_c.decode(body)
+    parts.append(Text(value, True))
+    if context.quoted and (_SYNTAX.search(value) or "$" in body or "`" in body):
+        parts.append(unreadable(start, scanner.position, "bash expands the value of this `$'`"))
+
+
+def _read_process_substitution(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    start = scanner.position
+    body = read_parenthesised(scanner)
+    feeds_body = scanner.text[start] == ">"
+    parts.append(ProcessSubstitution(start, scanner.position, body, feeds_body))
+    if context.quoted:
+        parts.append(_SKIPPED)
+
+
+def _read_dollar(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    text, start = scanner.text, scanner.position
+    follower = text[start + 1 : start + 2]
+    if bare := scanner.take(_BARE_PARAMETER):
+        parts.append(Parameter(start, scanner.position, bare[1], context.quoted))
+    elif text.startswith("((", start + 1):
+        _read_arithmetic(scanner, parts, context)
+    elif follower == "(":
+        body = read_parenthesised(scanner)
+        parts.append(CommandSubstitution(start, scanner.position, body, context.quoted))
+    elif follower in ("{", "["):
+        _read_bracketed(scanner, parts, context)
+    elif follower == "'" and "'" in context.special:
+        _read_ansi_c_quotes(scanner, parts, context)
+    elif follower == '"' and "'" in context.special:
+        scanner.position += 1  # a translated string is otherwise a double-quoted one
+    else:
+        _read_character(scanner, parts, context)
+
+
+def _read_arithmetic(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    """Reads `$((`, which may prove to be a command substitution that starts with a subshell."""
+    start = scanner.position
+    scanner.descend()
+    scanner.position += 3
+    expression = read_expression(scanner, quoting.ARITHMETIC)
+    scanner.close(")", "$((", start)
+    read_parts(scanner, [], quoting.ARITHMETIC)
+    scanner.close(")", "$((", start)
+    end = scanner.position
+    inside = scanner.text[start + 3 : end - 2]
+    if end == expression.end + 2 and is_arithmetic(inside):
+        parts.append(Arithmetic(start, end, expression))
+    else:
+        body = read_deferred_script(scanner, start + 2, end - 1)
+        parts.append(CommandSubstitution(start, end, body, context.quoted))
+    if " #" in inside or "\t#" in inside or "\n#" in inside:
+        parts.append(unreadable(start, end, "a comment may hide the end of this `$((`"))
+    scanner.depth -= 1
+
+
+def _read_bracketed(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
+    """Reads `${` or `$[`."""
+    start = scanner.position
+    opener = scanner.text[start : start + 2]
+    ignored = context in (quoting.ARITHMETIC, quoting.OLD_ARITHMETIC, quoting.GROUP)
+    if ignored and not _PLAIN_BRACES.match(scanner.text, start) and context.quoted:
+        parts.append(_SKIPPED)  # bash does not pair these while it looks for the end
+        scanner.position += 1
+        return
+    scanner.descend()
+    scanner.position += 2
+    if opener == "$[":
+        expression = read_expression(scanner, quoting.OLD_ARITHMETIC)
+        scanner.close("]", opener, start)
+        parts.append(Arithmetic(start, scanner.position, expression))
+    else:
+        parameter = Parameter(start, start, "", context.quoted)
+        _read_parameter(scanner, parameter)
+        scanner.close("}", opener, start)
+        parameter.end = scanner.position
+        parts.append(parameter)
+    scanner.depth -= 1
+
+
+def _read_parameter(scanner: Scanner, parameter: Parameter) -> None:
+    start = scanner.position
+    name = scanner.take(_PARAMETER_NAME)
+    closed = True
+    if name and scanner.text.startswith("[", scanner.position):
+        scanner.position += 1
+        parameter.index = read_expression(scanner, quoting.PARAMETER_SUBSCRIPT)
+        closed = scanner.text.startswith("]", scanner.position)
+        scanner.position += closed
+    operator = scanner.take(_OPERATOR) if name and closed else None
+    if name and operator:
+        parameter.prefix, parameter.name, parameter.operator = name[1] or "", name[2], operator[0]
+        if operator[0] not in ("", "*"):
+            _read_operands(scanner, parameter)
+        return
+    scanner.rewind(start)
+    parts: list[Part] = []
+    read_parts(scanner, parts, quoting.OPERAND)
+    parts.append(unreadable(parameter.start, scanner.position, "bad substitution"))
+    parameter.index, parameter.argument = None, make_word(start, scanner.position, parts)
+
+
+def _read_operands(scanner: Scanner, parameter: Parameter) -> None:
+    operator = parameter.operator
+    if operator == ":" or (parameter.quoted and operator[-1] in "-=+"):
+        parameter.argument = read_expression(scanner, quoting.QUOTED_OPERAND)
+    elif operator[0] == "/":
+        leading_slash = operator == "//" and scanner.text.startswith("/", scanner.position)
+        parameter.argument = _read_operand(scanner, quoting.SEARCH_PATTERN, leading_slash)
+        if scanner.text.startswith("/", scanner.position):
+            scanner.position += 1
+            parameter.replacement = _read_operand(scanner, quoting.OPERAND)
+    else:
+        parameter.argument = _read_operand(scanner, quoting.OPERAND)
+
+
+def _read_operand(scanner: Scanner, context: Quoting, leading_slash: bool = False) -> Word:
+    start = scanner.position
+    parts: list[Part] = []
+    if leading_slash:
+        _read_character(scanner, parts, context)
+    read_parts(scanner, parts, context)
+    return make_word(start, scanner.position, parts, operand_expands)
+
+
+_READERS: dict[str, Callable[[Scanner, list[Part], Quoting], None]] = {
+    "\\": _read_escape,
+    "'": _read_single_quotes,
+    '"': _read_double_quotes,
+    "`": read_backticks,
+    "$": _read_dollar,
+    "<": _read_process_substitution,
+    ">": _read_process_substitution,
+}
