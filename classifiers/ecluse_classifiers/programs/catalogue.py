@@ -1,0 +1,207 @@
+"""All known programs. An entry is parsed when it is first needed, which keeps a cold start short."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from ecluse_classifiers.analysis import Flag, Invocation
+from ecluse_classifiers.programs.arguments import read_arguments, unknown_invocation
+from ecluse_classifiers.programs.program import Program
+from ecluse_classifiers.programs.schema import FORMAT_VERSION, ROLES, EntryKeys
+
+Table = dict[str, Any]
+
+_HEADER = re.compile(r'\n(?=\[)\["?([^"\]\n]+)"?\]')
+_VERSION_SUFFIX = re.compile(r"[-.]?\d[\d.]{0,20}$")
+
+
+class CatalogueError(Exception):
+    """A file of program descriptions cannot be used. The message names the file."""
+
+
+class _Index:
+    """Entries by path, as TOML text or as tables, and the spellings that lead to each."""
+
+    def __init__(self) -> None:
+        self.sources: dict[str, str | Table] = {}
+        self.children: dict[str, dict[str, str]] = {"": {}}
+
+    def add(self, header: str, source: str | Table) -> None:
+        parent, _, names = header.rpartition(" ")
+        siblings = self.children.setdefault(parent, {})
+        groups = names.split("|")
+        path = f"{parent} {groups[0].partition('=')[0]}".lstrip()
+        self.sources[path] = source
+        for group in groups:
+            spellings = group.split("=")
+            for spelling in spellings:
+                siblings[spelling] = f"{spellings[0]}={path}"
+
+
+def built_in_entries() -> Iterator[tuple[str, str]]:
+    """The header and the TOML text of each built-in entry."""
+    for entry in os.scandir(os.path.dirname(__file__)):
+        if entry.name.endswith(".toml"):
+            with open(entry.path, encoding="utf-8") as file:
+                pieces = _HEADER.split(file.read())
+            yield from zip(pieces[1::2], pieces[2::2], strict=True)
+
+
+class Catalogue:
+    def __init__(self, added: Sequence[tuple[str, Table]] = ()) -> None:
+        self._added = added
+        self._programs: dict[str, Program] = {}
+        self._found: dict[tuple[str, str], tuple[str, Program]] = {}
+
+    @cached_property
+    def _index(self) -> _Index:
+        index = _Index()
+        for header, source in (*built_in_entries(), *self._added):
+            index.add(header, source)
+        return index
+
+    def find(self, name: str) -> tuple[str, Program] | None:
+        """The main name and the entry of the program with this base name."""
+        if name.startswith("_"):
+            return None
+        return (
+            self.subcommand(None, name)
+            or self.subcommand(None, _VERSION_SUFFIX.sub("", name))
+            or self._family(name)
+        )
+
+    def _family(self, name: str) -> tuple[str, Program] | None:
+        stem, dot, _ = name.partition(".")
+        found = self.subcommand(None, stem + ".*") if dot else None
+        return found and (name if found[0].endswith("*") else found[0], found[1])
+
+    def subcommand(self, parent: Program | None, word: str) -> tuple[str, Program] | None:
+        key = (parent.path if parent else "", word)
+        found = self._found.get(key)
+        if found is None and (target := self._children(key[0]).get(word)):
+            name, _, path = target.partition("=")
+            found = self._found[key] = (name, self._program(path, parent))
+        return found
+
+    def _children(self, path: str) -> dict[str, str]:
+        own = self._index.children.get(path, {})
+        like = self._programs[path].keys.like if path in self._programs else ""
+        return self._inherited_children(like) | own if like else own
+
+    def _inherited_children(self, path: str) -> dict[str, str]:
+        self.entry(path)
+        return self._children(self._path(path))
+
+    def entry(self, path: str) -> Program:
+        """The entry with this path, such as `git log` or a template."""
+        parent, _, name = path.rpartition(" ")
+        found = self.subcommand(self.entry(parent) if parent else None, name)
+        if found is None:
+            raise ValueError(f"there is no entry `{path}`")
+        return found[1]
+
+    def _path(self, words: str) -> str:
+        path = ""
+        for word in words.split():
+            target = self._index.children.get(path, {}).get(word)
+            if target is None:
+                raise ValueError(f"there is no entry `{words}`")
+            path = target.partition("=")[2]
+        return path
+
+    def _program(self, path: str, parent: Program | None) -> Program:
+        # A subcommand that comes through `like` inherits from each parent that it stands under.
+        own = f"{parent.path} {path.rpartition(' ')[2]}" if parent else path
+        if own not in self._programs:
+            table = self._table(path) | ({"like": path} if own != path else {})
+            self._programs[own] = Program(own, msgspec.convert(table, EntryKeys), parent)
+        return self._programs[own]
+
+    def _table(self, path: str) -> Table:
+        source = self._index.sources[path]
+        table = tomllib.loads(source) if isinstance(source, str) else source
+        if not isinstance(table.get("like"), str):
+            return table
+        merged = self._table(self._path(table["like"])) | {"examples": {}}
+        for key, value in table.items():
+            inherited = merged.get(key)
+            if inherited and key in ("switches", "values"):
+                value = f"{inherited} {value}"
+            elif inherited and key in ("options", "roles"):
+                value = inherited | value
+            elif inherited and key == "when":
+                value = inherited + value
+            merged[key] = value
+        return merged
+
+    def load_all(self) -> list[Program]:
+        """Parse every entry now, so that no later call waits for one."""
+        return [self.entry(path) for path in self._index.sources]
+
+    def read(self, argv: Sequence[str]) -> Invocation:
+        """The command in the normal form of `Analysis.invocations`."""
+        name = os.path.basename(argv[0])
+        found = self.find(name)
+        if found is None:
+            return unknown_invocation(name, argv)
+        return read_arguments(self, *found, argv).invocation(argv)
+
+    def extended(self, files: Iterable[tuple[str, str]]) -> "Catalogue":
+        """This catalogue with the programs of each (file name, TOML text)."""
+        catalogue = self
+        for name, text in files:
+            try:
+                catalogue = catalogue._with(tomllib.loads(text.removeprefix("\ufeff")))
+            except (ValueError, re.error) as error:
+                raise CatalogueError(f"{name}: {error}") from error
+        return catalogue
+
+    def _with(self, document: Table) -> "Catalogue":
+        if document.pop("version", None) != FORMAT_VERSION:
+            raise ValueError(f"the file must start with `version = {FORMAT_VERSION}`")
+        for header in document:
+            for name in re.split("[|=]", header.partition(" ")[0]):
+                if self.subcommand(None, name) or self.find(name) or self.undashed(name):
+                    raise ValueError(f"`{name}` is already described, and cannot be changed")
+        tables = msgspec.convert(document, dict[str, Table])
+        extended = Catalogue([*self._added, *tables.items()])
+        for header in tables:
+            try:
+                extended.validate(extended.entry(re.split("[|=]", header)[0]))
+            except RecursionError:
+                raise ValueError(f"[{header}]: `like` leads in a circle") from None
+            except ValueError as error:
+                raise ValueError(f"[{header}]: {error}") from error
+        return extended
+
+    def undashed(self, name: str) -> list[str] | None:
+        """`git-push` as `git push`, for the programs that are installed in that way."""
+        program, dash, subcommand = name.partition("-")
+        found = self.find(program) if dash else None
+        if found and found[1].keys.dashed and self.subcommand(found[1], subcommand):
+            return [program, subcommand]
+        return None
+
+    def validate(self, program: Program) -> None:
+        """Raise ValueError for a role that does not exist or a regular expression that is wrong."""
+        keys = program.keys
+        used = [option.value for option in keys.options.values()]
+        for table in (keys, *keys.options.values(), *keys.when):
+            used += [table.operands or "", table.input or "", *(table.touches or {}).values()]
+        for expression, role in (form for forms in keys.roles.values() for form in forms):
+            re.compile(expression)
+            used.append(role)
+        for condition in keys.when:
+            re.compile(condition.matches or "")
+        known = {*ROLES, *Flag, *program.roles, *self.entry("_shared").roles}
+        for role in re.findall(r"[^\s+*]+", " ".join(used)):
+            if role not in known:
+                raise ValueError(f"`{role}` is not a role")
+
+
+BUILT_IN = Catalogue()

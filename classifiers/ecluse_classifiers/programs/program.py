@@ -1,0 +1,105 @@
+"""One command's entry, made ready for matching."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ecluse_classifiers.programs.behaviour import Behaviour, Changes, changes_of, takes_rest
+from ecluse_classifiers.programs.schema import ConditionKeys, EntryKeys, Filter, Forms, OptionKeys
+
+_DEFAULT_PROBES = "--version"
+
+
+class Option(Struct, frozen=True, eq=False):
+    name: str  # its first long spelling, else its first
+    roles: tuple[str, ...] = ()  # one for each value that it takes
+    optional: bool = False
+    takes_rest: bool = False
+    until: tuple[str, ...] = ()
+    filter: Filter | None = None
+    changes: Changes | None = None
+    inert: bool = True  # nothing follows from it, whatever its value
+
+
+class Condition(Struct, frozen=True):
+    has: frozenset[str]
+    lacks: frozenset[str]
+    keys: ConditionKeys
+    changes: Changes
+
+
+class Program:
+    """A program or a subcommand. `path` is its key in the catalogue."""
+
+    def __init__(self, path: str, keys: EntryKeys, parent: "Program | None") -> None:
+        self.path = path
+        self.keys = keys
+        self.options: dict[str, Option] = {}
+        self.roles: dict[str, Forms] = keys.roles
+        self.behaviour = Behaviour()
+        if parent:
+            self._inherit(parent)
+        self.options.update(_options(keys))
+        self.behaviour = self.behaviour.changed(changes_of(keys))
+        if self.behaviour.instead is not None:
+            self.behaviour = Behaviour().changed(changes_of(keys) | self._own_flags())
+        self.conditions = [self._condition(condition) for condition in keys.when]
+        probes = _DEFAULT_PROBES if keys.probes is None else keys.probes
+        self.probes = frozenset([*probes.split(), "--help"] if probes else ())
+        #: No word can change what it does by being an option.
+        self.indifferent = bool(keys.open) and not keys.when and not self._options_matter()
+
+    def _inherit(self, parent: "Program") -> None:
+        for key in ("style", "abbreviations", "negations", "open", "probes"):
+            if getattr(self.keys, key) is None:
+                setattr(self.keys, key, getattr(parent.keys, key))
+        if not parent.keys.private_options:
+            self.options.update(parent.options)
+        self.roles = parent.roles | self.roles
+        given = parent.behaviour
+        self.behaviour = Behaviour(given.flags, given.uses, given.touches)
+
+    def _own_flags(self) -> Changes:
+        """An entry's `instead` replaces the flags and uses that it would inherit."""
+        own = changes_of(self.keys)
+        flags = own["instead"] + own.get("flags", ())
+        return {"flags": flags, "instead": None, "touches": self.behaviour.touches}
+
+    def _options_matter(self) -> bool:
+        return not all(option.inert for option in self.options.values())
+
+    def _condition(self, keys: ConditionKeys) -> Condition:
+        def names(spellings: str) -> frozenset[str]:
+            found = re.findall(r"[^\s|]+", spellings)
+            return frozenset(self.options[s].name if s in self.options else s for s in found)
+
+        return Condition(names(keys.has), names(keys.lacks), keys, changes_of(keys))
+
+
+def _options(keys: EntryKeys) -> Iterator[tuple[str, Option]]:
+    for group in keys.switches.split():
+        yield from _spellings(group, OptionKeys())
+    for group in keys.values.split():
+        optional = group.endswith("?") and group != "-?"
+        yield from _spellings(group[:-1] if optional else group, _TEXT_VALUE[optional])
+    for groups, option_keys in keys.options.items():
+        for group in groups.split():
+            yield from _spellings(group, option_keys, changes_of(option_keys))
+
+
+_TEXT_VALUE = {optional: OptionKeys(value="text", optional=optional) for optional in (False, True)}
+
+
+def _spellings(
+    group: str, keys: OptionKeys, changes: Changes | None = None
+) -> Iterator[tuple[str, Option]]:
+    spellings = group.split("|")
+    name = next((spelling for spelling in spellings if spelling.startswith("--")), spellings[0])
+    roles = tuple(keys.value.split())
+    inert = not changes and not keys.filter and keys.value in ("", "text")
+    rest = not inert and takes_rest(keys.value)
+    option = Option(
+        name, roles, keys.optional, rest, tuple(keys.until.split()), keys.filter, changes, inert
+    )
+    return ((spelling, option) for spelling in spellings)

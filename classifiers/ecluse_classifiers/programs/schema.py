@@ -1,0 +1,91 @@
+"""The keys of a program's TOML entry. docs/programs.md explains each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+
+#: Roles that take all the words after them, and so end the options.
+REST_ROLES = frozenset(
+    """command command-nearby tool shell-words shell-command shell-file package-script
+    git-alias""".split()  # noqa: SIM905
+)
+ROLES = REST_ROLES | frozenset(
+    """text list inspect read write append edit delete attributes mkdir list-tree read-tree
+    edit-tree delete-tree delete-some unpack rewrite mention folder copy move hardlink symlink into
+    onto run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
+    host url package process service disk variable placeholder repository git-remote git-file
+    git-setting arguments arguments-from-elsewhere""".split()  # noqa: SIM905
+)
+
+Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]
+Prints = Literal[
+    "input",
+    "lines",
+    "listing",
+    "number",
+    "word",
+    "cwd",
+    "workspace",
+    "basename",
+    "dirname",
+    "temporary",
+    "other",
+]
+#: Pairs of a regular expression and the roles of a value that matches it.
+Forms = list[tuple[str, str]]
+
+
+class BehaviourKeys(Struct, forbid_unknown_fields=True):
+    flags: str | None = None
+    instead: str | None = None
+    says: str | None = None
+    operands: str | None = None
+    default: str | None = None
+    recursive: bool | None = None
+    follow: bool | None = None
+    hidden: bool | None = None
+    ignored: bool | None = None
+    touches: dict[str, str] | None = None
+    uses: str | None = None
+    input: str | None = None
+    prints: Prints | None = None
+    placeholder: str | None = None
+    assigns: bool | None = None
+
+
+class OptionKeys(BehaviourKeys):
+    value: str = ""
+    optional: bool = False
+    until: str = ""
+    filter: Filter | None = None
+
+
+class ConditionKeys(BehaviourKeys):
+    has: str = ""
+    lacks: str = ""
+    at_least: int = 0
+    at_most: int | None = None
+    matches: str | None = None
+    separator: bool | None = None
+    exists: bool | None = None
+
+
+class EntryKeys(BehaviourKeys):
+    switches: str = ""
+    values: str = ""
+    options: dict[str, OptionKeys] = {}
+    style: Literal["gnu", "words", "tar"] | None = None
+    abbreviations: bool | None = None
+    numbers: bool = False
+    negations: bool | None = None
+    open: bool | None = None
+    ordered: bool = False
+    private_options: bool = False
+    dashed: bool = False
+    probes: str | None = None
+    like: str = ""
+    roles: dict[str, Forms] = {}
+    when: list[ConditionKeys] = []
+    examples: dict[str, list[str]] = {}

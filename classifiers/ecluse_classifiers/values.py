@@ -1,0 +1,106 @@
+"""The values that words take: known text, or what is known of text that is computed later."""
+
+from enum import Enum
+
+from msgspec import Struct, structs
+
+
+class Selection(Struct, frozen=True):
+    """Which entries a walk of a tree reaches. It may overstate them, never understate them."""
+
+    includes: tuple[str, ...] = ()  # name patterns; none means every name
+    excludes: tuple[str, ...] = ()
+    narrowed: bool = False  # some test leaves out part of the tree
+    links: bool = True  # symlinks are among the entries
+    follow: bool = False
+    hidden: bool = True
+    ignored: bool = True
+
+
+EVERYTHING = Selection()
+
+
+class Listing(Struct, frozen=True):
+    """Paths that a program such as find prints."""
+
+    cwd: str | None
+    roots: tuple[str, ...]
+    selection: Selection
+
+
+class Shape(Enum):
+    """How far a computed value can differ from its guess."""
+
+    ANY = 0
+    WORD = 1  # in plain names, none of which can pass for an option
+    NUMBER = 2  # in its numbers alone
+
+
+class Computed(Struct, frozen=True):
+    """Text that is known only at run time."""
+
+    prefix: str = ""
+    guess: str | None = None  # a value that it may well have
+    shape: Shape = Shape.ANY
+    many: bool = False  # it may become any number of words
+    listing: Listing | None = None  # it is made of these paths
+    source: str = ""  # it is the contents of this file
+
+
+class GlobMatch(str):
+    """A path that came from a glob. `whole` is the folder, if the glob takes all its entries."""
+
+    __slots__ = ("whole",)
+    whole: str | None
+
+
+Value = str | Computed
+
+UNKNOWN = Computed()
+NUMBER = Computed(guess="1", shape=Shape.NUMBER)
+WORD = Computed(guess="word", shape=Shape.WORD)
+
+
+def text_of(value: Value) -> str | None:
+    """The value or its guess."""
+    return value if isinstance(value, str) else value.guess
+
+
+def stand_in(value: Value) -> str | None:
+    """Text that has the same form as the value, where that form is known."""
+    if isinstance(value, str):
+        return value
+    return None if value.shape is Shape.ANY else value.guess
+
+
+def prefix_of(value: Value) -> str:
+    return value if isinstance(value, str) else value.prefix
+
+
+def blurred(value: Value) -> Computed:
+    """The value, where it is likely but no longer certain."""
+    return Computed(guess=text_of(value))
+
+
+def after(value: Value, length: int) -> Value:
+    """The value without its first characters, which are within its known prefix."""
+    if isinstance(value, str):
+        return value[length:]
+    guess = None if value.guess is None else value.guess[length:]
+    return structs.replace(value, prefix=value.prefix[length:], guess=guess)
+
+
+def joined(values: list[Value], separator: str = "") -> Value:
+    """The values as one."""
+    if len(values) == 1:
+        return values[0]
+    known = [value for value in values if isinstance(value, str)]
+    if len(known) == len(values):
+        return separator.join(known)
+    first = next(index for index, value in enumerate(values) if not isinstance(value, str))
+    texts = [text for text in map(text_of, values) if text is not None]
+    shape = min(value.shape.value for value in values if not isinstance(value, str))
+    prefix = separator.join(map(prefix_of, values[: first + 1]))
+    return Computed(
+        prefix, separator.join(texts) if len(texts) == len(values) else None, Shape(shape)
+    )
