@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ecluse.decoding import decode, split_lines
 from ecluse.masking import Masker, Secret
+from ecluse.terminal import one_line
 
 MAX_COMPARED_BYTES = 16 << 20
 MAX_DIFF_CHARACTERS = 1 << 20
@@ -17,7 +18,6 @@ _CONTEXT = 3
 _MAX_DIFFLIB_LINES = 60
 _MAX_DEPTH = 8
 
-#: Lines of the old text, and the lines of the new that take their place.
 _Edit = tuple[range, range]
 
 
@@ -37,7 +37,7 @@ def diff_file(path: str, old: bytes | None, new: bytes | None) -> Diff:
     """None stands for an absent file. `path` is only a label."""
     if old == new:
         return Diff(path)
-    header = f"--- {_label('a', path, old)}\n+++ {_label('b', path, new)}\n"
+    header = _header(path, old is not None, new is not None)
     old, new = old or b"", new or b""
     sizes = f"{len(old)} bytes before, {len(new)} after\n"
     if max(len(old), len(new)) > MAX_COMPARED_BYTES:
@@ -50,19 +50,23 @@ def diff_file(path: str, old: bytes | None, new: bytes | None) -> Diff:
     return _diff_text(path, header, before.text, after.text)
 
 
-def _label(side: str, path: str, content: bytes | None) -> str:
-    if content is None:
-        return "/dev/null"
-    label = path if path.startswith("/") else f"{side}/{path}"
+def line_edits(old: list[str], new: list[str]) -> list[_Edit]:
+    """Each stretch of old lines that changes, with the new lines that take its place."""
+    return list(_edits(old, new, range(len(old)), range(len(new)), 0))
+
+
+def _header(path: str, existed: bool, exists: bool) -> str:
     # A line end in a name would pass for further lines of the diff.
-    return label if label.isprintable() else ascii(label)
+    name = one_line(path)
+    old, new = (name, name) if name.startswith("/") else (f"a/{name}", f"b/{name}")
+    return f"--- {old if existed else '/dev/null'}\n+++ {new if exists else '/dev/null'}\n"
 
 
 def _diff_text(path: str, header: str, old: str, new: str) -> Diff:
     # Whole files are masked, since a hunk can show part of a key without the line that names it.
     # The real lines are compared, so that a changed secret still shows as a changed line.
     old_lines, new_lines = split_lines(old), split_lines(new)
-    edits = list(_edits(old_lines, new_lines, range(len(old_lines)), range(len(new_lines)), 0))
+    edits = line_edits(old_lines, new_lines)
     masker = Masker(new)
     old_lines, new_lines = split_lines(Masker(old).masked), split_lines(masker.masked)
     text = header + "".join(

@@ -60,7 +60,8 @@ class Masker:
         return self._hide(derived, find_secrets(derived))
 
     def _hide(self, text: str, secrets: list[Secret]) -> str:
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for secret in secrets:
             parts += text[position : secret.start], _blank(text[secret.start : secret.end])
             position = secret.end

@@ -85,7 +85,7 @@ def open_to_write(path: str) -> sqlite3.Connection:
     try:
         is_new = _is_new(database, path)
         database.execute("PRAGMA journal_mode = WAL")
-        # A commit is then in the kernel's hands, which outlives any kill, with no wait for the disk.
+        # A commit then reaches the kernel, which outlives any kill, and does not wait for the disk.
         database.execute("PRAGMA synchronous = NORMAL")
         if is_new:
             database.executescript(_SCHEMA)

@@ -1,5 +1,8 @@
 """What file requests give back, and how they fail."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from msgspec import Struct
@@ -21,6 +24,32 @@ class FileError(Exception):
     def __init__(self, problem: Problem, message: str) -> None:
         super().__init__(message)
         self.problem = problem
+
+
+_PROBLEMS = {
+    errno.ENOENT: Problem.NOT_FOUND,
+    errno.EEXIST: Problem.EXISTS,
+    errno.ENOTDIR: Problem.INVALID,
+    errno.EISDIR: Problem.INVALID,
+    errno.EINVAL: Problem.INVALID,
+    errno.ENAMETOOLONG: Problem.INVALID,
+    errno.EFBIG: Problem.TOO_LARGE,
+}
+
+
+@contextmanager
+def reporting(path: str) -> Iterator[None]:
+    """Turns the system's errors into FileError."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            message = f"{path}: leads through a symbolic link that was not part of the check"
+            raise FileError(Problem.STALE, message) from error
+        problem = _PROBLEMS.get(error.errno or 0, Problem.FAILED)
+        raise FileError(problem, f"{path}: {error.strerror or error}") from error
+    except RecursionError as error:
+        raise FileError(Problem.TOO_LARGE, f"{path}: Is nested too deeply") from error
 
 
 class Content(Struct, frozen=True):
