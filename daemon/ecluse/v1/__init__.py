@@ -1,0 +1,1 @@
+"""The gRPC stubs, generated from protos/ecluse/v1 by protos/generate.py."""
