@@ -1,0 +1,130 @@
+"""`ecluse check`: the verdict on a command, and why. It runs nothing and needs no daemon."""
+
+import codecs
+import gc
+import json
+import sys
+import time
+from typing import Any
+
+import click
+import msgspec
+
+from ecluse import settings
+from ecluse.cli.explain import explain
+from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
+from ecluse.policy.documents import did_you_mean
+from ecluse.policy.judge import judge
+from ecluse.policy.store import PolicyStore
+from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
+from ecluse.policy.workspace import WorkspaceError, resolve_workspace
+from ecluse.sandbox.levels import detect_level
+from ecluse.sandbox.model import Level
+from ecluse.terminal import one_line
+
+EXIT_STATUS = {Decision.ALLOW: 0, Decision.ASK: 3, Decision.DENY: 4}
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+@click.command()
+@click.argument("text", metavar="COMMAND", required=False)
+@mode_option
+@workspace_option
+@profile_option
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict as one JSON object.")
+@click.option("--batch", is_flag=True, help="Answer JSON Lines from standard input.")
+@click.option("--disposable", is_flag=True, hidden=True, expose_value=False)  # as `run` takes it
+def command(
+    text: str | None,
+    mode: Mode | None,
+    workspace: str | None,
+    profile: str,
+    as_json: bool,
+    batch: bool,
+) -> None:
+    """Explain the verdict on a shell command, without running it.
+
+    Exits 0 for allow, 3 for ask and 4 for deny.
+
+    \b
+    With --batch, each line in is {"command", "cwd", "workspace", "mode"}, and each
+    line out is {"verdict", "flags", "tier", "rule", "reason", "micros"}.
+    """
+    if batch == (text is not None):
+        raise click.UsageError("Give either one quoted COMMAND or --batch.")
+    try:
+        mode = mode or settings.load().default_mode
+        if text is None:
+            _answer_batch(mode, workspace, profile)
+            return
+        root, cwd = locate(workspace)
+    except (WorkspaceError, settings.SettingsError) as error:
+        raise BadInput(one_line(str(error))) from None
+    situation = Situation(root, cwd, mode, detect_level()[0] is Level.FULL, profile)
+    verdict = judge(text, situation, PolicyStore().policy(root)).verdict
+    click.echo(_as_json(verdict, situation) if as_json else explain(text, verdict))
+    sys.exit(EXIT_STATUS[verdict.decision])
+
+
+def _summary(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "verdict": verdict.decision,
+        "flags": verdict.flags,
+        "tier": verdict.tier,
+        "rule": verdict.rule or None,
+        "reason": verdict.reason,
+    }
+
+
+def _as_json(verdict: Verdict, situation: Situation) -> str:
+    findings = [
+        {name: getattr(finding, name) for name in ("flag", "span", "message", "targets", "script")}
+        for finding in verdict.findings
+    ]
+    where = {"mode": situation.mode, "workspace": situation.workspace}
+    return json.dumps(_summary(verdict) | where | {"findings": findings})
+
+
+class _Line(msgspec.Struct):
+    command: str
+    cwd: str | None = None
+    workspace: str | None = None
+    mode: str | None = None
+    profile: str | None = None
+
+
+def _answer_batch(mode: Mode, workspace: str | None, profile: str) -> None:
+    store = PolicyStore()
+    for programs in store.policy().programs.values():
+        programs.load_all()
+    gc.freeze()  # what has been loaded stays, so no collection need look through it again
+    for raw in sys.stdin.buffer:
+        if not (raw := raw.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        try:
+            line = msgspec.json.decode(raw, type=_Line)
+            situation = _situation(line, mode, workspace, profile)
+        except (ValueError, RecursionError) as error:
+            verdict, micros = Verdict(Decision.DENY, f"The request is not valid: {error}"), 0.0
+        else:
+            policy = store.policy(situation.workspace)
+            start = time.perf_counter()
+            verdict = judge(line.command, situation, policy).verdict
+            micros = (time.perf_counter() - start) * 1e6
+        banning_tier = verdict.tier if verdict.decision is Decision.DENY else None
+        answer = _summary(verdict) | {"tier": banning_tier, "micros": round(micros, 1)}
+        print(json.dumps(answer), flush=True)
+
+
+def _situation(line: _Line, mode: Mode, workspace: str | None, profile: str) -> Situation:
+    """What a line leaves out comes from the options."""
+    if line.mode is not None:
+        name = line.mode.strip().lower()
+        if name not in tuple(Mode):
+            raise ValueError(f"unknown mode `{line.mode}`{did_you_mean(name, Mode)}")
+        mode = Mode(name)
+    root, cwd = resolve_workspace(line.workspace or workspace, line.cwd)
+    return Situation(root, cwd, mode, True, profile if line.profile is None else line.profile)

@@ -1,0 +1,56 @@
+"""Options and questions that several subcommands share."""
+
+import os
+import sys
+
+import click
+
+from ecluse.policy.skip import QUESTIONS, SkipAnswers
+from ecluse.policy.verdict import Mode
+from ecluse.policy.workspace import resolve_workspace
+from ecluse_classifiers.places import is_within
+
+mode_option = click.option(
+    "--mode",
+    type=click.Choice([mode.value for mode in Mode], case_sensitive=False),
+    callback=lambda _context, _option, name: name and Mode(name),
+    help="How much runs unasked. Default: what `ecluse mode` shows.",
+)
+workspace_option = click.option(
+    "--workspace",
+    type=click.Path(),
+    metavar="FOLDER",
+    help="The project's folder. Default: the enclosing git root, else the current folder.",
+)
+profile_option = click.option(
+    "--profile",
+    default="",
+    metavar="NAME",
+    help="An allowlist to add: python, node, go, rust, or one that the policy defines.",
+)
+disposable_option = click.option(
+    "--disposable",
+    is_flag=True,
+    help="Answer the questions of `--mode skip`: this machine and all on it may be lost.",
+)
+
+
+def locate(workspace: str | None) -> tuple[str, str]:
+    """The workspace, and the current folder if it lies there, else the workspace's top."""
+    if workspace is None:
+        return resolve_workspace()
+    root, _ = resolve_workspace(workspace)
+    try:
+        here = os.getcwd()
+    except FileNotFoundError:
+        return root, root
+    return root, here if is_within(here, root) else root
+
+
+def confirm_skip(disposable: bool) -> SkipAnswers | None:
+    """The answers to the `skip` mode's questions, or None if there is nobody to ask."""
+    if disposable:
+        return SkipAnswers(disposable=True, deletable=True, important_code=False)
+    if not sys.stdin.isatty():
+        return None
+    return SkipAnswers(*(click.confirm(question, default=None, err=True) for question in QUESTIONS))

@@ -1,0 +1,190 @@
+"""Reads the TOML files that people write, and says on which line they went wrong."""
+
+import os
+import re
+import stat
+import tomllib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+
+MAX_BYTES = 8 << 20
+
+#: The way to a value, such as ("ban", 2, "command").
+Keys = tuple[str | int, ...]
+_Shape = TypeVar("_Shape")
+
+_TOKEN = re.compile(
+    r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|\'[^\']*\'|#[^\n]*|[][{}\n]',
+    re.DOTALL,
+)
+
+
+class Problem(msgspec.Struct, frozen=True):
+    file: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+
+
+class DocumentError(Exception):
+    """A file cannot be used."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+def read_text(path: str, root_owned: bool = False) -> str:
+    """A regular file's text. Its owner is checked on the open file, so it cannot be swapped."""
+    try:
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise _whole_file(path, "it is not a regular file")
+            if status.st_size > MAX_BYTES:
+                raise _whole_file(path, f"it is larger than {MAX_BYTES >> 20} MiB")
+            if root_owned:
+                require_root_owned(path, status)
+            return file.read().decode("utf-8-sig")
+    except OSError as error:
+        raise _whole_file(path, f"it cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DocumentError(
+            Problem(path, line, "the text is not UTF-8; save it as UTF-8")
+        ) from None
+
+
+def require_root_owned(path: str, status: os.stat_result) -> None:
+    if status.st_uid != 0 or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise _whole_file(path, "it must be owned by root and writable by nobody else")
+
+
+def _whole_file(path: str, message: str) -> DocumentError:
+    return DocumentError(Problem(path, None, message))
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about a word that is not among the choices."""
+    from difflib import get_close_matches  # only a mistake pays for the import
+
+    choices = list(choices)
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"; did you mean `{close[0]}`?" if close else f"; expected one of {', '.join(choices)}"
+
+
+class Document:
+    """The text of one TOML file."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.text = text
+
+    def parse(self, shape: type[_Shape]) -> _Shape:
+        try:
+            data = tomllib.loads(self.text)
+        except RecursionError:
+            raise _whole_file(self.path, "it is nested too deeply") from None
+        except ValueError as error:
+            raise DocumentError(self._syntax_problem(str(error))) from None
+        if data.get("version", 1) != 1:
+            message = f"version {data['version']!r} is unknown; this Ecluse reads `version = 1`"
+            raise DocumentError(self.problem(("version",), message))
+        try:
+            return msgspec.convert(data, shape)
+        except msgspec.ValidationError as error:
+            raise DocumentError(self._shape_problem(str(error), shape)) from None
+
+    def problem(self, keys: Keys, message: str) -> Problem:
+        return Problem(self.path, self.line(keys), message)
+
+    def line(self, keys: Keys) -> int:
+        """Where a key stands, or else the nearest table or array that holds it."""
+        while keys and keys not in self._lines:
+            keys = keys[:-1]
+        return self._lines.get(keys, 1)
+
+    def _syntax_problem(self, error: str) -> Problem:
+        message, _, where = error.partition(" (at ")
+        found = re.match(r"line (\d+)", where)
+        line = int(found[1]) if found else self.text.rstrip().count("\n") + 1
+        return Problem(self.path, line, f"invalid TOML: {message[:1].lower()}{message[1:]}")
+
+    def _shape_problem(self, error: str, shape: type) -> Problem:
+        message, _, where = error.partition(" - at `$")
+        keys: Keys = tuple(name or int(n) for name, n in re.findall(r"\.(\w+)|\[(\d+)\]", where))
+        if found := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
+            message = f"unknown key `{found[1]}`{did_you_mean(found[1], _choices(shape, keys))}"
+            return self.problem((*keys, found[1]), message)
+        if found := re.fullmatch(r"Invalid enum value '(.*)'", message):
+            message = f"unknown value `{found[1]}`{did_you_mean(found[1], _choices(shape, keys))}"
+        elif found := re.fullmatch(r"Object missing required field `(.*)`", message):
+            hint = "; start the file with `version = 1`" if found[1] == "version" else ""
+            message = f"the key `{found[1]}` is missing{hint}"
+        else:
+            name = next((key for key in reversed(keys) if isinstance(key, str)), "the file")
+            message = f"`{name}`: e{message[1:]}".replace(" | null", "").replace("object", "table")
+        return self.problem(keys, message)
+
+    @cached_property
+    def _lines(self) -> dict[Keys, int]:
+        """tomllib keeps no positions, so each statement is read again on its own."""
+        lines: dict[Keys, int] = {}
+        counts: dict[Keys, int] = {}
+        table: Keys = ()
+        for line, statement in _statements(self.text):
+            is_header = statement.startswith("[")
+            keys = () if is_header else table
+            value: Any = tomllib.loads(statement + "\n")
+            while isinstance(value, dict) and value:
+                key, value = next(iter(value.items()))
+                keys += (key,)
+                lines.setdefault(keys, line)
+                if is_header and isinstance(value, list):
+                    counts[keys] = counts.get(keys, -1) + 1
+                if keys in counts:
+                    keys += (counts[keys],)
+                    lines.setdefault(keys, line)
+            table = keys if is_header else table
+        return lines
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    """Each header and assignment of valid TOML, with its first line."""
+    depth, start, line = 0, 0, 1
+    for token in _TOKEN.finditer(text + "\n"):
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        if token[0] == "\n" and depth == 0:
+            statement = text[start : token.start()]
+            yield line, statement.strip()
+            start, line = token.end(), line + statement.count("\n") + 1
+
+
+def _choices(shape: type, keys: Keys) -> list[str]:
+    """The keys or the values that may stand at a place in a document."""
+    from msgspec import inspect
+
+    def inner(node: inspect.Type) -> Iterator[inspect.Type]:
+        if isinstance(node, inspect.Metadata):
+            yield from inner(node.type)
+        elif isinstance(node, inspect.CollectionType):
+            yield from inner(node.item_type)
+        elif isinstance(node, inspect.UnionType):
+            yield from (leaf for each in node.types for leaf in inner(each))
+        else:
+            yield node
+
+    node = inspect.type_info(shape)
+    for key in keys:
+        if isinstance(node, inspect.StructType) and isinstance(key, str):
+            node = next(inner(next(f.type for f in node.fields if f.encode_name == key)))
+    if isinstance(node, inspect.StructType):
+        return [field.encode_name for field in node.fields]
+    if isinstance(node, inspect.EnumType):
+        return [member.value for member in node.cls]
+    return [str(value) for value in getattr(node, "values", ())]

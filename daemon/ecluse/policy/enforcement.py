@@ -1,0 +1,90 @@
+"""Bans alone, for what is learnt only while a command runs: its execs, hosts and files."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from ecluse.policy.decide import ruling
+from ecluse.policy.judge import broken_policy, examine, failure
+from ecluse.policy.match import Match
+from ecluse.policy.matching import Matcher
+from ecluse.policy.model import Policy
+from ecluse.policy.rules import Rule
+from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
+from ecluse_classifiers import analyse_argv
+from ecluse_classifiers.analysis import Access, PathEffect, Resource, Use
+from ecluse_classifiers.files import RealFileSystem
+from ecluse_classifiers.places import is_within
+
+_FILES = RealFileSystem()
+
+
+class BannedPaths(Struct, frozen=True):
+    """Existing real paths, none of them within another of its kind."""
+
+    hidden: tuple[str, ...]
+    read_only: tuple[str, ...]
+
+
+def ban_on_exec(argv: Sequence[str], situation: Situation, policy: Policy) -> Verdict | None:
+    try:
+        _, matches, _ = examine(partial(analyse_argv, argv), situation, policy)
+        return _ban_among(matches, situation.mode, policy)
+    except Exception as error:
+        return failure(error)
+
+
+def ban_on_host(host: str, situation: Situation, policy: Policy) -> Verdict | None:
+    use = Use(Resource.HOST, host)
+    matches = [match for matcher in policy.matchers() for match in matcher.host_matches(use)]
+    return _ban_among(matches, situation.mode, policy)
+
+
+def ban_on_path(access: Access, path: str, situation: Situation, policy: Policy) -> Verdict | None:
+    """`path` is absolute, with symlinks resolved."""
+    effect = PathEffect(access, path, path)
+    matches = [match for matcher in policy.matchers() for match in matcher.path_matches(effect)]
+    if rule := policy.system.ban_on(effect, _FILES):
+        matches.append(Match(rule, effect))
+    return _ban_among(matches, situation.mode, policy)
+
+
+def _ban_among(matches: Iterable[Match], mode: Mode, policy: Policy) -> Verdict | None:
+    if policy.broken:
+        return broken_policy(policy)
+    bans = [match for match in matches if match.certain and _bans(match.rule, mode)]
+    return ruling(Decision.DENY, bans) if bans else None
+
+
+def _bans(rule: Rule, mode: Mode) -> bool:
+    return rule.decision is Decision.DENY and rule.applies_in(mode)
+
+
+def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
+    """What the sandbox must hide or hold read-only, so that path bans hold for any code."""
+    hidden, read_only = set(policy.machine.private), set(policy.machine.own)
+    for matcher in policy.matchers():
+        for path in matcher.candidates(_FILES):
+            if _is_banned(matcher, path, situation.mode, Access.READ):
+                hidden.add(path)
+            # No mount lets a file be written but not deleted, so both are stopped.
+            elif _is_banned(matcher, path, situation.mode, Access.DELETE):
+                read_only.add(path)
+    unseen = _outermost(hidden)
+    seen = [path for path in _outermost(read_only) if not any(is_within(path, h) for h in unseen)]
+    return BannedPaths(tuple(unseen), tuple(seen))
+
+
+def _is_banned(matcher: Matcher, path: str, mode: Mode, access: Access) -> bool:
+    return any(_bans(rule, mode) for rule in matcher.rules_on(path, access))
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    kept: list[str] = []
+    real = {os.path.realpath(path) for path in paths if os.path.exists(path)}
+    for path in sorted(real, key=lambda path: path.split("/")):
+        if not kept or not is_within(path, kept[-1]):
+            kept.append(path)
+    return kept

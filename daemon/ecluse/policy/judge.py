@@ -1,0 +1,151 @@
+"""From a request to its analysis and verdict. Everything that needs a verdict comes here."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from msgspec import Struct, structs
+
+from ecluse.policy.decide import decide
+from ecluse.policy.match import Match
+from ecluse.policy.model import Policy
+from ecluse.policy.patterns import tool_invocation
+from ecluse.policy.rules import Rule
+from ecluse.policy.table import Request
+from ecluse.policy.verdict import Decision, Situation, Tier, Verdict
+from ecluse_classifiers import analyse, analyse_accesses
+from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
+from ecluse_classifiers.context import Context
+
+Analyser = Callable[[Context], Analysis]
+
+_NOTHING = Analysis()
+
+
+class Judgement(Struct, frozen=True, gc=False):
+    analysis: Analysis
+    verdict: Verdict
+    matches: Sequence[Match] = ()
+
+
+def judge(
+    command: str, situation: Situation, policy: Policy, extra: Analysis = _NOTHING
+) -> Judgement:
+    """Judge a shell command, along with the `extra` grants that it asks for."""
+
+    def analyser(context: Context) -> Analysis:
+        if extra == _NOTHING:
+            return analyse(command, context)
+        found = analyse(command, _unmasked(context) if _leaves_sandbox(extra) else context)
+        return structs.replace(
+            found,
+            findings=found.findings + extra.findings,
+            paths=found.paths + extra.paths,
+            uses=found.uses + extra.uses,
+        )
+
+    request = Request.COMMAND if policy.shell_as_file_access else Request.PLAIN_COMMAND
+    return _judge(analyser, request, situation, policy)
+
+
+def judge_files(
+    accesses: Iterable[tuple[Access, str, Extent]], situation: Situation, policy: Policy
+) -> Judgement:
+    """Judge a file request."""
+    return _judge(partial(analyse_accesses, list(accesses)), Request.FILES, situation, policy)
+
+
+def judge_tool(name: str, situation: Situation, policy: Policy) -> Judgement:
+    """Judge a call of one of a client's other tools, of which only the name is understood."""
+    finding = Finding(Flag.UNKNOWN, (0, 0), f"What the tool {name} does is not known.", (name,), 0)
+    analysis = Analysis((finding,), (tool_invocation(name),))
+    return _judge(lambda _: analysis, Request.TOOL, situation, policy)
+
+
+def _judge(analyser: Analyser, request: Request, situation: Situation, policy: Policy) -> Judgement:
+    try:
+        if policy.broken:
+            return Judgement(_NOTHING, broken_policy(policy))
+        analysis, matches, confined = examine(analyser, situation, policy)
+        verdict = decide(analysis, matches, situation.mode, request, confined)
+        if verdict.decision is not Decision.DENY or verdict.tier is None:
+            verdict = _objection(situation, policy, analysis) or verdict
+        return Judgement(analysis, verdict, matches)
+    except Exception as error:
+        return Judgement(_NOTHING, failure(error))
+
+
+def examine(
+    analyser: Analyser, situation: Situation, policy: Policy
+) -> tuple[Analysis, list[Match], bool]:
+    """The analysis, the rules that it matches, and whether the full sandbox will hold it."""
+    context = policy.context(situation)
+    analysis = analyser(context)
+    if context.sandboxed and _leaves_sandbox(analysis):
+        context = _unmasked(context)
+        analysis = analyser(context)
+    profile = (
+        situation.profile if situation.profile and situation.profile in policy.profiles else ""
+    )
+    matches = _matches(analysis, context, policy, profile)
+    # A tier's own programs may explain a command away, but not to the tiers above it.
+    for tier in (Tier.ORGANISATION, Tier.SYSTEM):
+        if policy.programs[tier] is not context.programs:
+            context = structs.replace(context, programs=policy.programs[tier])
+            theirs = analyser(context)
+            matches += [
+                match
+                for match in _matches(theirs, context, policy, "")
+                if match.rule.tier >= tier and match.rule.decision is not Decision.ALLOW
+            ]
+    return analysis, matches, context.sandboxed
+
+
+def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str) -> list[Match]:
+    matches = list(policy.system.matches(analysis, context.files))
+    for matcher in policy.matchers(profile):
+        matches += matcher.matches(analysis, context.files, context.sandboxed)
+    if analysis.uses:
+        matches += _setting_matches(analysis, policy)
+    return [match.placed_in(analysis) for match in matches]
+
+
+def _setting_matches(analysis: Analysis, policy: Policy) -> Iterator[Match]:
+    """The bans that follow from the settings `unconfined` and `registries`."""
+
+    def ban(name: str, tier: Tier, reason: str, use: Use) -> Match:
+        return Match(Rule(name, Decision.DENY, tier, reason), use)
+
+    installing = {f.invocation for f in analysis.findings if f.flag is Flag.PACKAGE_INSTALL}
+    for use in analysis.uses:
+        if use.resource is Resource.MACHINE and not policy.unconfined:
+            tier = max(file.tier for file in policy.files if not file.settings.unconfined)
+            yield ban("unconfined", tier, "It would have to run outside the sandbox.", use)
+        is_registry = use.resource is Resource.HOST and use.invocation in installing
+        if is_registry and use.name and (refusing := policy.tier_refusing_registry(use.name)):
+            yield ban("registries", refusing, f"{use.name} is not an allowed registry.", use)
+
+
+def _leaves_sandbox(analysis: Analysis) -> bool:
+    return any(use.resource is Resource.MACHINE for use in analysis.uses)
+
+
+def _unmasked(context: Context) -> Context:
+    return structs.replace(context, sandboxed=False)
+
+
+def _objection(situation: Situation, policy: Policy, analysis: Analysis) -> Verdict | None:
+    objection = policy.objection(situation.mode, situation.profile)
+    if objection is None:
+        return None
+    verdict = Verdict(Decision.DENY, f"Refused: {objection}", analysis.findings)
+    if situation.mode in policy.modes:
+        return verdict
+    return structs.replace(verdict, rule="modes", tier=policy.file_forbidding(situation.mode).tier)
+
+
+def broken_policy(policy: Policy) -> Verdict:
+    return Verdict(Decision.DENY, f"Nothing runs while the policy is broken: {policy.broken[0]}")
+
+
+def failure(error: Exception) -> Verdict:
+    return Verdict(Decision.DENY, f"Refused, because Ecluse failed while judging it: {error!r}")

@@ -1,0 +1,162 @@
+"""Turns one policy file into rules, and tries the rules on their own examples."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from ecluse.limits import NAMES, UNLIMITED, LimitError
+from ecluse.policy.documents import Document, DocumentError, Keys, did_you_mean
+from ecluse.policy.examples import example_faults
+from ecluse.policy.patterns import (
+    CommandPattern,
+    ExactPattern,
+    HostPattern,
+    PathPattern,
+    PatternError,
+    split_command,
+    tool_invocation,
+)
+from ecluse.policy.rules import WAIVED, Pattern, Rule
+from ecluse.policy.schema import AllowEntry, PolicyDocument, RuleEntry
+from ecluse.policy.verdict import Decision, Tier
+from ecluse_classifiers.analysis import CHANGES, Access, Flag
+from ecluse_classifiers.programs import Catalogue
+
+_SUBJECTS = ("command", "flag", "path", "host", "tool")
+_ACCESSES = {
+    "list": {Access.LIST},
+    "read": {Access.READ},
+    "write": CHANGES,
+    "delete": {Access.DELETE},
+}
+
+
+class Source(Struct, frozen=True):
+    """A file that policy is read from."""
+
+    path: str
+    tier: Tier
+    required: bool = True
+    root_owned: bool = False
+    only_tightens: bool = False
+
+
+class PolicyFile(Struct, frozen=True, eq=False):
+    source: Source
+    document: Document
+    settings: PolicyDocument
+    programs: Catalogue  # what its commands were read with
+    rules: tuple[Rule, ...]
+    ignored: tuple[Rule, ...]  # the allow rules of a file that can only tighten
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def tier(self) -> Tier:
+        return self.source.tier
+
+
+def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFile:
+    """Raises DocumentError with every problem that can be found."""
+    document = Document(source.path, text)
+    settings = document.parse(PolicyDocument)
+    faults = list(_setting_faults(settings))
+    rules: list[Rule] = []
+    ids: set[str | None] = set()
+    tables = [("ban", Decision.DENY), ("ask", Decision.ASK), ("allow", Decision.ALLOW)]
+    for kind, decision in tables:
+        for position, entry in enumerate(getattr(settings, kind)):
+            if entry.id and entry.id in ids:
+                faults.append(((kind, position, "id"), f"the id `{entry.id}` is used twice"))
+            ids.add(entry.id)
+            try:
+                rules.append(_rule(entry, decision, position, source, programs, home))
+            except PatternError as error:
+                faults.append(((kind, position, *_subjects(entry)[:1]), str(error)))
+                continue
+            wrong = example_faults(entry, rules[-1], settings, programs, home)
+            faults += [((kind, position, key), message) for key, message in wrong]
+    if faults:
+        raise DocumentError(*(document.problem(keys, message) for keys, message in faults))
+    kept = [r for r in rules if r.decision is not Decision.ALLOW or not source.only_tightens]
+    # The allow rules come last.
+    return PolicyFile(source, document, settings, programs, tuple(kept), tuple(rules[len(kept) :]))
+
+
+def _setting_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
+    if not settings.modes:
+        yield ("modes",), "at least one mode must be permitted"
+    for name, value in settings.limits.items():
+        try:
+            UNLIMITED.updated({name: value})
+        except LimitError as error:
+            unknown = f"unknown limit `{name}`{did_you_mean(name, NAMES)}"
+            yield ("limits", name), str(error) if name in NAMES else unknown
+    for registry in settings.registries or ():
+        try:
+            HostPattern(registry)
+        except PatternError as error:
+            yield ("registries",), f"`{registry}`: {error}"
+    for key in ("secret_paths", "protected_paths"):
+        for path in getattr(settings, key):
+            if path.startswith("$") or {"", ".", "..", "**"} & set(path.strip("/").split("/")):
+                advice = "give a name or a folder, as in `*.vault`, `deploy/keys` or `~/.corp`"
+                yield (key,), f"`{path}` would match nothing as it is meant to; {advice}"
+
+
+def _subjects(entry: RuleEntry) -> list[str]:
+    return [key for key in _SUBJECTS if getattr(entry, key) is not None]
+
+
+def _rule(
+    entry: RuleEntry,
+    decision: Decision,
+    position: int,
+    source: Source,
+    programs: Catalogue,
+    home: str,
+) -> Rule:
+    subjects = _subjects(entry)
+    if len(subjects) != 1:
+        found = f", not {' and '.join(subjects)}" if subjects else ""
+        raise PatternError(f"a rule needs exactly one of {', '.join(_SUBJECTS)}{found}")
+    named = str(getattr(entry, subjects[0]))
+    allow = entry if isinstance(entry, AllowEntry) else AllowEntry()
+    if entry.access is not None and entry.path is None:
+        raise PatternError("`access` goes with `path`")
+    if entry.exact and entry.command is None:
+        raise PatternError("`exact` goes with `command`")
+    if Flag.UNPARSED in allow.waive:
+        raise PatternError("`unparsed` cannot be waived")
+    accesses = [entry.access] if isinstance(entry.access, str) else entry.access
+    return Rule(
+        id=entry.id or named,
+        decision=decision,
+        tier=source.tier,
+        reason=" ".join(entry.reason.split()),
+        instead=" ".join(entry.instead.split()),
+        patterns=tuple(_patterns(entry, accesses, programs, home)),
+        waives=WAIVED.union(allow.waive) if allow.waive else WAIVED,
+        profile=allow.profile,
+        file=source.path,
+        position=position,
+        subject=f"{subjects[0]} {named}" + (f" ({', '.join(accesses)})" if accesses else ""),
+    )
+
+
+def _patterns(
+    entry: RuleEntry, accesses: Sequence[str] | None, programs: Catalogue, home: str
+) -> Sequence[Pattern]:
+    if entry.command:
+        kind = ExactPattern if entry.exact else CommandPattern
+        return [kind(programs.read(split_command(entry.command)))]
+    if entry.path:
+        if accesses == []:
+            raise PatternError("`access` is empty; leave it out to mean any access")
+        meant = [access for name in accesses or _ACCESSES for access in _ACCESSES[name]]
+        return PathPattern.parse(entry.path.strip(), meant, home)
+    if entry.host:
+        return [HostPattern(entry.host.strip())]
+    return [entry.flag or CommandPattern(tool_invocation((entry.tool or "").strip()))]

@@ -1,0 +1,28 @@
+"""What it means for a rule to concern a command."""
+
+from msgspec import Struct
+
+from ecluse.policy.rules import Rule
+from ecluse_classifiers.analysis import SHELL, Analysis, Finding, Invocation, PathEffect, Use
+
+Fact = Invocation | Finding | PathEffect | Use
+
+
+class Match(Struct, frozen=True, gc=False):
+    """A rule, and the fact of an analysis that it matched."""
+
+    rule: Rule
+    fact: Fact
+    certain: bool = True  # otherwise it depends on something that is known only at run time
+    in_script: bool = False
+
+    def placed_in(self, analysis: Analysis) -> "Match":
+        """The same match, saying whether its fact was found inside a script."""
+        fact = self.fact
+        if isinstance(fact, Invocation | Finding):
+            script = fact.script
+        else:
+            script = (
+                "" if fact.invocation == SHELL else analysis.invocations[fact.invocation].script
+            )
+        return Match(self.rule, fact, self.certain, in_script=True) if script else self

@@ -1,0 +1,156 @@
+"""The policy in force: every tier's files, merged so that the strictest holds."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
+
+from ecluse.limits import UNLIMITED, Limits
+from ecluse.policy.documents import Problem, did_you_mean, read_text
+from ecluse.policy.loading import PolicyFile, Source, load
+from ecluse.policy.machine import Machine
+from ecluse.policy.matching import Matcher
+from ecluse.policy.patterns import Fit, HostPattern
+from ecluse.policy.rules import Rule, RuleIndex
+from ecluse.policy.system import SystemBans
+from ecluse.policy.verdict import Mode, Situation, Tier
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.places import Places
+from ecluse_classifiers.programs import BUILT_IN, Catalogue
+
+_PROFILE_FOLDER = os.path.join(os.path.dirname(__file__), "profiles")
+SHIPPED_PROFILES = sorted(name.removesuffix(".toml") for name in os.listdir(_PROFILE_FOLDER))
+
+
+@cache
+def shipped_profile(name: str) -> PolicyFile:
+    path = os.path.join(_PROFILE_FOLDER, f"{name}.toml")
+    return load(Source(path, Tier.USER), read_text(path), BUILT_IN, "/")
+
+
+class Policy:
+    """Never changes once it is made: a reload makes another."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        files: Sequence[PolicyFile] = (),
+        programs: Mapping[Tier, Catalogue] | None = None,
+        broken: Sequence[Problem] = (),
+        stale: Sequence[Problem] = (),
+        root: str = "",
+        base: "Policy | None" = None,
+    ) -> None:
+        """`files` start with those of `base`, whose indexes are then shared and not built again."""
+        self.machine = machine
+        self.files = tuple(files)
+        #: What each tier knows of programs. A tier's rules are matched on what it knows.
+        self.programs = programs or dict.fromkeys(Tier, BUILT_IN)
+        self.broken = tuple(broken)
+        self.stale = tuple(stale)
+        #: Where relative paths in rules start.
+        self.root = root
+        self.system: SystemBans = base.system if base else SystemBans(machine)
+        self._base = base
+        self._added = self.files[len(base.files) :] if base else self.files
+        self._indexes: dict[str, list[RuleIndex]] = {}
+        self._matchers: dict[str, list[Matcher]] = {}
+        settings = [file.settings for file in self.files]
+        self.modes = frozenset(Mode).intersection(*(each.modes for each in settings))
+        self.progressive_approval = all(each.progressive_approval for each in settings)
+        self.unconfined = all(each.unconfined for each in settings)
+        self.shell_as_file_access = all(each.shell_as_file_access for each in settings)
+        #: For each file that lists registries, its tier and those hosts.
+        self.registries = [
+            (file.tier, [HostPattern(host) for host in file.settings.registries])
+            for file in self.files
+            if file.settings.registries is not None
+        ]
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [rule for file in self.files for rule in file.rules]
+
+    @cached_property
+    def profiles(self) -> list[str]:
+        return sorted({rule.profile for rule in self.rules if rule.profile}.union(SHIPPED_PROFILES))
+
+    @cached_property
+    def places(self) -> Places:
+        if self._base and not self._added:
+            return self._base.places
+        return Places(
+            self.machine.home,
+            [path for file in self.files for path in file.settings.secret_paths],
+            [path for file in self.files for path in file.settings.protected_paths],
+        )
+
+    def context(self, situation: Situation) -> Context:
+        return Context(
+            situation.workspace,
+            situation.cwd,
+            self.places,
+            situation.sandboxed,
+            self.programs[Tier.USER],
+        )
+
+    def objection(self, mode: Mode, profile: str = "") -> str | None:
+        """Why a session cannot have this mode and profile, if it cannot."""
+        if mode not in self.modes:
+            file = self.file_forbidding(mode)
+            permitted = ", ".join(sorted(self.modes)) or "none"
+            return f"{file.path} forbids the {mode} mode (permitted: {permitted})"
+        if profile and profile not in self.profiles:
+            return f"there is no profile `{profile}`{did_you_mean(profile, self.profiles)}"
+        return None
+
+    def file_forbidding(self, mode: Mode) -> PolicyFile:
+        return next(file for file in self.files if mode not in file.settings.modes)
+
+    def cap(self, limits: Limits) -> Limits:
+        for file in self.files:
+            if file.settings.limits:
+                limits = limits.capped(UNLIMITED.updated(file.settings.limits))
+        return limits
+
+    def permits_registry(self, host: str) -> bool:
+        return self.tier_refusing_registry(host) is None
+
+    def tier_refusing_registry(self, host: str) -> Tier | None:
+        for tier, patterns in self.registries:
+            if all(pattern.fit(host) is Fit.NO for pattern in patterns):
+                return tier
+        return None
+
+    def matchers(self, profile: str = "") -> list[Matcher]:
+        """The rules in force in a session that has chosen `profile`."""
+        if profile not in self._matchers:
+            indexes = self._indexes_of("") + (self._indexes_of(profile) if profile else [])
+            self._matchers[profile] = [Matcher(index, self.root) for index in indexes]
+        return self._matchers[profile]
+
+    def _indexes_of(self, profile: str) -> list[RuleIndex]:
+        if profile not in self._indexes:
+            rules = [rule for file in self._added for rule in file.rules if rule.profile == profile]
+            if profile in SHIPPED_PROFILES and not self._base:
+                rules += shipped_profile(profile).rules
+            inherited = self._base._indexes_of(profile) if self._base else []
+            self._indexes[profile] = [*inherited, RuleIndex(rules)] if rules else inherited
+        return self._indexes[profile]
+
+    def within(
+        self,
+        root: str,
+        files: Iterable[PolicyFile] = (),
+        broken: Iterable[Problem] = (),
+        stale: Iterable[Problem] = (),
+    ) -> "Policy":
+        """This policy in one workspace, with the workspace's own file."""
+        return Policy(
+            self.machine,
+            [*self.files, *files],
+            self.programs,
+            [*self.broken, *broken],
+            [*self.stale, *stale],
+            root,
+            self,
+        )

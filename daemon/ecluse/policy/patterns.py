@@ -1,0 +1,239 @@
+"""The ways in which a rule names a command, a path or a host."""
+
+import operator
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from enum import Enum
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import takewhile
+
+from ecluse_classifiers.analysis import SHELL, Access, Invocation
+
+#: Stands for the workspace in path patterns and in the paths that they are matched against.
+WORKSPACE = "workspace"
+
+_OPERATORS = frozenset("();<>|&")
+_WILDCARDS = re.compile(r"\[.+?\]|\{.*\}|[*?\\]")
+_WHOLE_TOKENS = re.compile(r"(?<![\w*])\w++(?!\*)")
+_HOST = re.compile(r"(?P<name>[\w*.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d+))?")
+# Where PATH finds programs. One of the same name from elsewhere is not the one that was allowed.
+_PROGRAM_FOLDER = re.compile(r"/.*\bs?bin|(.*/)?(\.?venv/bin|node_modules/\.bin)")
+
+#: Splits a path or a host into the tokens that rules are indexed by.
+tokens_of = re.compile(r"\w+").findall
+
+
+class PatternError(ValueError):
+    """A pattern is malformed; the message says how."""
+
+
+class Fit(Enum):
+    NO = "no"
+    MAYBE = "maybe"  # it depends on something that is computed at run time
+    YES = "yes"
+
+
+def tool_invocation(name: str) -> Invocation:
+    """A client's tool as an invocation. No program's name holds a slash, so none is mistaken."""
+    return Invocation(f"tool/{name}", (), frozenset(), (name,))
+
+
+def split_command(text: str) -> list[str]:
+    """The words of one simple command."""
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = list(lexer)
+        plain = words == shlex.split(text) if _OPERATORS.intersection(text) else True
+    except ValueError as error:
+        raise PatternError(f"the command cannot be read: {str(error).lower()}") from None
+    if not plain or "\n" in text.strip() or any(w and _OPERATORS.issuperset(w) for w in words):
+        raise PatternError("a rule names one command, with no pipe, list or redirect")
+    if not words or not words[0]:
+        raise PatternError("the command is empty")
+    if "=" in words[0] or "$" in words[0]:
+        raise PatternError("a rule's command starts with a program, not with a variable")
+    return words
+
+
+def _fits(pattern: str | None, word: str | None) -> bool:
+    """Whether a word is the pattern, in which only `*` is special."""
+    if pattern is None or word is None:
+        return False
+    if "*" in pattern:
+        return _glob_fits(pattern, word)
+    if "/" in pattern or "/" in word:
+        return os.path.normpath(pattern) == os.path.normpath(word)
+    return pattern == word
+
+
+def _glob_fits(pattern: str, text: str) -> bool:
+    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
+
+
+class CommandPattern:
+    """A program, with subcommands, operands and options, compared by meaning."""
+
+    def __init__(self, named: Invocation) -> None:
+        self.named = named
+        self.program = named.program or ""
+
+    @property
+    def tokens(self) -> list[str]:
+        """Words and options that every matching invocation has."""
+        parts = [*self.named.words, *sorted(self.named.options)]
+        return [part for part in parts if part and "*" not in part and "/" not in part]
+
+    def restricts(self, invocation: Invocation) -> Fit:
+        """For bans and asks, which read widely: other operands may stand between the named ones."""
+        if not self._has_program(invocation):
+            return Fit.NO
+        named, words = self.named.words, invocation.words
+        fixed = min(len(named), max(self.named.subcommands, invocation.subcommands))
+        rest = iter(words[fixed:])
+        has_words = _starts_with(words, named[:fixed]) and all(
+            any(_fits(pattern, word) for word in rest) for pattern in named[fixed:]
+        )
+        missing = self._missing_options(invocation)
+        if has_words and not missing:
+            return Fit.YES
+        if None in words:  # it may expand to any number of words and options
+            known = min(fixed, words.index(None))
+            return Fit.MAYBE if _starts_with(words, named[:known]) else Fit.NO
+        only_values = all(option.partition("=")[0] in invocation.options for option in missing)
+        return Fit.MAYBE if has_words and only_values and None in invocation.argv else Fit.NO
+
+    def allows(self, invocation: Invocation) -> bool:
+        """For allow rules, which read narrowly: the named words come first, and are known."""
+        return (
+            self._has_program(invocation)
+            and self._is_same_file(invocation.argv[0] or "")
+            and _starts_with(invocation.words, self.named.words)
+            and not self._missing_options(invocation)
+        )
+
+    def _has_program(self, invocation: Invocation) -> bool:
+        program = invocation.program or ""
+        return ("/" in program) == ("/" in self.program) and _fits(self.program, invocation.program)
+
+    def _is_same_file(self, called: str) -> bool:
+        named = self.named.argv[0] or ""
+        if "/" in named:
+            return "/" in called and _fits(os.path.normpath(named), os.path.normpath(called))
+        folder = os.path.dirname(called)
+        return not folder or _PROGRAM_FOLDER.fullmatch(folder) is not None
+
+    def _missing_options(self, invocation: Invocation) -> list[str]:
+        given = invocation.options
+        return [o for o in self.named.options - given if not any(_fits(o, g) for g in given)]
+
+
+class ExactPattern(CommandPattern):
+    """A command word for word, in which `*` stands for any text, spaces included."""
+
+    @property
+    def tokens(self) -> list[str]:
+        return [word for word in self.named.argv[1:] if word and word.isalnum()]
+
+    def restricts(self, invocation: Invocation) -> Fit:
+        argv = invocation.argv
+        by_name = (os.path.basename(argv[0] or ""), *argv[1:])
+        if self._spells(argv, " ") or self._spells(by_name, " "):
+            return Fit.YES
+        if None not in argv or not self._has_program(invocation):
+            return Fit.NO
+        literal = takewhile(lambda word: "*" not in (word or ""), self.named.argv[1:])
+        known = argv[1 : argv.index(None)]
+        return Fit.MAYBE if all(map(operator.eq, literal, known)) else Fit.NO
+
+    def allows(self, invocation: Invocation) -> bool:
+        return invocation.parent == SHELL and self._spells(invocation.argv, "\0")
+
+    def _spells(self, argv: tuple[str | None, ...], separator: str) -> bool:
+        named = [word or "" for word in self.named.argv]
+        text = separator.join("\1" if word is None else word for word in argv)
+        if named[-1] == "*" and _glob_fits(separator.join(named[:-1]), text):
+            return True
+        return _glob_fits(separator.join(named), text)
+
+
+def _starts_with(words: tuple[str | None, ...], patterns: tuple[str | None, ...]) -> bool:
+    return len(words) >= len(patterns) and all(map(_fits, patterns, words))
+
+
+class PathPattern:
+    """A glob that starts with `/` or with WORKSPACE. A folder stands for all that is below it."""
+
+    def __init__(self, glob: str, accesses: frozenset[Access]) -> None:
+        self.glob = glob
+        self.accesses = accesses
+        wildcard = _WILDCARDS.search(glob)
+        self.is_literal = wildcard is None
+        #: The folder or file that every match lies within.
+        self.stem = glob[: glob.rindex("/", 0, wildcard.start())] or "/" if wildcard else glob
+
+    @classmethod
+    def parse(cls, text: str, accesses: Iterable[Access], home: str) -> list["PathPattern"]:
+        """The pattern, and also where it leads if it passes through a symlink."""
+        pattern = cls(_anchored(text, home), frozenset(accesses))
+        if pattern.stem == "/" or not pattern.stem.startswith("/"):
+            return [pattern]
+        real = os.path.realpath(pattern.stem) + pattern.glob.removeprefix(pattern.stem)
+        return [pattern] if real == pattern.glob else [pattern, cls(real, pattern.accesses)]
+
+    @property
+    def tokens(self) -> list[str]:
+        return _WHOLE_TOKENS.findall(_WILDCARDS.sub("*", self.glob))
+
+    def covers(self, path: str) -> bool:
+        if not (path + "/").startswith(self.stem.rstrip("/") + "/"):
+            return False
+        return self.is_literal or self._match(path)
+
+    @cached_property
+    def _match(self) -> Callable[[str], bool]:
+        from wcmatch import glob  # slow to import, and most policies have no wildcards
+
+        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
+        return glob.compile([self.glob, self.glob + "/**"], flags=flags).match
+
+
+def _anchored(text: str, home: str) -> str:
+    """Anchor a pattern as .gitignore does: a bare name may be anywhere."""
+    if not text or "\0" in text:
+        raise PatternError("the path is empty or holds a NUL")
+    if text.startswith(("$", "!")) or re.match(r"~[^/]", text):
+        raise PatternError("a path starts with `/`, `~/` or a name in the workspace")
+    if text.startswith("~"):
+        text = home + text[1:]
+    elif text.startswith("**/") or ("/" not in text.rstrip("/") and text not in (".", "..", "**")):
+        text = "/**/" + text.removeprefix("**/")
+    elif not text.startswith("/"):
+        text = f"{WORKSPACE}/{text}"
+    if ".." in text.split("/"):
+        raise PatternError("a path cannot hold `..`; start it with `/` or `~/`")
+    return os.path.normpath(re.sub(r"^/+", "/", text)).removesuffix("/**") or "/"
+
+
+class HostPattern:
+    """A host's name, in which `*` stands for any text, and perhaps a port."""
+
+    def __init__(self, text: str) -> None:
+        found = _HOST.fullmatch(text.lower())
+        if found is None:
+            raise PatternError("a host is a name such as `*.example.com` or `example.com:443`")
+        self.name, self.port = found["name"].strip("[]").rstrip("."), found["port"]
+
+    @property
+    def tokens(self) -> list[str]:
+        return _WHOLE_TOKENS.findall(self.name)
+
+    def fit(self, host: str) -> Fit:
+        found = _HOST.fullmatch(host.lower())
+        name, port = (found["name"], found["port"]) if found else (host.lower(), None)
+        if not fnmatchcase(name.strip("[]").rstrip("."), self.name):
+            return Fit.NO
+        return Fit.YES if self.port in (None, port) else Fit.NO if port else Fit.MAYBE

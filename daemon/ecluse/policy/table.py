@@ -1,0 +1,119 @@
+"""The mode table, and which of its rows a request falls in."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+from ecluse.policy.match import Match
+from ecluse.policy.rules import Rule
+from ecluse.policy.verdict import Decision, Mode
+from ecluse.policy.waivers import Waivers
+from ecluse_classifiers.analysis import CHANGES, Analysis, Finding, Flag, PathEffect
+
+
+class Request(Enum):
+    COMMAND = "command"
+    PLAIN_COMMAND = "command that never counts as file access"
+    FILES = "files"
+    TOOL = "tool"
+
+
+class Row(Enum):
+    FILE_READ = "File request: read or list in the workspace"
+    COMMAND_READ = "Command proved only to read there"
+    EDIT = "File request or command proved only to edit there"
+    ALLOWLISTED = "Other command in the active allowlist"
+    ALLOWLISTED_READ = "A flagged read in the active allowlist"
+    CONTAINABLE = "Only runs-code and unknown, or only git-write"
+    FLAGGED_READ = "Any other flag, on a mere read"
+    FLAGGED = "Any other flag"
+
+
+def _cells(cells: str) -> dict[Mode, Decision]:
+    return dict(zip(Mode, map(Decision, cells.split()), strict=True))
+
+
+# fmt: off
+TABLE = {
+    #                             plan  manual allowlist auto  contained skip
+    Row.FILE_READ:        _cells("allow allow  allow     allow allow     allow"),
+    Row.COMMAND_READ:     _cells("allow ask    allow     allow allow     allow"),
+    Row.EDIT:             _cells("deny  ask    ask       allow allow     allow"),
+    Row.ALLOWLISTED:      _cells("deny  ask    allow     allow allow     allow"),
+    Row.ALLOWLISTED_READ: _cells("ask   ask    allow     allow allow     allow"),
+    Row.CONTAINABLE:      _cells("deny  ask    ask       ask   allow     allow"),
+    Row.FLAGGED_READ:     _cells("ask   ask    ask       ask   ask       allow"),
+    Row.FLAGGED:          _cells("deny  ask    ask       ask   ask       allow"),
+}
+# fmt: on
+
+_OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
+_READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
+# What a script does is not news in `contained`, unless the sandbox would stop it.
+_HELD_IN_SCRIPTS = _OPAQUE | {Flag.RECURSIVE_DELETE}
+
+
+class Placing(Struct, frozen=True, gc=False):
+    """A row, with the finding or the allow rule that put a request there."""
+
+    row: Row
+    cause: Finding | Rule | None = None
+
+
+def place(analysis: Analysis, allows: list[Match], mode: Mode, request: Request) -> Placing:
+    """The row of a request's strictest part."""
+    findings = list(analysis.findings)
+    if mode is Mode.CONTAINED:
+        findings = [f for f in findings if not (f.script and f.flag in _HELD_IN_SCRIPTS)]
+    changes = [effect for effect in analysis.paths if effect.access in CHANGES]
+    reading = not changes and request is not Request.PLAIN_COMMAND and analysis.flags <= _READING
+    waivers = Waivers(analysis, allows) if allows else None
+    left = [f for f in findings if not waivers.rule_waiving(f)] if waivers else findings
+    if left:
+        return _place_flagged(left, findings, reading, request)
+    if waivers and (findings or request is Request.PLAIN_COMMAND):
+        return _place_allowlisted(analysis, waivers, changes, reading, request)
+    if analysis.findings or request is Request.PLAIN_COMMAND:
+        return Placing(Row.CONTAINABLE)
+    if changes:
+        return Placing(Row.EDIT)
+    return Placing(Row.FILE_READ if request is Request.FILES else Row.COMMAND_READ)
+
+
+def _place_flagged(
+    left: list[Finding], findings: list[Finding], reading: bool, request: Request
+) -> Placing:
+    beyond = [finding for finding in left if finding.flag not in _OPAQUE]
+    if not beyond:
+        # Code that nobody vouches for must not share the write access to .git that git gets.
+        beyond = [finding for finding in findings if finding.flag is Flag.GIT_WRITE]
+        containable = not beyond
+    else:
+        containable = all(finding.flag is Flag.GIT_WRITE for finding in left)
+    cause = min(beyond or left, key=lambda finding: finding.flag is Flag.GIT_WRITE)
+    if containable and request is not Request.TOOL:  # a client's tool runs in no sandbox
+        return Placing(Row.CONTAINABLE, cause)
+    return Placing(Row.FLAGGED_READ if reading else Row.FLAGGED, cause)
+
+
+def _place_allowlisted(
+    analysis: Analysis, waivers: Waivers, changes: list[PathEffect], reading: bool, request: Request
+) -> Placing:
+    """Every finding is waived, but parts that had none may still need asking about."""
+    flagged = {finding.invocation for finding in analysis.findings}
+    targets = {target for finding in analysis.findings for target in finding.targets}
+    edits = [
+        effect
+        for effect in changes
+        if effect.path not in targets and flagged.isdisjoint(waivers.lineage(effect.invocation))
+    ]
+    rules = [rule for finding in analysis.findings if (rule := waivers.rule_waiving(finding))]
+    if request is Request.PLAIN_COMMAND:
+        covering = [waivers.rules_over(index) for index in range(len(analysis.invocations))]
+        if not all(covering) or not all(waivers.rules_over(e.invocation) for e in edits):
+            return Placing(Row.CONTAINABLE)
+        rules += [rule for found in covering for rule in found]
+    elif edits:
+        return Placing(Row.EDIT)
+    cause = min(rules, key=lambda rule: rule.id, default=None)
+    return Placing(Row.ALLOWLISTED_READ if reading else Row.ALLOWLISTED, cause)

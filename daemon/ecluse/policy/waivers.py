@@ -1,0 +1,64 @@
+"""Which findings the allow rules take away."""
+
+from collections.abc import Iterable
+
+from ecluse.policy.match import Fact, Match
+from ecluse.policy.rules import Rule
+from ecluse_classifiers.analysis import (
+    SHELL,
+    Analysis,
+    Finding,
+    PathEffect,
+    Resource,
+    Use,
+)
+
+
+class Waivers:
+    """A rule covers what it matched and what that starts, and never the rest of a command."""
+
+    def __init__(self, analysis: Analysis, allows: Iterable[Match]) -> None:
+        self._analysis = analysis
+        self._rules: dict[int, list[Rule]] = {}
+        for match in allows:
+            self._rules.setdefault(id(match.fact), []).append(match.rule)
+        self._targets: dict[tuple[int, str | None], list[PathEffect | Use]] = {}
+        for effect in analysis.paths:
+            for name in {effect.path, effect.named}:
+                self._targets.setdefault((effect.invocation, name), []).append(effect)
+        for use in analysis.uses:
+            if use.resource is Resource.HOST:
+                self._targets.setdefault((use.invocation, use.name), []).append(use)
+
+    def lineage(self, invocation: int) -> list[int]:
+        """An invocation, and those that start it."""
+        line = []
+        while invocation != SHELL:
+            line.append(invocation)
+            invocation = self._analysis.invocations[invocation].parent
+        return line
+
+    def rules_over(self, invocation: int) -> list[Rule]:
+        calls = self._analysis.invocations
+        return [rule for index in self.lineage(invocation) for rule in self._on(calls[index])]
+
+    def rule_waiving(self, finding: Finding) -> Rule | None:
+        rules = self._on(finding) + self.rules_over(finding.invocation) + self._on_targets(finding)
+        waiving = (rule for rule in rules if finding.flag in rule.waives)
+        return min(waiving, key=lambda rule: rule.id, default=None)
+
+    def _on_targets(self, finding: Finding) -> list[Rule]:
+        """Rules on paths and hosts, if between them they allow all that is done to each target."""
+        if (finding.invocation, None) in self._targets:  # a computed host
+            return []
+        rules = []
+        for target in finding.targets:
+            facts = self._targets.get((finding.invocation, target), [])
+            found = [[rule for rule in self._on(f) if finding.flag in rule.waives] for f in facts]
+            if not found or not all(found):
+                return []
+            rules += found[0]
+        return rules
+
+    def _on(self, fact: Fact) -> list[Rule]:
+        return self._rules.get(id(fact), [])
