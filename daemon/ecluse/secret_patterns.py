@@ -71,11 +71,11 @@ _SHAPES = (
 
 # Private keys: as a file, in a diff, or in a string with `\n` for its line ends.
 
-_GAP = r"""(?:\\{1,2}[nr]|\n[+-](?!-)| \+ |[\s"',\\]){1,80}"""
+_GAP = r"""(?:\\{1,2}[nr]|\n\+|\n-(?!-)| \+\s|[\s"',\\]){1,80}"""
 _PRIVATE_KEY = (
     r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
     rf"(?:{_GAP}(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{0,100}}+){{0,4}}(?:{_GAP})?"
-    rf"(?P<value>[A-Za-z0-9][\w+/=]*+(?:{_GAP}[\w+/=]{{16,}}+)*(?:{_GAP}[\w+/=]++(?={_GAP}[-=]))?)"
+    rf"(?P<value>[A-Za-z0-9][\w+/=]*+(?:{_GAP}[\w+/=]{{16,}}+)*(?:{_GAP}[\w/=][\w+/=]*+(?={_GAP}[-=]))?)"
 )
 
 
@@ -93,7 +93,7 @@ _VALUE = r"""(?:
     (?P<quote>\\?["'])
     (?P<quoted>(?:(?!(?P=quote))\S){1,4096}|[\w!?.,@\#%^+-]++(?:\ [\w!?.,@\#%^+-]++){1,12})
     (?=(?P=quote))
-  | (?P<bare>(?:[^\s"'`;|&<>()\\]|\\[^\s"'nr])+
+  | (?P<bare>(?:[^\s"'`;|&<>()\\]++|\\[^\s"'nr])+
     (?:[;|&<>()](?=[^\s"'`/=]{0,64}[\d!@\#%^*])[^\s"'`/=]{1,64}(?=\r?$))?)
 )"""
 _REFERENCE = r"""(?x)
@@ -112,8 +112,8 @@ _ASSIGNMENT = rf"""(?imx) (?=[aeklmpst]) {_NAME} (?:\\?["']\]?)?
     (?P<sign>=(?![=>~])|[ \t]{{1,40}}(?::\ ?str(?:ing)?\ )?[:?]?=[ \t]{{0,40}}|:\ ?str(?:ing)?\ =\ |
       \ ?=>\ ?|:(?!:)[ \t]{{0,40}}|>(?=[^<\s]{{1,200}}</)|\ ) {_VALUE}"""
 _EXPRESSION = r"""(?x)
-    [!*&]?[A-Za-z_][\w.?]*+(?:[(\[<](?![^)\]>]*[!@\#%^])|[,)]$|,\s)
-  | [a-z_]\w*(?:\.[A-Za-z_]\w*)+\W*$
+    [!*&]?[A-Za-z_][\w.?]*+(?:(?:[(\[]|<(?!/))(?![^)\]>]*[!@\#%^])|[,)](?!\w))
+  | [a-z_]\w*(?:\.[A-Za-z_]\w*+)+(?![^\s;,)?!])
 """
 _TYPES = frozenset({"str", "string", "bytes", "text", "any", "bool", "boolean", "number", "int"})
 
@@ -138,30 +138,37 @@ def _is_credential(match: re.Match[str], is_password: bool) -> bool:
     """Tells `password = "x"` and `PASSWORD=x` from `password = read()` and `token: str`."""
     word, sign, value = match["word"], match["sign"], match["quoted"] or match["bare"]
     before = match.string[max(0, match.start() - 40) : match.start()]
-    is_option = _compile(r"(?:^|\s)--?(?!no-)(?:\w[\w.-]*)?$").search(before) is not None
+    is_option = _compile(r"(?:^|\s)--(?!no-)[\w.=-]*$").search(before) is not None
     if sign == " " and (value[0] == "-" or not is_option):
         # As in `aws configure set aws_secret_access_key ...`, and not as in a sentence.
-        return before.endswith(("_", ":")) and _looks_generated(value)
+        return before.endswith(("_", ":", "-")) and _looks_generated(value)
     if word == "KEY":
         return _looks_generated(value)
     if len(value) < 3 or (not is_password and (len(value) < 6 or _is_number(value))):
         return False
-    if is_option or (sign == "=" and word.isupper()):
-        return bool(match["quote"]) or not _is_expression(match)
-    if match["quote"]:
-        return not _is_label(value, word) if is_password else not is_plain(value)
-    if _is_expression(match):
+    if match["bare"] and _is_expression(match):
         return False
-    if not is_plain(value):
-        return is_password or _looks_generated(value, 8)
-    # A bare word is a value in YAML and in a connection string; in code it is a name.
+    if is_option or (sign == "=" and word.isupper()):
+        return True
+    if match["quote"]:
+        return not _is_label(value, word) and (is_password or word.isupper() or not is_plain(value))
+    if is_plain(value):
+        return is_password and _is_setting(match, before)
+    return is_password or _looks_generated(value, 8)
+
+
+def _is_setting(match: re.Match[str], before: str) -> bool:
+    """A bare word is a value in YAML, properties and connection strings; in code it is a name."""
+    word, sign, value = match["word"], match["sign"], match["bare"]
     ends_line = match.string[match.end() : match.end() + 1] in "\r\n"
-    is_setting = ends_line if sign[0] == ":" else sign == "=" and before.endswith((";", "&", "?"))
-    return is_password and is_setting and value.islower() and value not in {*_TYPES, word}
+    if sign == "=":
+        return before.endswith((";", "&", "?")) or (ends_line and before[-1:] in ".\n")
+    is_type = value in _TYPES or not (value.islower() or word.isupper())
+    return sign == ">" or (sign[0] == ":" and "=" not in sign and ends_line and not is_type)
 
 
 def _is_expression(match: re.Match[str]) -> bool:
-    following = match.string[match.start("bare") : match.end() + 1]
+    following = match.string[match.start("bare") : match.end() + 2]
     return _compile(_EXPRESSION).match(following) is not None
 
 

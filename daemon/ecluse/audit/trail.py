@@ -15,9 +15,8 @@ from ecluse.audit.records import AuditError, Event, Record
 from ecluse.audit.storage import Link
 from ecluse.masking import Masker
 
-_SECOND = 1_000_000
-_DAY = 86_400 * _SECOND
-_PRUNE_EVERY = 3600 * _SECOND
+_DAY = 86_400_000_000  # microseconds
+_PRUNE_EVERY_SECONDS = 3600
 # Pruning holds up an append, so a backlog goes in small steps.
 _PRUNE_BATCH = 5000
 
@@ -30,14 +29,10 @@ class AuditTrail:
         self.path = path or storage.default_path()
         self.retention_days = retention_days
         self._lock = threading.Lock()
-        self._opened_at, self._opened_tick = _now(), _tick()
-        self._next_prune = self._opened_tick + _PRUNE_EVERY
         try:
             self._open()
-            newest = self._database.execute("SELECT time FROM entries ORDER BY number DESC")
-            # A clock that is wrong at start-up must not empty the trail.
-            self._prune(min(self._opened_at, int((newest.fetchone() or (0,))[0])))
-        except (sqlite3.Error, OSError, ValueError) as error:
+            self._prune()
+        except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from error
 
     def append(self, record: Record) -> int:
@@ -47,8 +42,8 @@ class AuditTrail:
             try:
                 if self._identity != _identity(self.path):
                     self._reopen()
-                if _tick() >= self._next_prune:
-                    self._prune(min(_now(), self._opened_at + _tick() - self._opened_tick))
+                if time.monotonic() >= self._next_prune:
+                    self._prune()
                 self._advance(self._insert(body))
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
@@ -96,10 +91,10 @@ class AuditTrail:
         self._last = link
         os.pwrite(self._head.fileno(), link.encode(), 0)
 
-    def _prune(self, now: int) -> None:
+    def _prune(self) -> None:
         """Removes the oldest entries, and records where the chain now starts, in one step."""
-        self._next_prune = _tick() + _PRUNE_EVERY
-        if not (expired := self._expired(now)):
+        self._next_prune = time.monotonic() + _PRUNE_EVERY_SECONDS
+        if not (expired := self._expired()):
             return
         through = expired[-1]
         record = Record(
@@ -116,12 +111,18 @@ class AuditTrail:
             self._database.rollback()
         self._advance(link)
         if len(expired) == _PRUNE_BATCH:
-            self._next_prune = _tick()
+            self._next_prune = time.monotonic()
 
-    def _expired(self, now: int) -> list[Link]:
+    def _expired(self) -> list[Link]:
         if not self.retention_days:
             return []
-        cutoff = now - self.retention_days * _DAY
+        # Ages count from the last entry that is a day old, so that a clock that has leapt ahead
+        # is not believed until it has stayed there for a day.
+        now = _now()
+        settled = "SELECT time FROM entries WHERE time <= ? ORDER BY number DESC LIMIT 1"
+        if not (row := self._database.execute(settled, (now - _DAY,)).fetchone()):
+            return []
+        cutoff = row[0] - (self.retention_days - 1) * _DAY
         expired = []
         oldest = "SELECT number, hash, time < ?, time <= ? FROM entries ORDER BY number LIMIT ?"
         rows = self._database.execute(oldest, (cutoff, now, _PRUNE_BATCH)).fetchall()
@@ -135,11 +136,6 @@ class AuditTrail:
 
 def _now() -> int:
     return time.time_ns() // 1000
-
-
-def _tick() -> int:
-    """Time that nobody can set, and that on Linux goes on while the machine sleeps."""
-    return time.clock_gettime_ns(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)) // 1000
 
 
 def _identity(path: str) -> tuple[int, int] | None:

@@ -1,0 +1,80 @@
+import os
+
+import pytest
+
+from ecluse.files import Search, search, searching
+
+
+@pytest.fixture
+def find(root, located):
+    def find(pattern, **fields):
+        request = located(Search(pattern, **fields))
+        return search(request, lambda path: path.endswith("/banned"), lambda path: ".env" in path)
+
+    return find
+
+
+def lines(found):
+    return [f"{match.path}:{match.line}:{match.text}" for match in found.matches]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "expected"),
+    [
+        ("one", {}, ["a.py:1:one one"]),
+        ("ONE", {"ignore_case": True}, ["a.py:1:one one", "d/b.txt:1:One"]),
+        ("^é.$", {}, ["a.py:4:é(", "d/b.txt:2:é!"]),
+        ("é(", {"literal": True}, ["a.py:4:é("]),
+        ("é", {"glob": "*.txt"}, ["d/b.txt:2:é!"]),
+        ("é", {"path": "d/b.txt"}, ["b.txt:2:é!"]),
+        ("^$", {}, ["a.py:3:"]),
+        (r"one\stwo", {}, []),
+    ],
+)
+def test_matches(make, find, pattern, options, expected):
+    make({"a.py": "one one\ntwo\n\né(", "d/b.txt": "One\r\né!\r\n".encode("utf-16"), "c": "one\0"})
+    assert lines(find(pattern, **options)) == expected
+
+
+def test_secrets_bans_and_links_are_never_searched(root, make, find):
+    make(dict.fromkeys([".env", "banned/f", "d/banned", "../outside/f", ".git/config", "f"], "x"))
+    (root / "alias").symlink_to(".env")
+    (root / "out").symlink_to("../outside")
+    os.mkfifo(root / "pipe")
+    assert (lines(find("x")), find("x").skipped) == (["f:1:x"], 1)
+    for path in (".env", "alias", "d/banned"):
+        assert lines(find("x", path=path)) == []
+
+
+def test_the_limit_is_spent_on_the_project_first(make, find):
+    make(dict.fromkeys(["node_modules/f", "src/deep/f"], "x"))
+    found = find("x", max_results=1)
+    assert (lines(found), found.more) == (["src/deep/f:1:x"], True)
+
+
+def test_long_files_and_long_lines(make, find):
+    edge = "a" * (searching._WINDOW - 3) + "needle" + "a" * 100_000
+    make({"f": "filler\n" * 10_000 + edge + "\nneedle"})
+    first, second = find("needle").matches
+    assert (first.line, second.line) == (10_001, 10_002)
+    assert "needle" in first.text
+    assert len(first.text) <= searching.MAX_SHOWN_BYTES
+    assert [match.line for match in find("^a|a$|^needle$").matches] == [10_001, 10_002]
+    assert not find("^a+$").matches
+
+
+def test_hostile_input(root, make, find, fails):
+    make({"f": "a" * 100_000 + "!", "huge": ""})
+    os.truncate(root / "huge", 1 << 40)
+    assert (lines(find("^(a+)+$")), find("b").skipped) == ([], 1)
+    for pattern in ("(", "((a{1000}){1000}){1000}", "(?=a)", ""):
+        with fails("invalid", "pattern"):
+            find(pattern)
+    with fails("too-large"):
+        find("[ab]{1000}c" * 20)
+
+
+def test_the_time_limit(make, find, monkeypatch):
+    make({"f": "x"})
+    monkeypatch.setattr(searching, "MAX_SECONDS", -1)
+    assert (lines(find("x")), find("x").more) == ([], True)

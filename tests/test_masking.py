@@ -1,0 +1,210 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ecluse.masking import Masker, find_secrets, mask
+
+# Made up, and put together here so that no scanner takes this file for a leak.
+RANDOM = "q7Zx3Kp9Lm2Vb8Nc4Rt6Yw1Hs5Df0GjA" * 3
+COMMIT = "9fceb02d0ae598e95dc970b74767f19372d61af8"
+KEY_LINES = [RANDOM[:64], RANDOM[5:69], "Zm9vYg=="]
+BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+
+TOKENS = [
+    "AKIA" + RANDOM[:16].upper(),
+    "ghp_" + RANDOM[:36],
+    "ghp_" + RANDOM[:40],
+    "github_pat_" + RANDOM[:22] + "_" + RANDOM[:59],
+    "glpat-" + RANDOM[:20],
+    "xoxb-" + "1234567890-1234567890-" + RANDOM[:24],
+    "sk-" + RANDOM[:48],
+    "sk-ant-" + "api03-" + RANDOM[:80],
+    "sk-proj-" + RANDOM[:80],
+    "sk_live_" + RANDOM[:24],
+    "AIza" + RANDOM[:35],
+    "npm_" + RANDOM[:36],
+    "hf_" + RANDOM[:34],
+    "pypi-AgEIcHlwaS5vcmc" + RANDOM[:80],
+    "SG." + RANDOM[:22] + "." + RANDOM[:43],
+    "123456789:AA" + RANDOM[:33],
+    "eyJ" + RANDOM[:20] + ".eyJ" + RANDOM[:30] + "." + RANDOM[:43],
+]
+
+
+@pytest.mark.parametrize("token", TOKENS)
+@pytest.mark.parametrize("template", ["{}", "echo '{}' > f", 'x = "{}";', r"printf 'a\n{}\n'"])
+def test_tokens_are_known_by_their_shape(template, token):
+    assert mask(template.format(token)) == template.format("•" * len(token))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "curl -H 'Authorization: Bearer «abc.def»' https://example.com",
+        'curl -H "authorization: Basic «dXNlcjpwdw==»" x',
+        f'curl -H "X-Api-Key: «{RANDOM[:20]}»" x',
+        f'headers = {{"Authorization": "Bearer «{RANDOM[:20]}»"}}',
+        f"curl -H 'Cookie: session=«{RANDOM[:20]}»' x",
+        "git clone https://me:«hunter2»@example.com/x.git",
+        "psql postgres://app:«p@ss!word»@db:5432/app",
+        "REDIS_URL=redis://:«swordfish»@cache",
+        f"curl 'https://example.com/?access_token=«{RANDOM[:20]}»&page=2'",
+        "PASSWORD=«swordfish» ./run",
+        "PGPASSWORD=«1234» psql",
+        "export DB_PASSWORD='«p@ss$w0rd!»'",
+        'export DB_PASSWORD="«correct horse battery»" && make',
+        "docker run -e MYSQL_ROOT_PASSWORD=«root» mysql",
+        "DB_PASS=«hunter2»\r\nOTHER=1\r\n",
+        "API_KEY=«abcdefgh»",
+        f"STRIPE_KEY=«{RANDOM[:20]}»",
+        f"export AWS_SECRET_ACCESS_KEY=«/{RANDOM[:19]}/{RANDOM[:19]}»",
+        f"aws configure set aws_secret_access_key «{RANDOM[:40]}»",
+        f"GITHUB_TOKEN=«{COMMIT}» gh pr list",
+        f"//registry.npmjs.org/:_authToken=«{RANDOM[:20]}»",
+        "tool --password «swordfish» --verbose",
+        "tool --password=«swordfish»",
+        "tool --db-password '«sword fish»'",
+        "tool --token «abcdef123»",
+        "kubectl create secret generic db --from-literal=password=«swordfish»",
+        "docker secret --password «swordfish»",
+        "mysql -u root -p«swordfish» app",
+        "sshpass -p «swordfish» ssh host",
+        "docker login -u me -p «swordfish»",
+        "redis-cli -h db -a «swordfish» ping",
+        "curl -s \\\n  -u admin:«swordfish» https://example.com",
+        "curl --user 'admin:«swordfish»' https://example.com",
+        "openssl enc -pass pass:«swordfish»",
+        "psql -c \"ALTER USER app WITH PASSWORD '«swordfish»'\"",
+        'password = "«swordfish»"',
+        'password: str = "«swordfish»"',
+        "const apiKey = '«abc123def456»';",
+        'const API_KEY = "«my-secret-api-key»"',
+        'secret := "«abc123def456»"',
+        '{"user": "me", "password": "«mypassword»"}',
+        r'curl -d "{\"password\":\"«swordfish»\"}" x',
+        "curl -d 'user=me&password=«swordfish»' x",
+        "config['password'] = '«swordfish»'",
+        "  password: «swordfish»\n",
+        "  POSTGRES_PASSWORD: «Swordfish»\n",
+        "+  client_secret: «abc123def456»\n",
+        "password = «hunter2»\n",
+        "spring.datasource.password=«swordfish»\n",
+        "<password>«hunter2»</password>",
+        "Server=db;User Id=sa;Password=«Swordfish»;",
+    ],
+)
+def test_values_are_known_by_the_words_before_them(text):
+    before, rest = text.split("«")
+    value, after = rest.split("»")
+    assert mask(before + value + after) == before + "•" * len(value) + after
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"git show {COMMIT} && git checkout {COMMIT[:7]}",
+        f"docker pull app@sha256:{COMMIT}{COMMIT[:24]}",
+        f"CACHE_KEY={COMMIT} SORT_KEY=created_at make",
+        "id=123e4567-e89b-12d3-a456-426614174000",
+        "git commit -m 'Fix the password reset and the token refresh'",
+        "git checkout -b task-1234567890abcdefghijklmnop",
+        "grep -rn 'password=' src",
+        "docker login --password-stdin < f",
+        "psql --no-password app",
+        "mysql -p app",
+        "mkdir -p build && docker run -p 80:80 -u 1000:1000 app",
+        'PASSWORD=$DB_PASSWORD TOKEN=${TOKEN} SECRET="$1" run',
+        'curl -H "Authorization: Bearer $TOKEN" https://me:${PASS}@example.com',
+        "PASSWORD_FILE=/run/secrets/db MAX_TOKENS=100000 PWD=/home/me run",
+        "password: ${{ secrets.PASSWORD }}",
+        "password = read_password()",
+        "password = os.environ['PASSWORD']",
+        "login(user=user, password=password)",
+        "connect(\n    password=self.password,\n    token=token2,\n)",
+        "self.password = password",
+        "def login(password: str, token: bytes) -> None:",
+        "  password: string\n  token: Token\n",
+        "if password == other or token === expected:",
+        'label = {"password": "Enter your password"}',
+        'PASSWORD_VARIABLE = "DB_PASSWORD"',
+        "token = tokens[0]",
+        "API_KEY=<your-key> PASSWORD=xxxxxxxx",
+        "--- PASS: TestLogin (0.01s)",
+        "https://example.com:8080/a@b ssh://git@example.com:22/x",
+        f'if line == "{BEGIN}": return',
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert find_secrets(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PASSWORD=$(touch marker)",
+        'PASSWORD="a$(touch marker)"',
+        "PASSWORD=a$(touch marker)",
+        "PASSWORD=`touch marker`",
+        "PASSWORD= touch marker",
+        "PASSWORD=abc1;touch marker",
+        "PASSWORD=abc1 touch marker",
+        'echo "password="; touch marker; echo ""',
+        f"echo {BEGIN}; touch marker; echo {END}",
+        f"echo '{BEGIN}'\ntouch marker\necho '{END}'",
+    ],
+)
+def test_a_mask_does_not_hide_code(text):
+    assert "touch marker" in mask(text)
+
+
+@pytest.mark.parametrize("gap", ["\n", "\r\n", "\n    ", "\n+", "\n-", r"\n", '\\n" +\n  "'])
+def test_private_keys(gap):
+    masked = mask(gap.join([BEGIN, *KEY_LINES, END]))
+    assert BEGIN in masked
+    assert END in masked
+    assert not any(line[:6] in masked for line in KEY_LINES)
+
+
+def test_an_encrypted_key_without_its_end():
+    text = f"{BEGIN}\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,AB12\n\n{KEY_LINES[0]}\n"
+    assert [(secret.kind, secret.line) for secret in find_secrets(text)] == [("private key", 5)]
+
+
+def test_a_generated_password_is_hidden_past_its_punctuation():
+    assert mask("SECRET_KEY=k3j&9x!z(q\n") == "SECRET_KEY=•••&••••••\n"
+
+
+def test_secrets_say_where_and_what():
+    found = find_secrets(f"a\nPASSWORD=hunter2\n\nGITHUB_TOKEN={TOKENS[1]}")
+    assert [(secret.kind, secret.line) for secret in found] == [
+        ("password", 2),
+        ("GitHub Token", 4),
+    ]
+    assert "hunter2" not in repr(found)
+
+
+def test_a_distinctive_value_is_hidden_wherever_it_recurs():
+    masker = Masker("PASSWORD=hunter2 POSTGRES_PASSWORD=postgres login postgres hunter2")
+    assert masker.masked.endswith(" login postgres •••••••")
+    assert masker.mask("Unknown operand hunter2.") == "Unknown operand •••••••."
+
+
+PIECES = ["password", "TOKEN", "=", ": ", " ", "\n", '"', "'", "hunter2", "İ", "://a:", "@", BEGIN]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(st.lists(st.sampled_from(PIECES + TOKENS[:3]), max_size=20).map("".join))
+def test_masking_keeps_offsets_and_lines(text):
+    masked = mask(text)
+    assert all(new in (old, "•") for old, new in zip(text, masked, strict=True))
+    assert masked.count("\n") == text.count("\n")
+
+
+def test_ordinary_text_does_not_load_detect_secrets():
+    script = "import sys, ecluse.masking as m; m.mask('PASSWORD=x1y2 ls'); print(*sys.modules)"
+    assert "detect_secrets" not in subprocess.check_output(
+        [sys.executable, "-c", script], text=True
+    )
