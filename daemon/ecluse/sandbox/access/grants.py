@@ -11,8 +11,11 @@ from ecluse.sandbox.access.addresses import without_login
 class Reach(StrEnum):
     """How a path outside the workspace is handed over."""
 
+    LIST = "list"  # by a command that is proved to read no contents there
     READ = "read"
-    WRITE = "write"  # changed in place, with all that is below it
+    WRITE = "write"  # changed in place, with all below it; if absent, it is made as a folder
+    #: The same, for a package manager's own folder. It holds nothing to hide or guard.
+    STORE = "store"
     #: Created, replaced or deleted by a command that is proved to touch nothing else, so that the
     #: folder around it can be mounted.
     ENTRY = "entry"
@@ -24,7 +27,11 @@ class Reach(StrEnum):
 class PathGrant(Struct, frozen=True, order=True):
     path: str  # absolute, with symlinks resolved
     reach: Reach
-    named: str = ""  # how the command spells it, if that is through a symlink
+    named: str = ""  # how it is spelled, which may be through a symlink
+
+    @property
+    def changes(self) -> bool:
+        return self.reach not in (Reach.LIST, Reach.READ)
 
 
 class Grants(Struct, frozen=True):
@@ -37,7 +44,8 @@ class Grants(Struct, frozen=True):
     protected: tuple[str, ...] = ()  # protected files and folders that may be changed
     hosts: tuple[str, ...] = ()  # `name` for any port, or `name:port`
     registries: tuple[str, ...] = ()  # ecosystems: their real caches, settings and logins
-    remotes: tuple[str, ...] = ()  # git URLs whose login is brokered
+    remotes: tuple[str, ...] = ()  # git remotes and ssh hosts whose login is brokered
+    push: bool = False  # to `remotes`
     host_ports: tuple[int, ...] = ()
     published_ports: tuple[int, ...] = ()
     credentials: tuple[str, ...] = ()  # tools whose login is lent
@@ -61,24 +69,26 @@ class Grants(Struct, frozen=True):
         workspace = "change" if self.write_workspace else "only read"
         lines = [f"It may {workspace} the workspace."]
         if self.change_git:
-            lines.append("It may change the git repository.")
+            lines.append("It may change the git repository, in your name.")
         lines += [form.format(_listed(items)) for form, items in self._lists() if items]
         if self.shared_with and self.beyond_workspace:
             lines.append(f"Other code shares these grants: {_listed(self.shared_with)}.")
         return lines
 
     def _lists(self) -> list[tuple[str, Iterable[object]]]:
+        listed = [grant.path for grant in self.paths if grant.reach is Reach.LIST]
         read = [grant.path for grant in self.paths if grant.reach is Reach.READ]
-        changed = [grant.path for grant in self.paths if grant.reach is not Reach.READ]
+        changed = [grant.path for grant in self.paths if grant.changes]
         variables = ["all of them"] if "*" in self.variables else self.variables
         return [
+            ("It may list {}.", listed),
             ("It may read {}.", read),
             ("It may change {}.", changed),
             ("It may see the secrets in {}.", self.secrets),
             ("It may change what later runs outside the sandbox: {}.", self.protected),
             ("It may reach {}.", self.hosts),
             ("It may use your settings, logins and caches for {}.", self.registries),
-            ("It may use your git login for {}.", [without_login(url) for url in self.remotes]),
+            ("It may log in as you to {}.", [without_login(url) for url in self.remotes]),
             ("It may reach this machine's port {}.", self.host_ports),
             ("Programs on this machine may reach its port {}.", self.published_ports),
             ("It may use your login for {}.", self.credentials),

@@ -1,0 +1,75 @@
+"""The variables that a sandboxed command starts with."""
+
+import os
+import socket
+from functools import cache
+from string import Template
+
+from ecluse.masking import find_secrets
+from ecluse.sandbox.access.addresses import without_login
+from ecluse.sandbox.access.grants import Grants
+from ecluse.sandbox.access.knowledge import logins, system, tools
+from ecluse.sandbox.access.user import User
+from ecluse_classifiers.places import Names
+
+PROXY_HOST = "127.0.0.1"
+
+
+@cache
+def _passed_on() -> Names:
+    of_tools = [name for tool in tools().values() for name in tool.variables]
+    return Names([*system().variables, *system().path_variables, *of_tools])
+
+
+@cache
+def _withheld() -> Names:
+    return Names(system().withheld)
+
+
+def ordinary_variables(user: User) -> dict[str, str]:
+    """The client's PATH, locale and toolchain variables, with no secret among them."""
+    variables = {"PATH": os.defpath}
+    for name, value in user.environment.items():
+        if name in _passed_on() and name not in _withheld():
+            public = without_login(value)
+            if name not in user.places.secret_variables and not find_secrets(public):
+                variables[name] = public
+    if os.geteuid() == 0:
+        # Root has no capabilities inside, so it cannot give files to their owners in an archive.
+        variables["TAR_OPTIONS"] = "--no-same-owner"
+    return variables | {"HOME": user.home}
+
+
+def granted_variables(user: User, grants: Grants) -> dict[str, str]:
+    """The client's variables that only these grants let a command see."""
+    patterns = list(grants.variables)
+    for registry in grants.registries:
+        patterns += tools()[registry].variables
+    lent = [logins()[name] for name in grants.credentials]
+    names = Names([*patterns, *(pattern for login in lent for pattern in login.variables)])
+    variables = {
+        name: value
+        for name, value in user.environment.items()
+        if name in names and name not in _withheld() and name != "HOME"
+    }
+    for login in lent:
+        for name, command in login.tokens.items():
+            if token := user.ask(command.split()).strip():
+                variables[name] = token
+    return variables
+
+
+def proxy_variables(port: int) -> dict[str, str]:
+    """Every command gets these, so that the proxy can say which host it wanted."""
+    url = f"http://{PROXY_HOST}:{port}"
+    direct = f"localhost,127.0.0.1,::1,0.0.0.0,{socket.gethostname()}"
+    variables = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
+    return variables | {name.upper(): value for name, value in variables.items()}
+
+
+def tools_proxy_variables(user: User, port: int) -> dict[str, str]:
+    variables = {}
+    for name, form in system().proxy_variables.items():
+        before = user.environment.get(name, "") if form.startswith(" ") else ""
+        variables[name] = before + Template(form).substitute(host=PROXY_HOST, port=port)
+    return variables

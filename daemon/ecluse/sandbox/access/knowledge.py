@@ -1,0 +1,85 @@
+"""The TOML files beside this one, as values.
+
+A path in them may start with `~`, and may hold variables and wildcards. One whose variable has no
+value is left out.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+_Shape = TypeVar("_Shape")
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class System(_Table, frozen=True):
+    """system.toml describes each key."""
+
+    folders: tuple[str, ...]
+    never_whole: tuple[str, ...]
+    toolchain_marks: tuple[str, ...]
+    variables: tuple[str, ...]
+    path_variables: tuple[str, ...]
+    withheld: tuple[str, ...]
+    defaults: dict[str, str]
+    proxy_variables: dict[str, str]
+
+
+class Destination(_Table, frozen=True):
+    """Where an install puts things outside the workspace.
+
+    `$PREFIX` is the folder above the `bin` that holds the program, and `$SHIMS` the folder of a
+    version manager's stand-in for it.
+    """
+
+    command: str  # a regular expression for the start of the command's words
+    folders: tuple[str, ...]
+    otherwise: tuple[str, ...] = ()  # used when the user can write to none of `folders`
+    hosts: tuple[str, ...] = ()
+
+
+class Tool(_Table, frozen=True):
+    variables: tuple[str, ...] = ()  # passed on; the secret ones only to an install
+    toolchains: tuple[str, ...] = ()  # read-only
+    caches: tuple[str, ...] = ()  # readable; writes go to the workspace's layer
+    stores: tuple[str, ...] = ()  # the same, but an install writes to the real one
+    settings: tuple[str, ...] = ()  # shown without their logins, except to an install
+    also_set_by: dict[str, str] = {}  # a variable, and the key in `settings` that stands for it
+    hosts: tuple[str, ...] = ()
+    #: Space-separated files in the workspace, and an expression that finds registries in them.
+    project_settings: dict[str, str] = {}
+    destinations: tuple[Destination, ...] = ()  # the first that fits applies
+
+
+class Login(_Table, frozen=True):
+    hosts: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # read-only
+    state: tuple[str, ...] = ()  # writable, since the tool refreshes its tokens there
+    servers: str = ""  # an expression that finds further hosts in `files`
+    tokens: dict[str, str] = {}  # a variable, and the command on the host that prints its value
+
+
+def _load(name: str, shape: type[_Shape]) -> _Shape:
+    return msgspec.toml.decode(Path(__file__).with_name(name).read_bytes(), type=shape)
+
+
+@cache
+def system() -> System:
+    return _load("system.toml", System)
+
+
+@cache
+def tools() -> dict[str, Tool]:
+    return _load("tools.toml", dict[str, Tool])
+
+
+@cache
+def logins() -> dict[str, Login]:
+    return _load("logins.toml", dict[str, Login])

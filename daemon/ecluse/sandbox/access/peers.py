@@ -1,0 +1,63 @@
+"""Whose a TCP connection is, as /proc tells it.
+
+A session's commands share one loopback network. A password for the proxy could be passed on or
+found in a log; the process that holds the other end of a connection cannot be faked.
+"""
+
+import ipaddress
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+Endpoint = tuple[str, int]
+
+_LISTENING = "0A"
+_MAPPED_PREFIX = bytes(10) + b"\xff\xff"
+# The kernel can skip a row of the table while other connections come and go.
+_READINGS = 3
+
+
+def holds_connection(pids: Iterable[int], source: Endpoint, destination: Endpoint) -> bool:
+    """Whether one of the processes has made the connection."""
+    sockets = {inode: pid for pid in pids for inode in _sockets_of(pid)}
+    ends = set(zip(_spellings(source), _spellings(destination), strict=True))
+    for _ in range(_READINGS):
+        # Any of the processes shows the table of their network, unless it has just ended.
+        for pid in set(sockets.values()):
+            rows = list(_rows(f"/proc/{pid}"))
+            for row in rows:
+                if (row[1], row[2]) in ends:
+                    return row[9] in sockets
+            if rows:
+                break
+    return False
+
+
+def listening_ports() -> set[int]:
+    """The ports that programs on the host listen on."""
+    return {int(row[1][-4:], 16) for row in _rows("/proc/self") if row[3] == _LISTENING}
+
+
+def _sockets_of(pid: int) -> Iterator[str]:
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+                if target.startswith("socket:["):
+                    yield target[len("socket:[") : -1]
+
+
+def _rows(process: str) -> Iterator[list[str]]:
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError), open(f"{process}/net/{table}") as file:
+            yield from map(str.split, file.readlines()[1:])
+
+
+def _spellings(endpoint: Endpoint) -> Iterator[str]:
+    """An IPv4 endpoint as the tables print it, also for an IPv6 socket such as Java's."""
+    packed = ipaddress.IPv4Address(endpoint[0]).packed
+    for address in (packed, _MAPPED_PREFIX + packed):
+        words = [address[start : start + 4] for start in range(0, len(address), 4)]
+        digits = "".join(f"{int.from_bytes(word, sys.byteorder):08X}" for word in words)
+        yield f"{digits}:{endpoint[1]:04X}"

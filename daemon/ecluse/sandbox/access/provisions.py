@@ -1,0 +1,115 @@
+"""The mounts and variables that a set of grants comes to. All of this blocks."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from msgspec import Struct
+
+from ecluse.sandbox.access import copies, environment, relay, ssh, toolchains
+from ecluse.sandbox.access.addresses import parse_address
+from ecluse.sandbox.access.broker import Broker, relay_mounts, write_stand_ins
+from ecluse.sandbox.access.git_config import GitConfig
+from ecluse.sandbox.access.grants import Grants, PathGrant, Reach
+from ecluse.sandbox.access.knowledge import tools
+from ecluse.sandbox.access.mount import Kind, Mount, arranged
+from ecluse.sandbox.access.outside import with_outside
+from ecluse.sandbox.access.settings import proxies_in
+from ecluse.sandbox.access.staging import Stages
+from ecluse.sandbox.access.user import User, read_text
+
+_STAND_INS = "/run/ecluse"
+
+
+class Site(Struct, frozen=True):
+    """Where a session's things are."""
+
+    folder: str
+    layers: str
+    proxy_port: int
+    mounts_work: bool  # False where a sandbox can only allow paths as they are on the host
+
+
+class Provisions(Struct, frozen=True):
+    mounts: tuple[Mount, ...]
+    environment: dict[str, str]
+    proxies: dict[str, str] = {}
+    broker: Broker | None = None
+
+
+def for_confined(
+    user: User,
+    grants: Grants,
+    site: Site,
+    banned: Callable[[str], str | None],
+    stages: Stages,
+    undo: ExitStack,
+) -> Provisions:
+    config = GitConfig(user)
+    folder = os.path.join(site.folder, "settings")
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    mounts = [
+        *toolchains.read_only_mounts(user),
+        *toolchains.cache_mounts(user, site.layers),
+        *copies.settings_mounts(user, folder, grants.registries),
+        *copies.git_mounts(user, config, folder),
+    ]
+    variables = environment.ordinary_variables(user) | environment.granted_variables(user, grants)
+    variables |= environment.proxy_variables(site.proxy_port)
+    if grants.hosts:
+        variables |= environment.tools_proxy_variables(user, site.proxy_port)
+    if grants.registries or grants.remotes:
+        private = undo.enter_context(tempfile.TemporaryDirectory(dir=site.folder))
+        mounts += copies.netrc_mounts(user, _host_names(grants), private)
+    broker = Broker(user, config, grants, banned, folder)
+    if broker.is_needed:
+        source = os.path.join(site.folder, f"bin-{site.proxy_port}")
+        target = _STAND_INS if site.mounts_work else source
+        write_stand_ins(source, site.proxy_port)
+        mounts += [*relay_mounts(), Mount(Kind.READ, source, target)]
+        variables |= broker.variables(target, variables["PATH"])
+    paths = [*_stores(user, grants), *grants.paths]
+    return Provisions(
+        arranged(with_outside(mounts, paths, stages, undo)),
+        variables,
+        _proxies(user, config, grants),
+        broker if broker.is_needed else None,
+    )
+
+
+def for_wide(user: User, grants: Grants, site: Site) -> Provisions:
+    """For a command with the user's own rights that must still use the proxy."""
+    config = GitConfig(user)
+    variables = dict(user.environment) | environment.proxy_variables(site.proxy_port)
+    variables |= environment.tools_proxy_variables(user, site.proxy_port)
+    tunnel = shlex.quote(f"ProxyCommand={relay.command(site.proxy_port, 'tunnel')} %h %p")
+    command = ssh.users_command(variables, config.get("core.sshcommand"))
+    variables["GIT_SSH_COMMAND"] = f"{command} -o {tunnel}"
+    return Provisions((), variables, _proxies(user, config, grants))
+
+
+def _stores(user: User, grants: Grants) -> list[PathGrant]:
+    paths = [path for name in grants.registries for path in user.paths(tools()[name].stores)]
+    shown = filter(user.may_show, paths)
+    return [PathGrant(os.path.realpath(path), Reach.STORE, path) for path in shown]
+
+
+def _host_names(grants: Grants) -> set[str]:
+    names = {address.host for address in filter(None, map(parse_address, grants.hosts))}
+    return names | {"localhost", "127.0.0.1"} if grants.host_ports else names
+
+
+def _proxies(user: User, config: GitConfig, grants: Grants) -> dict[str, str]:
+    """The user's own proxies by scheme, and under `no` the hosts that need none."""
+    configured = [config.get("http.proxy")] if grants.remotes else []
+    for name in grants.registries:
+        for path in user.paths(tools()[name].settings):
+            configured += proxies_in(read_text(path))
+    proxies = {"all": next(filter(None, configured), "")}
+    for scheme in ("all", "http", "https", "no"):
+        names = (f"{scheme}_proxy", f"{scheme.upper()}_PROXY")
+        if value := next(filter(None, map(user.environment.get, names)), None):
+            proxies[scheme] = value
+    return proxies
