@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from ecluse.atomic import replacing, write_atomically
+from ecluse.atomic import is_draft, replacing, write_atomically
 
 
 def test_mode_owner_and_attributes_are_kept(tmp_path):
@@ -31,6 +31,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "f").write_bytes(b"old")
     with pytest.raises(ZeroDivisionError), replacing(str(tmp_path / "f")) as file:
         file.write(b"half")
+        assert sorted(map(is_draft, os.listdir(tmp_path))) == [False, True]
         raise ZeroDivisionError
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("f", b"old")]
 

@@ -1,6 +1,7 @@
 """Replacing a file so that a reader, or a crash, finds the old contents or the new."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -47,6 +48,11 @@ def replacing(
         with suppress(OSError):
             os.unlink(draft, dir_fd=dir_fd)
         raise
+
+
+def is_draft(name: str) -> bool:
+    """Whether `replacing` makes such a name. Only a killed process leaves one behind."""
+    return re.fullmatch(r"\.ecluse-[0-9a-f]{16}\.tmp", name) is not None
 
 
 def _regular_status(path: str, dir_fd: int | None) -> os.stat_result | None:

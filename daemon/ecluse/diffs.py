@@ -12,6 +12,8 @@ from ecluse.terminal import one_line
 
 MAX_COMPARED_BYTES = 16 << 20
 MAX_DIFF_CHARACTERS = 1 << 20
+#: By a line's first character.
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "\\": "yellow"}
 _CONTEXT = 3
 
 

@@ -23,7 +23,8 @@ class Query(Struct, frozen=True, kw_only=True):
 
     events: tuple[str, ...] = ()
     verdicts: tuple[str, ...] = ()
-    session: str = ""  # an id, or the start of one
+    id: str = ""  # of a session or an operation; here and below, its start is enough
+    session: str = ""
     operation: str = ""
     workspace: str = ""  # this folder or one below it
     flag: str = ""
@@ -38,6 +39,7 @@ class Query(Struct, frozen=True, kw_only=True):
             self.since <= entry.time <= self.until
             and (not self.events or record.event in self.events)
             and (not self.verdicts or record.verdict in self.verdicts)
+            and (record.session.startswith(self.id) or record.operation.startswith(self.id))
             and record.session.startswith(self.session)
             and record.operation.startswith(self.operation)
             and (not self.workspace or is_within(record.workspace, self.workspace))

@@ -1,0 +1,155 @@
+"""A request as a person reads it.
+
+An agent's words only ever become `Text`, through `visible`, and only in the right-hand column. So
+they are never markup or escape sequences, and cannot pass for one of the labels.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from ecluse.checkpoints.model import Preview, WrittenSecret
+from ecluse.cli.explain import COLOURS
+from ecluse.diffs import DIFF_COLOURS
+from ecluse.policy.verdict import Verdict
+from ecluse.sessions.calls import Plan
+from ecluse.sessions.results import Request, Topic
+from ecluse.terminal import one_line, visible
+from ecluse_classifiers.analysis import Finding
+
+_FOLDED_LINES = 200
+_FOLDED_CHARACTERS = 20_000
+_MAX_UNDERLINED = 100
+_ALARM = "bold reverse red"
+
+_Rows = Iterator[tuple[str, Text]]
+
+
+def render(request: Request, unfolded: bool = False) -> Table:
+    """Folded, it has no technical detail, and a very long part is cut with a warning."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in _rows(request):
+        if text:
+            table.add_row(label, text if unfolded else _folded(text))
+    if unfolded:
+        ids = f"request {request.id}, session {request.session_id}"
+        table.add_row("Detail", _text(f"{request.detail}\n{ids}".strip(), "dim"))
+    return table
+
+
+def asker(request: Request) -> str:
+    return one_line(" > ".join(name or "an agent" for name in request.chain or ("",)))
+
+
+def _rows(request: Request) -> _Rows:
+    yield "Request", Text(one_line(request.summary), "bold")
+    place = one_line(request.cwd or request.workspace)
+    yield "From", Text.assemble(asker(request), (f"  in {place}, {request.mode} mode", "dim"))
+    yield "Secret", _secrets(request.secrets)
+    findings = request.verdict.findings if request.verdict else ()
+    if request.topic is Topic.COMMAND:
+        yield "Command", _command(request.command, findings)
+    elif request.command != request.summary:
+        yield request.topic.title(), _text(request.command)
+    if request.verdict:
+        yield "Why", Text(one_line(request.verdict.reason))
+    yield "Findings", _lines(map(_finding, findings))
+    yield "Files", Text(", ".join(map(one_line, request.targets)))
+    yield "Grants", _list(request.grants)
+    if request.plan:
+        yield from _plan(request.plan, request.plan_verdicts)
+    if request.question:
+        yield "Question", _text(request.question.text)
+        yield "Options", _list(request.question.options, numbered=True)
+    yield "Diff", _diff("".join(diff.text for diff in request.diffs))
+    if request.preview:
+        yield from _preview(request.preview)
+
+
+def _plan(plan: Plan, verdicts: Sequence[Verdict]) -> _Rows:
+    yield "Plan", _text(plan.summary)
+    yield "Steps", _list(plan.steps, numbered=True)
+    yield "Changes", _list(plan.files)
+    yield "Needs", _list(plan.dependencies)
+    yield "Check", _text(plan.verification)
+    pairs = zip_longest(plan.commands, verdicts[: len(plan.commands)])
+    yield "Commands", _lines(_planned(command, verdict) for command, verdict in pairs)
+
+
+def _planned(command: str, verdict: Verdict | None) -> Text:
+    if verdict is None:
+        return Text(one_line(command))
+    decision = f"{verdict.decision:<6}", COLOURS[verdict.decision]
+    return Text.assemble(decision, one_line(command), (f"  {one_line(verdict.reason)}", "dim"))
+
+
+def _preview(preview: Preview) -> _Rows:
+    ran = f"On a throwaway copy it exited with {preview.exit_status}."
+    yield "Preview", _text(preview.unavailable or ran)
+    yield "Secret", _secrets(preview.secrets)
+    yield "Started", _list(preview.programs)
+    yield "Refused", _list(preview.refused)
+    yield "Changed", _list(f"{change.action} {change.path}" for change in preview.changes)
+    yield "Diff", _diff(preview.diff)
+
+
+def _command(command: str, findings: Sequence[Finding]) -> Text:
+    shown = _shown(command)
+    if len(shown) > _FOLDED_CHARACTERS:
+        return Text(shown)
+    text = Text(shown)
+    text.spans = Syntax("", "bash", theme="ansi_dark").highlight(shown).spans
+    for finding in findings[:_MAX_UNDERLINED]:
+        start, end = (len(_shown(command[:offset])) for offset in finding.span)
+        text.stylize("bold underline", start, end)
+    return text
+
+
+def _finding(finding: Finding) -> Text:
+    script = f" (in {one_line(finding.script)})" if finding.script else ""
+    return Text.assemble((finding.flag.value, "yellow"), f"  {one_line(finding.message)}{script}")
+
+
+def _secrets(secrets: Iterable[WrittenSecret]) -> Text:
+    return _lines(
+        Text(one_line(f" {s.kind} on line {s.line} of {s.path or 'the request'} "), _ALARM)
+        for s in secrets
+    )
+
+
+def _diff(diff: str) -> Text:
+    lines = _shown(diff).splitlines()
+    return _lines(Text(line, DIFF_COLOURS.get(line[:1], "")) for line in lines)
+
+
+def _list(items: Iterable[str], numbered: bool = False) -> Text:
+    return _lines(
+        Text(f"{number}. {one_line(item)}" if numbered else one_line(item))
+        for number, item in enumerate(items, 1)
+    )
+
+
+def _lines(lines: Iterable[Text]) -> Text:
+    return Text("\n").join(lines)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(_shown(text), style)
+
+
+def _shown(text: str) -> str:
+    return visible(text).replace("\t", "    ")
+
+
+def _folded(text: Text) -> Text:
+    lines = text.plain[:_FOLDED_CHARACTERS].split("\n")
+    end = len("\n".join(islice(lines, _FOLDED_LINES)))
+    if end == len(text):
+        return text
+    warning = f" {len(text) - end:,} more characters are shown only with the detail "
+    return Text.assemble(text[:end], "\n", (warning, _ALARM))

@@ -1,0 +1,184 @@
+"""`ecluse log`. It needs no daemon."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+import msgspec
+
+from ecluse import audit, locations
+from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record
+from ecluse.checkpoints.model import CheckpointError, Selection
+from ecluse.checkpoints.store import Store
+from ecluse.cli.explain import COLOURS, styled
+from ecluse.diffs import DIFF_COLOURS
+from ecluse.policy.store import PolicyStore
+from ecluse.policy.verdict import Decision
+from ecluse.terminal import one_line, visible
+from ecluse_classifiers.analysis import Flag
+
+_SHOWN_ON_A_TERMINAL = 50
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_COLOURS = {str(word): colour for word, colour in COLOURS.items()}
+_COLOURS |= {Answer.ACCEPTED: "green", Answer.REJECTED: "red"}
+
+
+def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if match := re.fullmatch(r"(\d{1,9})([smhdw])", text.strip().lower()):
+        return time.time() - int(match[1]) * _SECONDS[match[2]]
+    try:
+        return datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give an age such as 2h or 7d, or 2031-01-31[T14:00]") from None
+
+
+def _choice(values: Iterable[str]) -> click.Choice[str]:
+    return click.Choice([str(value) for value in values], case_sensitive=False)
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--session", metavar="ID", help="Only this session.")
+@click.option("--operation", metavar="ID", help="Only this operation.")
+@click.option("--workspace", type=click.Path(resolve_path=True), help="Only in or below here.")
+@click.option("--event", "events", multiple=True, type=_choice(Event), help="Only these events.")
+@click.option("--verdict", "verdicts", multiple=True, type=_choice(Decision), help="Only these.")
+@click.option("--flag", type=_choice(Flag), metavar="FLAG", help="Only with this flag: git-push.")
+@click.option("--rule", metavar="ID", help="Only what this rule decided.")
+@click.option("--grep", "text", help="Only with this text, in any letter case.")
+@click.option("--since", callback=_moment, metavar="WHEN", help="An age (2h, 7d), or a date.")
+@click.option("--until", callback=_moment, metavar="WHEN", help="Likewise.")
+@click.option("-n", "--last", type=click.IntRange(0, sys.maxsize), metavar="N", help="The last N.")
+@click.option("-f", "--follow", is_flag=True, help="Go on to show entries as they come.")
+@click.option("--json", "as_json", is_flag=True, help="Export as JSON Lines.")
+@click.option("--verify", is_flag=True, help="Check the whole hash chain; exit 1 if it is broken.")
+@click.option("--diff", is_flag=True, help="Show what the operation or session changed.")
+def command(
+    last: int | None, follow: bool, as_json: bool, verify: bool, diff: bool, **filters: Any
+) -> None:
+    """Show the audit trail: every decision, answer and outcome.
+
+    ID is a session or an operation, or the start of one's id.
+    """
+    if verify + diff + follow > 1 or (diff and as_json):
+        raise click.UsageError("Choose one of --verify, --diff and --follow; a diff is not JSON.")
+    query = Query(**{name: value for name, value in filters.items() if value is not None})
+    try:
+        if verify:
+            _verify(as_json)
+        elif diff:
+            _show_diff(query)
+        else:
+            _show(query, last, follow, as_json)
+    except (AuditError, CheckpointError) as error:
+        raise click.ClickException(one_line(str(error))) from error
+
+
+def _show(query: Query, last: int | None, follow: bool, as_json: bool) -> None:
+    is_watched = sys.stdout.isatty() and not as_json
+    if last is None and (follow or (is_watched and query == Query())):
+        last = _SHOWN_ON_A_TERMINAL
+        if not follow:
+            click.echo(f"At most the last {last} entries; -n shows more.", err=True)
+    if follow:
+        with suppress(KeyboardInterrupt):
+            for entry in audit.follow_entries(query, last=last):
+                click.echo(_json(entry) if as_json else _line(entry))
+    elif as_json:
+        sys.stdout.writelines(f"{_json(entry)}\n" for entry in audit.read_entries(query, last=last))
+    else:
+        for entry in audit.read_entries(query, last=last):
+            click.echo(_line(entry))
+
+
+def _json(entry: Entry) -> str:
+    """In ASCII, so that even on a terminal it is only text."""
+    moment = datetime.fromtimestamp(entry.time, UTC).isoformat(timespec="microseconds")
+    record = msgspec.to_builtins(entry.record)
+    return json.dumps({"number": entry.number, "time": moment, **record, "hash": entry.hash})
+
+
+def _line(entry: Entry) -> str:
+    record = entry.record
+    moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
+    word = _word(record)
+    label = styled(f"{word:<10}", _COLOURS[word]) if word in _COLOURS else f"{one_line(word):<10}"
+    ids = one_line(f"{record.session[:8]:<8} {record.operation[:8]:<8}")
+    return f"{moment} {ids} {label} {_particulars(record)}".rstrip()
+
+
+def _word(record: Record) -> str:
+    if record.event is Event.OUTCOME and record.exit_status is not None:
+        return f"exit {record.exit_status}"
+    if record.event is Event.DECISION:
+        return record.verdict
+    return record.answer or record.event
+
+
+def _particulars(record: Record) -> str:
+    subject, notes = record.command, [record.message]
+    if record.event in (Event.OPENED, Event.MODE):
+        subject = f"{record.client or 'an agent'} in {record.workspace}, {record.mode} mode"
+    elif record.event is Event.DECISION:
+        notes = [*record.flags, record.rule and f"{record.tier} rule {record.rule}"]
+    note = one_line(", ".join(filter(None, notes)), 200)
+    return f"{one_line(subject, 200)}  {f'({note})' if note and subject else note}".strip()
+
+
+def _verify(as_json: bool) -> None:
+    result = audit.verify()
+    if as_json:
+        click.echo(json.dumps(msgspec.to_builtins(result) | {"last": result.last._asdict()}))
+    elif result.problems:
+        click.echo("\n".join([styled("The chain is broken.", "red"), *result.problems[:100]]))
+    elif result.entries:
+        click.echo(f"The chain of {result.entries} entries is intact.")
+        click.echo(f"Entry {result.last.number} has the hash {result.last.hash}.")
+    else:
+        click.echo("Nothing has been recorded yet.")
+    sys.exit(bool(result.problems))
+
+
+def _show_diff(query: Query) -> None:
+    selection, record = _select(query)
+    with closing(Store(locations.state_folder())) as store:
+        history = store.history(_top_workspace(record), PolicyStore().policy().places)
+        text = history.diff(selection, secret_files=True)
+    if not text:
+        click.echo("It changed nothing, or its checkpoints are no longer kept.", err=True)
+    for line in visible(text).splitlines():
+        colour = DIFF_COLOURS.get(line[:1])
+        click.echo(styled(line, colour) if colour else line)
+
+
+def _select(query: Query) -> tuple[Selection, Record]:
+    """The one operation or session that an id stands for, and its first record."""
+    wanted = query.operation or query.id or query.session
+    if not wanted:
+        raise click.UsageError("--diff needs the id of an operation or a session.")
+    found: dict[Selection, Record] = {}
+    for entry in audit.read_entries(query):
+        record = entry.record
+        if query.operation or (query.id and record.operation.startswith(query.id)):
+            found.setdefault(Selection(operation=record.operation), record)
+        else:
+            found.setdefault(Selection(session=record.session), record)
+    if len(found) != 1:
+        count = "Several ids start" if found else "No id in the audit trail starts"
+        raise click.ClickException(f"{count} with {one_line(wanted)}.")
+    return found.popitem()
+
+
+def _top_workspace(record: Record) -> str:
+    """A sub-agent's checkpoints are kept with its top session's."""
+    for entry in audit.read_entries(Query(events=(Event.OPENED,), session=record.session), last=1):
+        return str(entry.record.detail.get("top_workspace", record.workspace))
+    return record.workspace
