@@ -100,10 +100,12 @@ def _preview(preview: Preview) -> _Rows:
 
 def _command(command: str, findings: Sequence[Finding]) -> Text:
     shown = _shown(command)
-    if len(shown) > _FOLDED_CHARACTERS:
-        return Text(shown)
     text = Text(shown)
-    text.spans = Syntax("", "bash", theme="ansi_dark").highlight(shown).spans
+    if len(shown) > _FOLDED_CHARACTERS:
+        return text
+    # Only the colours are taken, so that no lexer can change what is read.
+    for start, end, style in Syntax("", "bash", theme="ansi_dark").highlight(shown).spans:
+        text.stylize(style, start, end)
     for finding in findings[:_MAX_UNDERLINED]:
         start, end = (len(_shown(command[:offset])) for offset in finding.span)
         text.stylize("bold underline", start, end)
