@@ -14,6 +14,9 @@ from ecluse_classifiers.syntax.words import read_deferred_parts
 
 __all__ = ["MAX_BYTES", "MAX_DEPTH", "LimitError", "ParseError", "parse", "parse_expansions"]
 
+#: Lets a short script nest heredocs or subshells to the full depth.
+_SPARE_ALLOWANCE = 40_000
+
 _Item = TypeVar("_Item")
 
 
@@ -39,8 +42,8 @@ def _read(text: str, depth: int, read: Callable[[Scanner, list[_Item]], None]) -
         raise LimitError("more than 1 MiB of text", 0)
     if "\0" in text:
         raise LimitError("a NUL byte", text.index("\0"))
-    scanner = Scanner(text, depth - 1, Job(read_script, allowance=8 * len(text) + 65536))
-    scanner.descend()
+    scanner = Scanner(text, depth, Job(read_script, allowance=4 * len(text) + _SPARE_ALLOWANCE))
+    scanner.check_depth()
     items: list[_Item] = []
     scanner.read_all(read, items)
     return items

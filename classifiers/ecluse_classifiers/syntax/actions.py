@@ -127,7 +127,11 @@ def _terminate_clause(values: Values) -> Values:
 
 def _branches(values: Values) -> tuple[deque[tuple[Command, Command]], Command | None]:
     _, condition, _, body, *rest = values
-    branches, otherwise = rest[0] if len(rest) == 1 else (deque(), rest[1] if rest else None)
+    branches: deque[tuple[Command, Command]]
+    if len(rest) == 1:
+        branches, otherwise = rest[0]
+    else:
+        branches, otherwise = deque(), rest[1] if rest else None
     branches.appendleft((condition, body))
     return branches, otherwise
 
@@ -144,10 +148,9 @@ def _function(values: Values) -> Command:
 
 def _coprocess(values: Values) -> Command:
     keyword, *rest = values
-    if type(rest[0]) is tree.Word:
-        del rest[0]
+    name = rest.pop(0) if type(rest[0]) is tree.Word else None
     body = _redirected(rest) if len(rest) == 2 else rest[0]
-    return tree.Background(keyword.start, body.end, body)
+    return tree.Background(keyword.start, body.end, body, name)
 
 
 def _subshell(values: Values) -> Command:

@@ -21,7 +21,7 @@ def expect_heredoc(scanner: Scanner, redirect: Redirect) -> None:
     for part in word.parts:
         piece = part.value if isinstance(part, Text) else scanner.text[part.start : part.end]
         if not isinstance(part, Text) and not re.fullmatch(_PLAIN_SUBSTITUTION, piece):
-            raise ParseError("a heredoc's delimiter holds a substitution", word.start)
+            raise ParseError("it is unclear which line ends this heredoc", word.start)
         pieces.append(piece)
     expands = set(scanner.text[word.start : word.end]).isdisjoint("'\"\\")
     scanner.heredocs.append(Heredoc(redirect, "".join(pieces), expands))
@@ -55,7 +55,7 @@ def end_line(scanner: Scanner) -> None:
 def _check_order(scanner: Scanner) -> None:
     """Refuses the heredocs for which bash takes other lines than the next ones."""
     first = scanner.heredocs[0]
-    skips_lines = first.left_at and scanner.text.find("\n", first.left_at, scanner.position) >= 0
+    skips_lines = first.left_at and "\n" in scanner.verbatim(first.left_at, scanner.position)
     jumps_queue = not first.left_at and any(heredoc.left_at for heredoc in scanner.heredocs)
     if skips_lines or jumps_queue or scanner.position < scanner.tried:
         raise ParseError("it is unclear where this heredoc's body begins", first.redirect.start)

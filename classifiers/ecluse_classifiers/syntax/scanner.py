@@ -104,7 +104,10 @@ class Scanner:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > MAX_DEPTH:
+        self.check_depth()
+
+    def check_depth(self, extra: int = 0) -> None:
+        if self.depth + extra > MAX_DEPTH:
             raise LimitError(f"more than {MAX_DEPTH} levels of nesting", self.position)
 
     def verbatim(self, start: int, end: int) -> str:
@@ -126,7 +129,7 @@ class Scanner:
 
     def close(self, closer: str, opener: str, start: int) -> None:
         if not self.text.startswith(closer, self.position):
-            raise ParseError(f"`{opener}` is never closed", start)
+            raise ParseError(f"the opening {opener} is never closed", start)
         self.position += len(closer)
 
     def unexpected(self, position: int | None = None) -> ParseError:

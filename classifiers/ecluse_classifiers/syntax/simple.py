@@ -3,11 +3,11 @@
 import re
 
 from ecluse_classifiers.syntax import quoting
+from ecluse_classifiers.syntax.doubts import key_expands_again, unreadable
 from ecluse_classifiers.syntax.errors import ParseError
 from ecluse_classifiers.syntax.lines import expect_heredoc, skip_newlines
 from ecluse_classifiers.syntax.literals import make_word, value_expands
 from ecluse_classifiers.syntax.scanner import NAME, Scanner
-from ecluse_classifiers.syntax.substitutions import unreadable
 from ecluse_classifiers.syntax.tree import (
     ArrayLiteral,
     Assignment,
@@ -32,7 +32,7 @@ _ELEMENT = re.compile(
     )""",
     re.VERBOSE,
 )
-_SINGLE_QUOTED, _DESCRIPTOR_GROUP, _REDIRECT, _OTHER_WORD = 3, 4, 5, 6
+_SINGLE_QUOTED, _DESCRIPTOR_GROUP, _REDIRECT = 3, 4, 5
 _MAX_DESCRIPTOR = 2**31 - 1
 
 _ASSIGNMENT_START = re.compile(rf"[ \t]*+({NAME})(?=\[|\+?=)")
@@ -71,6 +71,18 @@ def read_simple(scanner: Scanner) -> Simple:
             words.append(_read_argument(scanner, command))
 
 
+def at_word(scanner: Scanner) -> bool:
+    """Whether a command that starts here does so with neither a redirect nor an assignment."""
+    element = _ELEMENT.match(scanner.text, scanner.position)
+    redirect = element and element[_REDIRECT]
+    return not redirect and not _ASSIGNMENT_START.match(scanner.text, scanner.position)
+
+
+def at_subscript(scanner: Scanner) -> bool:
+    name = _ASSIGNMENT_START.match(scanner.text, scanner.position)
+    return name is not None and scanner.text[name.end()] == "["
+
+
 def _read_argument(scanner: Scanner, command: Simple) -> Word:
     text, start = scanner.text, scanner.position
     parts: list[Part] = []
@@ -83,7 +95,7 @@ def _read_argument(scanner: Scanner, command: Simple) -> Word:
         parts.append(unreadable(start, end, "a descriptor is kept in an array"))
     word = make_word(start, scanner.position, parts)
     if scanner.job.extglob and not command.words and "(" in text[start:end] and _is_group(word):
-        raise ParseError("this is a pattern or a function, depending on `extglob`", start)
+        raise ParseError("it is unclear whether this is a pattern or a function", start)
     return word
 
 
@@ -175,7 +187,7 @@ def _read_unbroken_subscript(scanner: Scanner, start: int) -> Word | None:
         return None
     index = _read_subscript(scanner)
     if scanner.position > end:
-        raise ParseError("`[` is never closed", bracket)
+        raise ParseError("it is unclear where this subscript ends", bracket)
     return index
 
 
@@ -205,9 +217,7 @@ def _read_keyed(scanner: Scanner) -> Word:
     start = scanner.position
     parts: list[Part] = []
     read_group(scanner, parts, quoting.BRACKETS)
-    # Bash expands a key as a word, and the result again as arithmetic.
-    expands_again = any(type(part) is Text and set(part.value) & set("$`") for part in parts)
-    if expands_again and _ASSIGNMENT_SIGN.match(scanner.text, scanner.position):
+    if key_expands_again(parts) and _ASSIGNMENT_SIGN.match(scanner.text, scanner.position):
         parts.insert(-1, unreadable(start, scanner.position, "bash expands this key twice"))
     read_word_parts(scanner, parts)
     return make_word(start, scanner.position, parts)

@@ -5,17 +5,11 @@ import re
 from ecluse_classifiers.syntax import quoting
 from ecluse_classifiers.syntax.actions import sequence
 from ecluse_classifiers.syntax.scanner import Scanner
-from ecluse_classifiers.syntax.tree import Command, CommandSubstitution, Part, Unreadable
+from ecluse_classifiers.syntax.tree import Command, CommandSubstitution, Part
 
 _BACKTICK_BODY = re.compile(r"[^`\\]*(?:\\.[^`\\]*)*", re.DOTALL)
 _BACKTICK_ESCAPE = re.compile(r"(\\)[$`\\]")
 _QUOTED_BACKTICK_ESCAPE = re.compile(r'(\\)[$`\\"]')
-_PARENTHESIS_OR_QUOTED = r"""(?s)[()]|\\.|'[^']*'?|"(?:[^"\\]|\\.)*"?"""
-
-
-def unreadable(start: int, end: int, cause: str) -> Part:
-    """A part of a word that may run anything."""
-    return CommandSubstitution(start, end, Unreadable(start, end, cause), True)
 
 
 def read_parenthesised(scanner: Scanner) -> Command:
@@ -39,14 +33,12 @@ def read_parenthesised(scanner: Scanner) -> Command:
 
 def read_backticks(scanner: Scanner, parts: list[Part], context: quoting.Quoting) -> None:
     start = scanner.position
-    scanner.descend()
     scanner.position += 1
     scanner.take(_BACKTICK_BODY)
     scanner.close("`", "`", start)
     escape = _QUOTED_BACKTICK_ESCAPE if context is quoting.DOUBLE_QUOTES else _BACKTICK_ESCAPE
     body = read_deferred_script(scanner, start + 1, scanner.position - 1, escape)
     parts.append(CommandSubstitution(start, scanner.position, body, context.quoted))
-    scanner.depth -= 1
 
 
 def read_deferred_script(
@@ -55,17 +47,7 @@ def read_deferred_script(
     def read(inner: Scanner, commands: list[Command]) -> None:
         inner.job.read_script(inner, commands, False)
 
+    scanner.descend()
     commands, rest = scanner.read_deferred(read, start, end, cut)
+    scanner.depth -= 1
     return sequence([*commands, rest] if rest else commands, start)
-
-
-def is_arithmetic(inside: str) -> bool:
-    """Bash's last test of `$((inside))`: its parentheses pair up, even those of inner scripts."""
-    if "(" not in inside and ")" not in inside:
-        return True
-    unclosed = 0
-    for piece in re.findall(_PARENTHESIS_OR_QUOTED, inside):
-        unclosed += (piece == "(") - (piece == ")")
-        if unclosed < 0:
-            return False
-    return unclosed == 0

@@ -12,8 +12,8 @@ from ecluse_classifiers.syntax.actions import Mark
 from ecluse_classifiers.syntax.conditionals import read_conditional
 from ecluse_classifiers.syntax.errors import ParseError
 from ecluse_classifiers.syntax.lines import end_line, skip_newlines
-from ecluse_classifiers.syntax.scanner import NAME, WORD_END, Scanner
-from ecluse_classifiers.syntax.simple import read_simple
+from ecluse_classifiers.syntax.scanner import WORD_END, Scanner
+from ecluse_classifiers.syntax.simple import at_subscript, at_word, read_simple
 from ecluse_classifiers.syntax.tree import ArithmeticCommand, Node, Sequence, Simple, Text, Word
 from ecluse_classifiers.syntax.words import at_extended_glob, read_expression, read_word
 
@@ -43,11 +43,13 @@ _KINDS = {keyword: keyword.upper() for keyword in _KEYWORDS.split("|")} | {
     "]]": "COND_END",
     "": "EOF",
 }
+_COMPOUND_STARTS = frozenset({"if", "case", "for", "select", "while", "until", "{", "(", "[["})
 _COMPOUND_ENDS = frozenset({"FI", "ESAC", "DONE", "RIGHT_CURLY", "RIGHT_PAREN", "ARITH_CMD"})
 
 _MARK = re.compile(
     rf"[ \t]*+(&&|\|[|&]?|;;?&?|&(?!>)|[\n#()]|\Z|(?:{_KEYWORDS}|[{{}}!]|\[\[|\]\]){WORD_END})?"
 )
+_EMPTY_PARENTHESES = re.compile(r"[ \t]*\([ \t]*\)")
 _TIME_OPTIONS = re.compile(rf"(?:[ \t]+-p{WORD_END})?(?:[ \t]+--{WORD_END})?")
 
 
@@ -139,12 +141,14 @@ class Lexer:
         scanner = self._scanner
         scanner.position = mark.start
         if scanner.job.extglob and mark.start and at_extended_glob(scanner):
-            raise ParseError("this is a pattern or a subshell, depending on `extglob`", mark.start)
+            raise ParseError("it is unclear whether this is a pattern or a subshell", mark.start)
         if scanner.text.startswith("((", mark.start):
             if expression := self._read_arithmetic():
                 command = ArithmeticCommand(mark.start, scanner.position, expression)
                 self.tokens[-1] = ("ARITH_CMD", command)
                 return
+            if scanner.text.startswith("\n", scanner.position):
+                raise scanner.unexpected()
             scanner.tried = max(scanner.tried, scanner.position)
         scanner.rewind(mark.start)
         scanner.position = mark.end
@@ -228,22 +232,25 @@ class Lexer:
 
     def _read_function_name(self, mark: Mark) -> None:
         self.tokens.append(("WORD", self._as_name(read_word(self._scanner))))
+        # Without a newline, bashlex's grammar takes the `(` of a subshell for that of `()`.
+        if not _EMPTY_PARENTHESES.match(self._scanner.text, self._scanner.position):
+            self.tokens.append(("NEWLINE", mark))
 
     def _read_coprocess_name(self, mark: Mark) -> None:
-        """A word is the coprocess's name only if a compound command follows it."""
+        """Keywords still count after one word, which names the coprocess of a compound command."""
         scanner = self._scanner
-        if self._next_mark() is not None or re.compile(
-            rf"[ \t]*(\d*[<>]|&>|{NAME}(\+?=|\[))"
-        ).match(scanner.text, scanner.position):
+        if self._next_mark() is not None or not at_word(scanner):
             return
-        name = read_word(scanner)
+        word = read_word(scanner)
         following = self._next_mark()
-        if following and following != "time" and following[0] not in "&|;\n#)":
-            self.tokens.append(("WORD", name))
-        elif re.compile(rf"[ \t]*{NAME}\[").match(scanner.text, scanner.position):
-            raise ParseError("it is unclear where this coprocess's words end", name.start)
+        if following in _COMPOUND_STARTS:
+            self.tokens.append(("WORD", word))
+        elif following not in (None, "time"):
+            self.tokens.append((_SIMPLE, Simple(word.start, word.end, [word], [], [])))
+        elif at_subscript(scanner):
+            raise ParseError("it is unclear where this coprocess's words end", word.start)
         else:
-            scanner.rewind(name.start)
+            scanner.rewind(word.start)
 
     def _read_time(self, mark: Mark) -> None:
         scanner, tokens = self._scanner, self.tokens

@@ -120,6 +120,7 @@ class Background(Node):
     """`body &`, or a coprocess."""
 
     body: Command
+    name: Word | None = None  # a coprocess's: bash expands it, then sets it and `name_PID`
 
 
 class Subshell(Node):

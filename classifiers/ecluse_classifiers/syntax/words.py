@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable
 
-from ecluse_classifiers.syntax import ansi_c, quoting
+from ecluse_classifiers.syntax import ansi_c, doubts, quoting
+from ecluse_classifiers.syntax.doubts import unreadable
 from ecluse_classifiers.syntax.errors import ParseError
 from ecluse_classifiers.syntax.literals import make_word, operand_expands
 from ecluse_classifiers.syntax.quoting import Quoting
 from ecluse_classifiers.syntax.scanner import NAME, Scanner
 from ecluse_classifiers.syntax.substitutions import (
-    is_arithmetic,
     read_backticks,
     read_deferred_script,
     read_parenthesised,
-    unreadable,
 )
 from ecluse_classifiers.syntax.tree import (
     Arithmetic,
@@ -22,7 +21,6 @@ from ecluse_classifiers.syntax.tree import (
     Part,
     ProcessSubstitution,
     Text,
-    Unreadable,
     Word,
 )
 
@@ -33,7 +31,6 @@ _PARAMETER_NAME = re.compile(
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|[:@]|\*(?=\})|(?=\})")
 _PLAIN_BRACES = re.compile(r"\$\{[^][(){}'\"`\\]*+(?:\[[\w@*$]*\])?\}")
 _ANSI_C_BODY = re.compile(r"[^'\\]*(?:\\.[^'\\]*)*", re.DOTALL)
-_SYNTAX = re.compile(r"[$`\\'\"}\]]")
 
 #: Stands for text that was passed over in the search for an expression's end.
 _SKIPPED = Text("", True)
@@ -65,12 +62,15 @@ def at_extended_glob(scanner: Scanner) -> bool:
 def read_group(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
     """Reads a pair of brackets, and all between them, as part of a word."""
     start = scanner.position
-    opener, closer = context.brackets
+    opener, closer = context.brackets[0], context.brackets[1]
     scanner.position += 1
     parts.append(Text(opener, False))
     read_parts(scanner, parts, context)
     scanner.close(closer, opener, start)
     parts.append(Text(closer, False))
+    inside = scanner.text[start + 1 : scanner.position - 1]
+    if context is quoting.GROUP and not doubts.pairs_up(inside, "()"):
+        raise ParseError("it is unclear where this group ends", start)
 
 
 def read_parts(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
@@ -94,6 +94,7 @@ def read_parts(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
             open_brackets += 1 if char == context.brackets[0] else -1
             if open_brackets < 0:
                 return
+            scanner.check_depth(open_brackets)
             _read_character(scanner, parts, context)
         else:
             return
@@ -104,9 +105,15 @@ def read_expression(scanner: Scanner, context: Quoting) -> Word:
     start = scanner.position
     parts: list[Part] = []
     read_parts(scanner, parts, context)
+    end = scanner.position
     if any(part is _SKIPPED for part in parts):
-        doubts = [part for part in parts if _is_unreadable(part)]
-        parts = read_deferred_parts(scanner, start, scanner.position, quoting.EXPRESSION) + doubts
+        marks = [part for part in parts if doubts.is_unreadable(part)]
+        parts = read_deferred_parts(scanner, start, end, quoting.EXPRESSION) + marks
+    written = scanner.text[start:end]
+    if context is quoting.QUOTED_OPERAND and doubts.inner_quotes_matter(written, parts):
+        parts.append(unreadable(start, end, "bash expands this without its quotes"))
+    elif context is quoting.OLD_ARITHMETIC and not doubts.pairs_up(written, "[]"):
+        parts.append(unreadable(start, end, "it is unclear where this `$[` ends"))
     return make_word(start, scanner.position, parts)
 
 
@@ -118,10 +125,6 @@ def read_deferred_parts(
 
     parts, rest = scanner.read_deferred(read, start, end, cut)
     return [*parts, unreadable(start, end, rest.cause)] if rest else parts
-
-
-def _is_unreadable(part: Part) -> bool:
-    return type(part) is CommandSubstitution and type(part.body) is Unreadable
 
 
 def _read_character(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
@@ -139,10 +142,11 @@ def _read_escape(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
 def _read_single_quotes(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
     start = scanner.position
     end = scanner.text.find("'", start + 1)
-    if end < 0:
-        raise ParseError("`'` is never closed", start)
+    scanner.position = end if end >= 0 else len(scanner.text)
+    scanner.close("'", "'", start)
     parts.append(_SKIPPED if context.quoted else Text(scanner.verbatim(start + 1, end), True))
-    scanner.position = end + 1
+    if context is quoting.QUOTED_OPERAND and "}" in scanner.text[start:end]:
+        parts.append(unreadable(start, end + 1, "in POSIX mode, these quotes hide no brace"))
 
 
 def _read_double_quotes(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
@@ -161,20 +165,26 @@ def _read_ansi_c_quotes(scanner: Scanner, parts: list[Part], context: Quoting) -
     scanner.position += 2
     scanner.take(_ANSI_C_BODY)
     scanner.close("'", "$'", start)
-    body = scanner.verbatim(start + 2, scanner.position - 1)
-    value = ansi_c.decode(body)
-    parts.append(Text(value, True))
-    if context.quoted and (_SYNTAX.search(value) or "$" in body or "`" in body):
-        parts.append(unreadable(start, scanner.position, "bash expands the value of this `$'`"))
+    parts.append(Text(ansi_c.decode(scanner.verbatim(start + 2, scanner.position - 1)), True))
+    if context.quoted:
+        _doubt_ansi_c(scanner, parts, start)
+
+
+def _doubt_ansi_c(scanner: Scanner, parts: list[Part], start: int) -> None:
+    if doubts.ansi_c_matters(scanner.text[start : scanner.position]):
+        parts.append(unreadable(start, scanner.position, "bash may expand the value of `$'..'`"))
 
 
 def _read_process_substitution(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
     start = scanner.position
-    body = read_parenthesised(scanner)
-    feeds_body = scanner.text[start] == ">"
-    parts.append(ProcessSubstitution(start, scanner.position, body, feeds_body))
+    if scanner.text.startswith("((", start + 1):
+        _read_doubled(scanner, parts)
+        body = read_deferred_script(scanner, start + 2, scanner.position - 1)
+    else:
+        body = read_parenthesised(scanner)
+    parts.append(ProcessSubstitution(start, scanner.position, body, scanner.text[start] == ">"))
     if context.quoted:
-        parts.append(_SKIPPED)
+        parts.append(unreadable(start, scanner.position, "bash may expand this as plain text"))
 
 
 def _read_dollar(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
@@ -200,30 +210,37 @@ def _read_dollar(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
 def _read_arithmetic(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
     """Reads `$((`, which may prove to be a command substitution that starts with a subshell."""
     start = scanner.position
+    expression = _read_doubled(scanner, parts)
+    end = scanner.position
+    if end == expression.end + 2 and doubts.pairs_up(scanner.text[start + 3 : end - 2], "()"):
+        parts.append(Arithmetic(start, end, expression))
+    else:
+        body = read_deferred_script(scanner, start + 2, scanner.position - 1)
+        parts.append(CommandSubstitution(start, end, body, context.quoted))
+
+
+def _read_doubled(scanner: Scanner, parts: list[Part]) -> Word:
+    """Finds the end of `$((` or `<((` by pairing parentheses. Returns the inner pair's text."""
+    start = scanner.position
+    opener = scanner.text[start : start + 3]
     scanner.descend()
     scanner.position += 3
     expression = read_expression(scanner, quoting.ARITHMETIC)
-    scanner.close(")", "$((", start)
+    scanner.close(")", opener, start)
     read_parts(scanner, [], quoting.ARITHMETIC)
-    scanner.close(")", "$((", start)
-    end = scanner.position
-    inside = scanner.text[start + 3 : end - 2]
-    if end == expression.end + 2 and is_arithmetic(inside):
-        parts.append(Arithmetic(start, end, expression))
-    else:
-        body = read_deferred_script(scanner, start + 2, end - 1)
-        parts.append(CommandSubstitution(start, end, body, context.quoted))
-    if " #" in inside or "\t#" in inside or "\n#" in inside:
-        parts.append(unreadable(start, end, "a comment may hide the end of this `$((`"))
+    scanner.close(")", opener, start)
     scanner.depth -= 1
+    if doubts.has_comment(scanner.text[start : scanner.position]):
+        parts.append(unreadable(start, scanner.position, f"a comment may hide the end of {opener}"))
+    return expression
 
 
 def _read_bracketed(scanner: Scanner, parts: list[Part], context: Quoting) -> None:
     """Reads `${` or `$[`."""
     start = scanner.position
     opener = scanner.text[start : start + 2]
-    ignored = context in (quoting.ARITHMETIC, quoting.OLD_ARITHMETIC, quoting.GROUP)
-    if ignored and not _PLAIN_BRACES.match(scanner.text, start) and context.quoted:
+    ignored = context in (quoting.ARITHMETIC, quoting.OLD_ARITHMETIC)
+    if ignored and not _PLAIN_BRACES.match(scanner.text, start):
         parts.append(_SKIPPED)  # bash does not pair these while it looks for the end
         scanner.position += 1
         return
@@ -239,6 +256,9 @@ def _read_bracketed(scanner: Scanner, parts: list[Part], context: Quoting) -> No
         scanner.close("}", opener, start)
         parameter.end = scanner.position
         parts.append(parameter)
+        nests = scanner.text.find("${", start + 2, scanner.position) >= 0
+        if context.quoted and (nests or parameter.operator.endswith("?")):
+            _doubt_ansi_c(scanner, parts, start)
     scanner.depth -= 1
 
 
