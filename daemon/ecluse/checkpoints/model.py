@@ -76,3 +76,16 @@ class WrittenSecret(Struct, frozen=True):
 class Report(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     secrets: tuple[WrittenSecret, ...] = ()
+
+
+class Preview(Struct, frozen=True):
+    """What a command did on a throwaway copy of the workspace. All text is masked."""
+
+    changes: tuple[Change, ...] = ()
+    secrets: tuple[WrittenSecret, ...] = ()
+    diff: str = ""
+    programs: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+    exit_status: int | None = None
+    #: Why there is no preview, if there is none.
+    unavailable: str = ""

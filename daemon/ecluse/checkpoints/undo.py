@@ -1,0 +1,209 @@
+"""Decides what an undo does to each path, and does it."""
+
+import math
+import os
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from ecluse.checkpoints import git
+from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept, lineage, same
+from ecluse.checkpoints.history import History
+from ecluse.checkpoints.journal import Past, Scope, State, new_id
+from ecluse.checkpoints.model import Change, CheckpointError, Operation, Selection
+from ecluse.checkpoints.recorder import Recorder
+from ecluse.checkpoints.restore import EDITED, Restorer
+
+
+class Refusal(Struct, frozen=True):
+    path: str
+    reason: str
+
+
+class Plan(Struct, frozen=True):
+    #: The undo is an operation too, and can be undone.
+    operation: Operation
+    #: What it takes back, oldest first.
+    operations: tuple[Past, ...]
+    #: What the undo would do, from the present state.
+    steps: tuple[Step, ...]
+    changes: tuple[Change, ...]
+    refused: tuple[Refusal, ...]
+
+
+class Outcome(Struct, frozen=True):
+    changes: tuple[Change, ...]
+    refused: tuple[Refusal, ...]
+
+
+def plan(history: History, selection: Selection | None = None) -> Plan:
+    """Changes nothing. Without a selection: the last operation. Ids may be abbreviated."""
+    past = history.operations()
+    selection = _last(past) if selection is None else _in_full(selection, past)
+    resumed = any(p.state is State.INTERRUPTED and p.operation.undoes == selection for p in past)
+    review = history.review()
+    with history.recorder.working():
+        planner = _Planner(history.recorder, history.recorder.journal.steps(selection), resumed)
+    steps = tuple(planner.steps.values())
+    refused = _refusals(history, planner.refused)
+    chosen = [
+        each
+        for each in reversed(past)
+        if each.operation.id == selection.operation
+        or (selection.session and each.operation.session == selection.session)
+    ]
+    what = selection.operation or f"session {selection.session}"
+    operation = Operation(new_id(), "", f"undo {what}", undoes=selection)
+    return Plan(operation, tuple(chosen), steps, tuple(map(review.change, steps)), refused)
+
+
+def apply(history: History, shown: Plan) -> Outcome:
+    """Does what was shown and no more. First it keeps, whatever its size, all that it replaces."""
+    recorder, operation = history.recorder, shown.operation
+    paths = [step.path for step in shown.steps]
+    with recorder.working():
+        scan = recorder.scan(limit=math.inf)
+        recorder.record(scan, paths)
+        scan.cover(set(paths) - scan.left_out)
+        restorer = Restorer(recorder, scan)
+        with recorder.journal.open(operation, Scope(operation.id, recorder.root, frozenset(paths))):
+            recorder.database.commit(durably=True)
+            restorer.take(shown.steps)
+            recorder.record(scan, paths)
+            done = recorder.journal.steps(Selection(operation.id))
+            recorder.journal.close(operation.id, State.FINISHED)
+    changes = tuple(map(history.review().change, done))
+    return Outcome(changes, _refusals(history, restorer.refused))
+
+
+class _Planner:
+    """Starts from every path that is not yet as it was, and strikes out what must stay."""
+
+    def __init__(self, recorder: Recorder, done: list[Step], resumed: bool) -> None:
+        self._recorder = recorder
+        self.steps: dict[str, Step] = {}
+        self.refused: dict[str, str] = {}
+        self._scan = recorder.scan()
+        recorder.record(self._scan, sorted(recorder.widen(step.path for step in done)))
+        for step in done:
+            self._consider(step, resumed)
+        self._spare_moved_files(done)
+        self._spare_repositories()
+        self._spare_full_folders()
+        self._refuse_orphans()
+
+    def _consider(self, done: Step, resumed: bool) -> None:
+        now = self._now(done.path)
+        if same(now, done.before):
+            return
+        # An undo that was killed may have got halfway with this path.
+        halfway = resumed and (now is None or is_folder(now) or _same_bytes(now, done.before))
+        if done.interleaved:
+            self.refused[done.path] = "something else edited it too"
+        elif not (same(now, done.after) or halfway or self._stages_the_same(done, now)):
+            self.refused[done.path] = EDITED
+        elif not is_kept(done.before) and not (is_folder(now) and is_folder(done.before)):
+            self.refused[done.path] = "no copy was kept (too large, unreadable, or a socket)"
+        else:
+            self.steps[done.path] = Step(done.path, now, done.before, done.shared)
+
+    def _stages_the_same(self, done: Step, now: Entry | None) -> bool:
+        repository = done.path.removesuffix("/.git/index")
+        contents = [entry.content for entry in (done.after, now) if entry and entry.content]
+        if repository == done.path or len(contents) < 2:
+            return False
+        chunks = self._recorder.database.chunks
+        one, other = (git.staged(repository, b"".join(chunks(each))) for each in contents)
+        return one is not None and one == other
+
+    def _spare_moved_files(self, done: list[Step]) -> None:
+        """A large file that was only renamed must not end up in neither place."""
+        lost = {step.before.size for step in done if step.before and not is_kept(step.before)}
+        for step in list(self.steps.values()):
+            if step.before and step.before.size and step.before.size in lost:
+                self._refuse([step.path], "may be a renamed file of which no copy was kept")
+
+    def _spare_repositories(self) -> None:
+        """A repository goes back whole or not at all, and keeps objects that others may need."""
+        changed = set(map(self._git_folder, self.refused)) - {""}
+        for path, step in list(self.steps.items()):
+            folder = self._git_folder(path)
+            if folder in changed:
+                del self.steps[path]
+                self.refused.setdefault(folder, "the repository has changed since")
+            elif folder and not step.after and "/objects/" in path[len(folder) :]:
+                whole = self.steps.get(folder)
+                if whole is None or whole.after is not None:
+                    del self.steps[path]
+
+    def _spare_full_folders(self) -> None:
+        left_out = self._scan.left_out.copy()
+        for path, step in reversed(list(self.steps.items())):
+            if not is_folder(step.before) or is_folder(step.after):
+                continue
+            inside = (f"{path}/{name}" for name in self._recorder.tree.listing(path))
+            if not (staying := {each for each in inside if each not in self.steps}):
+                continue
+            if step.after is None and staying <= left_out:
+                del self.steps[path]
+                left_out.add(path)
+            elif folder := self._git_folder(path):
+                whole = [each for each in self.steps if self._git_folder(each) == folder]
+                self._refuse(whole, "the repository has changed since")
+            else:
+                self._refuse([path], "holds other files")
+
+    def _refuse_orphans(self) -> None:
+        for path, step in list(self.steps.items()):
+            parent = os.path.dirname(path)
+            if step.after and path != self._recorder.root:
+                planned = self.steps.get(parent)
+                if not is_folder(planned.after if planned else self._now(parent)):
+                    self._refuse([path], "its folder has been removed or replaced since")
+
+    def _refuse(self, paths: Iterable[str], reason: str) -> None:
+        for path in paths:
+            self.steps.pop(path, None)
+            self.refused[path] = reason
+
+    def _now(self, path: str) -> Entry | None:
+        return self._recorder.index.get(path)[0]
+
+    def _git_folder(self, path: str) -> str:
+        above = lineage(path, self._recorder.root + "/")
+        return next((each for each in above if each.endswith("/.git")), "")
+
+
+def _same_bytes(one: Entry, other: Entry | None) -> bool:
+    return other is not None and (one.kind, one.content) == (other.kind, other.content)
+
+
+def _refusals(history: History, reasons: dict[str, str]) -> tuple[Refusal, ...]:
+    relative = history.review().relative
+    return tuple(Refusal(relative(path), reason) for path, reason in sorted(reasons.items()))
+
+
+def _last(past: list[Past]) -> Selection:
+    """An undo that was cut short is carried on, not taken back."""
+    for each in past:
+        if each.state is State.INTERRUPTED and each.operation.undoes:
+            return each.operation.undoes
+        if each.state is not State.OUTSIDE:
+            return Selection(each.operation.id)
+    raise CheckpointError("Nothing to undo: no operation with a checkpoint changed this workspace")
+
+
+def _in_full(selection: Selection, past: list[Past]) -> Selection:
+    if selection.operation:
+        return Selection(_match("operation", selection.operation, {p.operation.id for p in past}))
+    sessions = {each.operation.session for each in past} - {""}
+    return Selection(session=_match("session", selection.session, sessions))
+
+
+def _match(kind: str, start: str, ids: set[str]) -> str:
+    found = [start] if start in ids else sorted(each for each in ids if each.startswith(start))
+    if not found:
+        raise CheckpointError(f"No {kind} {start!r} has changes on record in this workspace")
+    if len(found) > 1:
+        raise CheckpointError(f"Several {kind}s start with {start!r}: {', '.join(found[:5])}")
+    return found[0]
