@@ -17,3 +17,9 @@ class Context(Struct, frozen=True):
     sandboxed: bool = True
     programs: Catalogue = BUILT_IN
     files: FileSystem = RealFileSystem()
+
+    def is_scratch(self, path: str) -> bool:
+        """Whether a real path is in the sandbox's own /tmp."""
+        if not self.sandboxed or not path.startswith("/tmp/"):
+            return False
+        return self.files.kind("/".join(path.split("/", 3)[:3])) is None

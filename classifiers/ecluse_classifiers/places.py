@@ -69,6 +69,9 @@ class Places:
         self.secret = PathPatterns([*_LISTS["secret"], *self._added_secret.patterns], home)
         self.protected = PathPatterns([*_LISTS["protected"], *protected], home)
         self.harmless = frozenset(_LISTS["harmless"])
+        self.system = tuple(folder + "/" for folder in _LISTS["system"])
+        self.power = frozenset(_LISTS["power"])
+        self.program_folders = frozenset(_LISTS["program_folders"])
 
     def is_secret(self, path: str, workspace: str = "") -> bool:
         """Whether the path holds credentials. The workspace's own name does not count."""
@@ -82,6 +85,12 @@ class Places:
         """Whether changing the path changes what later runs outside the sandbox."""
         start = len(workspace) if is_within(path, workspace) else 0
         return self.protected.match(path, start) is not None
+
+    @cached_property
+    def protected_parents(self) -> Names:
+        """Folders such as `.claude`, which are not protected but hold paths that are."""
+        nested = (pattern for pattern in self.protected.patterns if "/" in pattern.rstrip("/"))
+        return Names(pattern.partition("/")[0] for pattern in nested if pattern[0] != "/")
 
     @cached_property
     def _not_secret(self) -> Names:

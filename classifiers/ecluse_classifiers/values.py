@@ -56,6 +56,18 @@ class GlobMatch(str):
 
 Value = str | Computed
 
+
+class Treatment(Enum):
+    """What is still to happen to a piece of an expanded word."""
+
+    QUOTED = 0
+    GLOB = 1  # typed without quotes
+    SPLIT = 2  # the result of an unquoted expansion
+    BREAK = 3  # the gap between two elements of "$@"
+
+
+Piece = tuple[Value, Treatment]
+
 UNKNOWN = Computed()
 NUMBER = Computed(guess="1", shape=Shape.NUMBER)
 WORD = Computed(guess="word", shape=Shape.WORD)

@@ -111,11 +111,12 @@ class Call:
 
     def _holds(self, condition: Condition, exists: Callable[[Value], bool]) -> bool:
         keys, operands = condition.keys, self.operands
-        if condition.has and condition.has.isdisjoint(self.names):
-            return False
+        for names in condition.has:
+            if names.isdisjoint(self.names):
+                return False
         if len(operands) < keys.at_least or not condition.lacks.isdisjoint(self.names):
             return False
-        if keys.at_most is not None and len(operands) > keys.at_most:
+        if keys.at_most is not None and self._counted_operands() > keys.at_most:
             return False
         if keys.separator is not None:
             separated = self.separator is not None and self.separator < len(operands)
@@ -124,6 +125,12 @@ class Call:
         if keys.matches is not None and not self._any_operand_matches(keys.matches):
             return False
         return keys.exists is None or any(map(exists, operands)) == keys.exists
+
+    def _counted_operands(self) -> int:
+        """How many operands there are, less the `NAME=value` words before a wrapped command."""
+        if not self.program.behaviour.assigns:
+            return len(self.operands)
+        return sum("=" not in prefix_of(operand) for operand in self.operands)
 
     def _any_operand_matches(self, expression: str) -> bool:
         texts = [stand_in(operand) for operand in self.operands]
@@ -142,7 +149,8 @@ class Call:
 
     def _read_operand(self, word: Value, catalogue: Subcommands) -> None:
         # After an unlisted option, a word that is no subcommand may be that option's value.
-        if isinstance(word, str) and len(self.operands) <= len(self.unknown):
+        expected = self.separator is None or not self.subcommands
+        if expected and isinstance(word, str) and len(self.operands) <= len(self.unknown):
             found = catalogue.subcommand(self.program, word)
             if found:
                 self.operands.clear()
@@ -280,10 +288,11 @@ class Call:
             end = self._end_of_values(option, len(values))
             values += self._words[self._position : end]
             self._position = end + bool(option.until)
-            if values and isinstance(values[0], str):
-                self.names.add(f"{option.name}={values[0]}")
-            elif values and not option.takes_rest:
-                self.computed |= values[0].many and not self.program.indifferent
+            first = values[0] if values else None
+            if isinstance(first, str):
+                self.names.add(f"{option.name}={first}")
+            elif first and first.many and not option.takes_rest:
+                self.computed |= not self.program.indifferent
         if not option.inert:
             self.given.append(Given(option, values, len(self.operands)))
 

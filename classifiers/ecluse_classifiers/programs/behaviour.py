@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ecluse_classifiers.analysis import Flag, Resource
-from ecluse_classifiers.programs.schema import REST_ROLES, BehaviourKeys, Prints
+from ecluse_classifiers.programs.schema import REST_ROLES, BehaviourKeys, Forms, Prints
 
 Uses = tuple[tuple[Resource, str], ...]
 
@@ -37,6 +37,7 @@ class Behaviour(Struct, frozen=True):
     flags: tuple[Flag, ...] = ()
     uses: Uses = ()
     touches: tuple[tuple[str, str], ...] = ()
+    roles: dict[str, Forms] = {}
     instead: tuple[Flag, ...] | None = None
     says: str = ""
     operands: OperandRoles = OperandRoles()
@@ -52,6 +53,8 @@ class Behaviour(Struct, frozen=True):
 
     def changed(self, changes: "Changes") -> "Behaviour":
         sums = {key: getattr(self, key) + changes[key] for key in _ADDITIVE if key in changes}
+        if "roles" in changes:
+            sums["roles"] = self.roles | changes["roles"]
         return structs.replace(self, **(changes | sums))
 
 

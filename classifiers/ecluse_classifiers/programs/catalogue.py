@@ -61,8 +61,10 @@ class Catalogue:
     @cached_property
     def _index(self) -> _Index:
         index = _Index()
-        for header, source in (*built_in_entries(), *self._added):
-            index.add(header, source)
+        for header, text in built_in_entries():
+            index.add(header, text)
+        for header, table in self._added:
+            index.add(header, table)
         return index
 
     def find(self, name: str) -> tuple[str, Program] | None:
@@ -127,7 +129,7 @@ class Catalogue:
         table = tomllib.loads(source) if isinstance(source, str) else source
         if not isinstance(table.get("like"), str):
             return table
-        merged = self._table(self._path(table["like"])) | {"examples": {}}
+        merged: Table = self._table(self._path(table["like"])) | {"examples": {}}
         for key, value in table.items():
             inherited = merged.get(key)
             if inherited and key in ("switches", "values"):
@@ -191,14 +193,16 @@ class Catalogue:
         """Raise ValueError for a role that does not exist or a regular expression that is wrong."""
         keys = program.keys
         used = [option.value for option in keys.options.values()]
+        known = {*ROLES, *Flag, *program.behaviour.roles, *self.entry("_shared").behaviour.roles}
         for table in (keys, *keys.options.values(), *keys.when):
             used += [table.operands or "", table.input or "", *(table.touches or {}).values()]
-        for expression, role in (form for forms in keys.roles.values() for form in forms):
-            re.compile(expression)
-            used.append(role)
+            for name, forms in (table.roles or {}).items():
+                known.add(name)
+                for expression, role in forms:
+                    re.compile(expression)
+                    used.append(role)
         for condition in keys.when:
             re.compile(condition.matches or "")
-        known = {*ROLES, *Flag, *program.roles, *self.entry("_shared").roles}
         for role in re.findall(r"[^\s+*]+", " ".join(used)):
             if role not in known:
                 raise ValueError(f"`{role}` is not a role")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ecluse_classifiers.programs.behaviour import Behaviour, Changes, changes_of, takes_rest
-from ecluse_classifiers.programs.schema import ConditionKeys, EntryKeys, Filter, Forms, OptionKeys
+from ecluse_classifiers.programs.schema import ConditionKeys, EntryKeys, Filter, OptionKeys
 
 _DEFAULT_PROBES = "--version"
 
@@ -23,7 +23,7 @@ class Option(Struct, frozen=True, eq=False):
 
 
 class Condition(Struct, frozen=True):
-    has: frozenset[str]
+    has: tuple[frozenset[str], ...]
     lacks: frozenset[str]
     keys: ConditionKeys
     changes: Changes
@@ -36,35 +36,26 @@ class Program:
         self.path = path
         self.keys = keys
         self.options: dict[str, Option] = {}
-        self.roles: dict[str, Forms] = keys.roles
-        self.behaviour = Behaviour()
-        if parent:
-            self._inherit(parent)
+        inherited = self._inherit(parent) if parent else Behaviour()
         self.options.update(_options(keys))
-        self.behaviour = self.behaviour.changed(changes_of(keys))
-        if self.behaviour.instead is not None:
-            self.behaviour = Behaviour().changed(changes_of(keys) | self._own_flags())
+        changes = changes_of(keys)
+        if "instead" in changes:
+            inherited = structs.replace(inherited, flags=changes.pop("instead"), uses=())
+        self.behaviour = inherited.changed(changes)
         self.conditions = [self._condition(condition) for condition in keys.when]
         probes = _DEFAULT_PROBES if keys.probes is None else keys.probes
         self.probes = frozenset([*probes.split(), "--help"] if probes else ())
         #: No word can change what it does by being an option.
         self.indifferent = bool(keys.open) and not keys.when and not self._options_matter()
 
-    def _inherit(self, parent: "Program") -> None:
+    def _inherit(self, parent: "Program") -> Behaviour:
         for key in ("style", "abbreviations", "negations", "open", "probes"):
             if getattr(self.keys, key) is None:
                 setattr(self.keys, key, getattr(parent.keys, key))
         if not parent.keys.private_options:
             self.options.update(parent.options)
-        self.roles = parent.roles | self.roles
         given = parent.behaviour
-        self.behaviour = Behaviour(given.flags, given.uses, given.touches)
-
-    def _own_flags(self) -> Changes:
-        """An entry's `instead` replaces the flags and uses that it would inherit."""
-        own = changes_of(self.keys)
-        flags = own["instead"] + own.get("flags", ())
-        return {"flags": flags, "instead": None, "touches": self.behaviour.touches}
+        return Behaviour(given.flags, given.uses, given.touches, given.roles)
 
     def _options_matter(self) -> bool:
         return not all(option.inert for option in self.options.values())
@@ -74,7 +65,8 @@ class Program:
             found = re.findall(r"[^\s|]+", spellings)
             return frozenset(self.options[s].name if s in self.options else s for s in found)
 
-        return Condition(names(keys.has), names(keys.lacks), keys, changes_of(keys))
+        groups = keys.has if isinstance(keys.has, list) else [keys.has]
+        return Condition(tuple(map(names, groups)), names(keys.lacks), keys, changes_of(keys))
 
 
 def _options(keys: EntryKeys) -> Iterator[tuple[str, Option]]:

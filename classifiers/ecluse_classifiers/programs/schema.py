@@ -13,7 +13,7 @@ REST_ROLES = frozenset(
 )
 ROLES = REST_ROLES | frozenset(
     """text list inspect read write append edit delete attributes mkdir list-tree read-tree
-    edit-tree delete-tree delete-some unpack rewrite mention folder copy move hardlink symlink into
+    edit-tree delete-tree delete-some unpack rewrite mention folder base new-repository copy move hardlink symlink into
     onto run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     host url package process service disk variable placeholder repository git-remote git-file
     git-setting arguments arguments-from-elsewhere""".split()  # noqa: SIM905
@@ -49,6 +49,7 @@ class BehaviourKeys(Struct, forbid_unknown_fields=True):
     ignored: bool | None = None
     touches: dict[str, str] | None = None
     uses: str | None = None
+    roles: dict[str, Forms] | None = None
     input: str | None = None
     prints: Prints | None = None
     placeholder: str | None = None
@@ -63,7 +64,7 @@ class OptionKeys(BehaviourKeys):
 
 
 class ConditionKeys(BehaviourKeys):
-    has: str = ""
+    has: str | list[str] = []
     lacks: str = ""
     at_least: int = 0
     at_most: int | None = None
@@ -86,6 +87,5 @@ class EntryKeys(BehaviourKeys):
     dashed: bool = False
     probes: str | None = None
     like: str = ""
-    roles: dict[str, Forms] = {}
     when: list[ConditionKeys] = []
     examples: dict[str, list[str]] = {}

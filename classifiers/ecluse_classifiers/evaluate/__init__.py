@@ -1,0 +1,1 @@
+"""Abstract evaluation: from a syntax tree to invocations, effects and findings."""

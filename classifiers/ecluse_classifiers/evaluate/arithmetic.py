@@ -1,0 +1,88 @@
+"""Arithmetic. Its result is not worked out, but what it assigns and what it can run are.
+
+Bash evaluates a variable's value as a further expression, and expands subscripts in it, so
+`$((x))` runs a command when x holds `a[$(command)]`.
+"""
+
+import re
+
+from ecluse_classifiers.evaluate.evaluation import Evaluation
+from ecluse_classifiers.evaluate.nested import foreign_text
+from ecluse_classifiers.evaluate.variables import INHERITED, assign, lookup
+from ecluse_classifiers.syntax import ParseError, parse_expansions
+from ecluse_classifiers.syntax.tree import Word
+from ecluse_classifiers.values import NUMBER, UNKNOWN, Shape, Value, joined, text_of
+
+_NAME = re.compile(
+    r"""(?P<stepped>(?:\+\+|--)\s{0,9})?(?<![\w#])(?P<name>[A-Za-z_]\w*+)\s*+
+    (?:(?P<element>\[)|(?P<replaced>=(?!=))|(?P<changed>\+\+|--|(?:[-+*/%&|^]|<<|>>)=))?""",
+    re.X,
+)
+
+
+def evaluate_word(ev: Evaluation, word: Word) -> None:
+    values = [NUMBER if value is INHERITED else value for value, _ in ev.pieces(word)]
+    evaluate(ev, joined(values))
+
+
+def evaluate(ev: Evaluation, expression: Value) -> None:
+    pending, seen = [expression], set()
+    while pending:
+        value = pending.pop()
+        if value is INHERITED:
+            continue
+        if not isinstance(value, str) and value.shape is not Shape.NUMBER:
+            ev.unknown("Evaluates computed text as arithmetic, which can run commands.")
+        text = text_of(value) or ""
+        if "$" in text or "`" in text:
+            _expand_again(ev, text)
+        for found in _NAME.finditer(text):
+            name = found["name"]
+            if name not in seen and not found["replaced"]:
+                seen.add(name)
+                held = lookup(ev, name)
+                pending += held if isinstance(held, tuple) else [held] if held else []
+            if found["element"] and re.search(r"\]\s*([-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)", text):
+                assign(ev, name, UNKNOWN)
+            elif found["stepped"] or found["replaced"] or found["changed"]:
+                _assign_number(
+                    ev, name, certain=value is expression and not re.search("[?&|]", text)
+                )
+
+
+def _assign_number(ev: Evaluation, name: str, certain: bool) -> None:
+    held = ev.state.variables.get(name, NUMBER)
+    was_number = held is NUMBER or (isinstance(held, str) and held.isdigit())
+    if f"integer:{name}" not in ev.state.settings or held is not NUMBER:
+        assign(ev, name, NUMBER if certain or was_number else UNKNOWN)
+
+
+def _expand_again(ev: Evaluation, text: str) -> None:
+    """Text that bash expands a second time."""
+    ev.unknown("Expands text a second time, which can run commands.")
+    if ev.exhausted():
+        return
+    ev.steps -= len(text)
+    with foreign_text(ev):
+        try:
+            ev.pieces(parse_expansions(text, ev.depth))
+        except ParseError:
+            return
+
+
+def expand_again(ev: Evaluation, value: Value) -> None:
+    text = text_of(value)
+    if not isinstance(value, str) or "$" in value or "`" in value:
+        _expand_again(ev, text or "")
+
+
+def variable_name(ev: Evaluation, reference: Value) -> str | None:
+    """The variable that text such as `a[i]` names. Its subscript is evaluated."""
+    if not isinstance(reference, str):
+        ev.unknown("Uses a variable whose name is computed, which can run commands.")
+        evaluate(ev, reference)
+        return None
+    name, bracket, subscript = reference.partition("[")
+    if bracket:
+        evaluate(ev, subscript)
+    return name

@@ -1,0 +1,159 @@
+"""One analysis in progress: where it stands in the command, and what it has found."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from ecluse_classifiers.analysis import (
+    SHELL,
+    Analysis,
+    Finding,
+    Flag,
+    Invocation,
+    LiteralWrite,
+    PathEffect,
+    Resource,
+    Span,
+    Use,
+)
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.evaluate.overlay import Overlay
+from ecluse_classifiers.evaluate.state import Outcome, State, States
+from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, LimitError
+from ecluse_classifiers.syntax.tree import Command, Function, Word
+from ecluse_classifiers.values import UNKNOWN, Piece, Value
+
+#: Work allowed beyond one step for each character of the command; a step is a command or a word.
+_SPARE_STEPS = 30_000
+#: Entries of folders that one analysis may look at.
+MAX_ENTRIES = 200_000
+_SHOWN_CHARACTERS = 80
+
+
+def shown(value: Value) -> str:
+    """A value as a sentence quotes it."""
+    if not isinstance(value, str):
+        return "a computed value"
+    return f"`{value}`" if len(value) <= _SHOWN_CHARACTERS else f"`{value[:_SHOWN_CHARACTERS]}…`"
+
+
+class Evaluation(ABC):
+    """Bash is recursive at every level. The abstract methods are the ways back to a higher one."""
+
+    # Most commands change none of these, so they start as the class's.
+    span: Span = (0, 0)
+    words: Sequence[Word] = ()  # of the current command, to narrow a span to one of them
+    foreign = False  # the text being read is not the command's own, so spans stand still
+    script = ""
+    invocation = SHELL
+    depth = 0
+    stdin: Value = UNKNOWN
+    printed: list[Value] | None = None  # what commands print, while something reads it
+    flow_start = 0  # findings from here on belong to one pipeline
+    in_flow = False
+    concurrent = False  # inside a pipeline or a background job
+    single_program = False  # do not follow what the program starts
+    relinked = False  # the command makes, moves or removes a symlink
+    entries_left = MAX_ENTRIES
+    calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
+    loops: tuple[tuple[States, States], ...] = ()  # states at each `break` and `continue`
+    returns: States | None = None
+    hooks_folder: str | None = None  # None until it has been looked up
+
+    def __init__(self, context: Context, size: int) -> None:
+        self.context = context
+        self.files = Overlay(context.files)
+        self.state = State(context.cwd, context.cwd)
+        self.steps = _SPARE_STEPS + size
+        self.findings: list[Finding] = []
+        self.invocations: list[Invocation] = []
+        self.paths: list[PathEffect] = []
+        self.uses: list[Use] = []
+        self.scripts: dict[str, str] = {}
+        self.literal_writes: list[LiteralWrite] = []
+        self.piped: dict[str, Value] = {}  # the contents of each `<(...)` by its path
+        self.trusted_files: list[str] = []  # files on whose contents a proof rests
+        self.input_descriptors: list[str] = []
+        self.uncalled: dict[int, tuple[Function, State]] = {}
+        self.foreign_functions: dict[int, Function] = {}
+        self.traps: list[tuple[Value, Span, str, States]] = []  # with the states seen since
+
+    @abstractmethod
+    def run(self, node: Command, states: States) -> Outcome: ...
+
+    @abstractmethod
+    def start(self, argv: Sequence[Value], tool: bool = False) -> Value:
+        """Start a program, and return what it prints. A `tool` may be the project's own."""
+
+    @abstractmethod
+    def pieces(self, word: Word) -> list[Piece]:
+        """Expand a word, short of splitting it."""
+
+    @abstractmethod
+    def on_assignment(self, name: str, value: Value) -> None: ...
+
+    @abstractmethod
+    def evaluate_number(self, expression: Value) -> None: ...
+
+    def flag(
+        self, flag: Flag, message: str, targets: tuple[str, ...] = (), word: str | None = None
+    ) -> None:
+        if self.script and flag in (Flag.UNKNOWN, Flag.RUNS_CODE):
+            return  # the call of the script has `runs-code`, which says as much
+        span = self.span
+        if word is not None and not self.foreign:
+            span = next(((w.start, w.end) for w in self.words[:64] if w.literal == word), span)
+        self.findings.append(Finding(flag, span, message, targets, self.invocation, self.script))
+
+    def unknown(self, message: str) -> None:
+        self.flag(Flag.UNKNOWN, message)
+
+    def use(self, resource: Resource, name: str | None) -> None:
+        self.uses.append(Use(resource, name, self.span, self.invocation))
+
+    def flows_from(self, flag: Flag) -> Finding | None:
+        """A finding with this flag in what feeds the current command."""
+        recent = self.findings[max(self.flow_start, len(self.findings) - 64) :]
+        return next((finding for finding in recent if finding.flag is flag), None)
+
+    def exhausted(self) -> bool:
+        """Whether to stop repeating work. Each part of the text is still visited once."""
+        if self.steps < 0:
+            self.unknown("The command repeats too much to be followed in full.")
+        return self.steps < 0
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise LimitError(f"more than {MAX_DEPTH} levels of nesting", self.span[0])
+
+    def look_into(self, path: str) -> str | None:
+        """A file's text, noting that the analysis depends on it."""
+        contents = self.files.read(path, MAX_BYTES)
+        if contents is None or b"\0" in contents or self.steps < 0:
+            return None
+        self.steps -= len(contents) // 100
+        self.scripts[path] = hashlib.sha256(contents).hexdigest()
+        return contents.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    def write_literally(self, path: str, text: str, append: bool) -> None:
+        self.literal_writes.append(LiteralWrite(path, text, append))
+        earlier = self.files.texts.get(path, "") if append else ""
+        self.files.texts[path] = (earlier + text)[:MAX_BYTES]
+
+    def shorten(self, path: str) -> str:
+        """A path as a person would write it."""
+        for folder, short in ((self.context.workspace, ""), (self.context.places.home, "~/")):
+            if path.startswith(folder + "/"):
+                return short + path[len(folder) + 1 :]
+        return path
+
+    def analysis(self) -> Analysis:
+        return Analysis(
+            tuple(dict.fromkeys(self.findings)),
+            tuple(self.invocations),
+            tuple(dict.fromkeys(self.paths)),
+            tuple(dict.fromkeys(self.uses)),
+            tuple(self.scripts.items()),
+            tuple(self.literal_writes),
+        )

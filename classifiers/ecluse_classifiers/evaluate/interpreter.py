@@ -1,0 +1,93 @@
+"""Ties the evaluator's parts together, and runs them on a command, an exec or a file request."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ecluse_classifiers.analysis import CHANGES, Access, Analysis, Extent, Finding, Flag
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.evaluate import arithmetic, calls, commands, paths, words
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.nested import run_text
+from ecluse_classifiers.evaluate.simple import call_function
+from ecluse_classifiers.evaluate.state import either, merged
+from ecluse_classifiers.places import is_within
+from ecluse_classifiers.syntax import ParseError, parse
+from ecluse_classifiers.syntax.tree import Command
+from ecluse_classifiers.values import Selection
+
+
+class _Interpreter(Evaluation):
+    run = commands.run
+    start = calls.start
+    pieces = words.pieces
+    on_assignment = calls.on_assignment
+    evaluate_number = arithmetic.evaluate
+
+
+def analyse(command: str, context: Context) -> Analysis:
+    """What a command may do. Text that is not valid bash, or is past a limit, is `unparsed`."""
+    return _guarded(lambda: _analyse(parse(command), len(command), context), len(command))
+
+
+def _guarded(work: Callable[[], Analysis], size: int) -> Analysis:
+    try:
+        return work()
+    except ParseError as error:
+        position, cause = min(error.position, size), error.cause
+    except RecursionError:
+        position, cause = 0, "too many levels of nesting"
+    message = f"Cannot be read at character {position + 1}: {cause}."
+    return Analysis((Finding(Flag.UNPARSED, (position, min(position + 1, size)), message),))
+
+
+def _analyse(tree: Command, size: int, context: Context) -> Analysis:
+    ev = _Interpreter(context, size)
+    _run_to_end(ev, tree)
+    if ev.relinked:
+        # In a loop or beside a background job, an earlier part may see the links of a later one.
+        first, ev = ev, _Interpreter(context, size)
+        ev.relinked = True
+        for path, target in first.files.links.items():
+            ev.files.link(path, target)
+        ev.files.copies |= first.files.copies
+        _run_to_end(ev, tree)
+    for path in ev.trusted_files:
+        if any(effect.access in CHANGES and is_within(path, effect.path) for effect in ev.paths):
+            ev.unknown(f"The command changes {shown(ev.shorten(path))}, which it also runs.")
+    return ev.analysis()
+
+
+def _run_to_end(ev: Evaluation, tree: Command) -> None:
+    ended = either(ev.run(tree, [ev.state]))
+    while ev.uncalled:
+        # In a shell that lives on, the function waits for a later command.
+        _, (function, ev.state) = ev.uncalled.popitem()
+        call_function(ev, function, None)
+    traps, ev.traps = ev.traps, []
+    for text, ev.span, ev.script, seen in traps:
+        for ev.state in merged(seen, ended):
+            run_text(ev, text)
+    ev.script = ""
+
+
+def analyse_argv(argv: Sequence[str], context: Context) -> Analysis:
+    """What one exec does by itself, without following the programs that it starts."""
+    ev = _Interpreter(context, sum(map(len, argv)))
+    ev.single_program = True
+
+    def work() -> Analysis:
+        ev.start(argv)
+        return ev.analysis()
+
+    return _guarded(work, 0)
+
+
+def analyse_accesses(accesses: Iterable[tuple[Access, str, Extent]], context: Context) -> Analysis:
+    """What a file request does."""
+    ev = _Interpreter(context, 0)
+    for access, path, extent in accesses:
+        tree = None if extent is Extent.ONE else Selection(narrowed=extent is Extent.SOME)
+        if access is Access.DELETE:
+            paths.delete(ev, path, tree)
+        else:
+            paths.touch(ev, access, path, tree)
+    return ev.analysis()

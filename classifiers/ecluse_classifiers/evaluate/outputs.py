@@ -1,0 +1,49 @@
+"""What a program prints, as far as its entry's `prints` tells."""
+
+import os.path
+
+from ecluse_classifiers.evaluate import repository
+from ecluse_classifiers.evaluate.paths import locate
+from ecluse_classifiers.evaluate.site import Site
+from ecluse_classifiers.values import NUMBER, UNKNOWN, WORD, Computed, Shape, Value, text_of
+
+_TEMPORARY = "/tmp/tmp.XXXXXXXXXX"
+
+
+def output(site: Site) -> Value:
+    ev, operands, prints = site.ev, site.call.operands, site.behaviour.prints
+    if prints in ("input", "lines"):
+        return _passed_on(site)
+    if prints in ("basename", "dirname"):
+        return _part_of_path(prints, operands) if not site.call.names else UNKNOWN
+    if prints == "listing":
+        return Computed(listing=site.listing())
+    if prints == "temporary":
+        return UNKNOWN if operands or "TMPDIR" in ev.state.variables else _TEMPORARY
+    if prints == "workspace":
+        return repository.work_tree(ev, ev.state.cwd or "") or UNKNOWN
+    if prints == "cwd":
+        return ev.state.cwd or UNKNOWN
+    return {"number": NUMBER, "word": WORD}.get(prints, UNKNOWN)
+
+
+def _passed_on(site: Site) -> Value:
+    stdin, whole = site.ev.stdin, site.behaviour.prints == "input"
+    files = [file for file in site.walked if file != "-"]
+    if not files:
+        kept = isinstance(stdin, Computed) and (stdin.listing or stdin.shape is Shape.NUMBER)
+        return stdin if whole or kept else Computed(guess=text_of(stdin))
+    if whole and len(site.walked) == 1 and isinstance(files[0], str):
+        return site.ev.piped.get(files[0]) or Computed(source=locate(site.ev, files[0]) or "")
+    return UNKNOWN
+
+
+def _part_of_path(part: str, operands: list[Value]) -> Value:
+    path, suffix = [*map(text_of, operands), None, ""][:2] if operands else (None, "")
+    if path is None or len(operands) > 2 or (suffix is None and len(operands) == 2):
+        return UNKNOWN
+    folder, name = os.path.split(path.rstrip("/") or path[:1])
+    name = name.removesuffix(suffix or "") or name or folder
+    text = name if part == "basename" else folder or "."
+    exact = all(isinstance(operand, str) for operand in operands)
+    return text + "\n" if exact and (part == "basename" or not suffix) else Computed(guess=text)

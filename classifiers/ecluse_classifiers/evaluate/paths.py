@@ -1,0 +1,297 @@
+"""Turns an access to a path into effects and findings."""
+
+import os.path
+import re
+
+from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect, Resource
+from ecluse_classifiers.evaluate import repository
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.overlay import resolve
+from ecluse_classifiers.evaluate.walk import names_secret, walk
+from ecluse_classifiers.files import Kind
+from ecluse_classifiers.places import is_within
+from ecluse_classifiers.values import (
+    EVERYTHING,
+    Computed,
+    GlobMatch,
+    Listing,
+    Selection,
+    Shape,
+    Value,
+)
+
+_VERBS = {
+    Access.LIST: "Looks at",
+    Access.READ: "Reads",
+    Access.WRITE: "Writes",
+    Access.ATTRIBUTES: "Changes the mode or owner of",
+    Access.DELETE: "Deletes",
+}
+_MAX_PATH = 4096  # the kernel refuses a longer one
+_descriptor = re.compile(r"/(?:dev|proc/self)/fd/(\d+)|/dev/(stdin)").fullmatch
+#: A name that xargs or an unquoted substitution would read as something else.
+_misleading_name = re.compile(r"""^-|\s$|\s[-./]|['"\\]""").search
+
+
+def locate(ev: Evaluation, path: str, follow: bool = True) -> str | None:
+    """The real path, if the folder that it is relative to is known."""
+    folder, workspace = ev.state.cwd, ev.context.workspace
+    if path[:1] == "/":
+        if path.startswith(workspace + "/") and "/proc/" not in path:
+            return resolve(ev.files, workspace, "." + path[len(workspace) :], follow)
+        return resolve(ev.files, folder or workspace, path, follow)
+    return None if folder is None else resolve(ev.files, folder, path, follow)
+
+
+def kind_of(ev: Evaluation, value: Value) -> Kind | None:
+    path = locate(ev, value) if isinstance(value, str) and len(value) < _MAX_PATH else None
+    return None if path is None else ev.files.kind(path)
+
+
+def touch(
+    ev: Evaluation,
+    access: Access,
+    value: Value,
+    tree: Selection | None = None,
+    follow: bool = True,
+) -> str | None:
+    """Record an access to a path, or to the selected part of its tree. Returns the real path."""
+    if not isinstance(value, str):
+        _touch_computed(ev, access, value, tree)
+        return None
+    if not value or len(value) >= _MAX_PATH:
+        return None
+    if value[:5] in ("/dev/", "/proc") and _is_stream(ev, access, value):
+        return None
+    path = locate(ev, value, follow)
+    if path is None:
+        _unknown_path(ev, access, f"{shown(value)} in a folder that is computed", tree is not None)
+        return None
+    if type(value) is GlobMatch and not _note_glob(ev, access, value, path, tree):
+        return path
+    named = os.path.normpath(os.path.join(ev.state.cwd or "/", value)).replace("//", "/")
+    extent = Extent.ONE if tree is None else Extent.SOME if tree.narrowed else Extent.ALL
+    for candidate in _candidates(ev, value, path, named, follow) if ev.relinked else (path,):
+        record(ev, access, candidate, named, extent, value)
+    if tree is not None:
+        _touch_tree(ev, access, path, tree)
+    if access in CHANGES:
+        _note_change(ev, access, path)
+    return path
+
+
+def _candidates(ev: Evaluation, value: str, path: str, named: str, follow: bool) -> set[str]:
+    """Where the path leads if the command's own links have been made, or not yet, or removed."""
+    return {path, named, resolve(ev.context.files, ev.state.cwd or "/", value, follow)}
+
+
+def _is_stream(ev: Evaluation, access: Access, path: str) -> bool:
+    if access in (Access.DELETE, Access.ATTRIBUTES):
+        return False
+    descriptor = _descriptor(path)
+    # Such a path opens the file behind the descriptor anew, whatever the descriptor was opened for.
+    if descriptor and access is Access.WRITE:
+        number = descriptor[1] or "0"
+        if number == "0" or number in ev.input_descriptors:
+            ev.unknown(f"Writes to {shown(path)}, which is whatever file is open for reading.")
+    return bool(descriptor) or path in ev.context.places.harmless
+
+
+def record(
+    ev: Evaluation, access: Access, path: str, named: str, extent: Extent, word: str | None = None
+) -> None:
+    """Record the effect on a real path, and flag what it means."""
+    places, workspace = ev.context.places, ev.context.workspace
+    if path in places.harmless and access not in (Access.DELETE, Access.ATTRIBUTES):
+        return
+    ev.paths.append(PathEffect(access, path, named, extent, ev.span, ev.invocation))
+
+    def flag(flag: Flag, what: str) -> None:
+        ev.flag(flag, f"{_VERBS[access]} {shown(ev.shorten(path))}, {what}.", (path,), word)
+
+    inside = is_within(path, workspace)
+    if not inside and not ev.context.is_scratch(path):
+        flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
+    if access is Access.LIST:
+        return
+    if places.is_secret(path, workspace) or (named != path and places.is_secret(named, workspace)):
+        flag(Flag.SECRET, "which holds credentials")
+    if access is Access.READ:
+        return
+    if any(places.is_protected(p, workspace) for p in {path, named}) or repository.is_hook(
+        ev, path
+    ):
+        flag(Flag.PROTECTED_PATH, "which decides what later runs outside the sandbox")
+    if not inside and _changes_machine(ev, access, path):
+        flag(Flag.SYSTEM_CHANGE, "which is part of the system")
+
+
+def _changes_machine(ev: Evaluation, access: Access, path: str) -> bool:
+    places = ev.context.places
+    if access is Access.WRITE and path in places.power:
+        ev.use(Resource.POWER, path)
+    elif access is Access.WRITE and is_disk(ev, path):
+        ev.use(Resource.DISK, path)
+        return True
+    return path.startswith(places.system)
+
+
+def is_disk(ev: Evaluation, path: str) -> bool:
+    return ev.context.places.disks.match(path) is not None or ev.files.kind(path) is Kind.DISK
+
+
+def _note_change(ev: Evaluation, access: Access, path: str) -> None:
+    kind = ev.files.kind(path)
+    if kind is Kind.LINK:
+        ev.relinked = True
+    elif access is Access.WRITE and kind is None:
+        ev.files.make(path, Kind.FILE)
+
+
+def _note_glob(
+    ev: Evaluation, access: Access, match: GlobMatch, path: str, tree: Selection | None
+) -> bool:
+    """Judge the pattern that a path came from. False if the path itself needs no record."""
+    if access in (Access.DELETE, Access.ATTRIBUTES) and match.whole is not None:
+        folder = locate(ev, match.whole) or "/"
+        named = os.path.normpath(os.path.join(ev.state.cwd or "/", match.whole))
+        whole = tree is not None and not tree.narrowed
+        record(ev, access, folder, named, Extent.ALL if whole else Extent.SOME)
+    # A folder that `grep x *` comes across has no contents to read.
+    return not (access is Access.READ and tree is None and ev.files.kind(path) is Kind.FOLDER)
+
+
+def _touch_tree(ev: Evaluation, access: Access, root: str, tree: Selection) -> None:
+    """Record what deserves a flag among the entries below a folder."""
+    context = ev.context
+    if not is_within(root, context.workspace) and not ev.context.is_scratch(root):
+        if access is not Access.LIST and is_within(context.places.home, root) and tree.hidden:
+            ev.flag(Flag.SECRET, f"{_VERBS[access]} the home folder, which holds credentials.")
+        return
+    exposed = access is Access.READ and (not context.sandboxed or names_secret(ev, tree))
+    if not (exposed or tree.follow or access in CHANGES):
+        return
+    for path, kind in walk(ev, root, tree, thorough=access is Access.WRITE):
+        if kind is Kind.LINK and tree.follow:
+            record(ev, access, resolve(ev.files, "/", path), path, Extent.SOME)
+        elif (exposed or access in CHANGES) and _is_notable(ev, access, path):
+            record(ev, access, path, path, Extent.ALL if kind is Kind.FOLDER else Extent.ONE)
+
+
+def _is_notable(ev: Evaluation, access: Access, path: str) -> bool:
+    places, workspace = ev.context.places, ev.context.workspace
+    if places.is_secret(path, workspace):
+        return True
+    return access in CHANGES and places.is_protected(path, workspace)
+
+
+def _touch_computed(
+    ev: Evaluation, access: Access, value: Computed, tree: Selection | None
+) -> None:
+    if value.listing and value.listing.cwd == ev.state.cwd:
+        _touch_listing(ev, access, value.listing, tree)
+        return
+    if value.guess is not None:
+        touch(ev, access, value.guess, tree, follow=access is not Access.DELETE)
+        folder, name = os.path.split(value.guess)
+        if value.shape is Shape.NUMBER and len(value.prefix) >= len(folder):
+            names = Selection((re.sub(r"\d+", "*", name),), narrowed=True)
+            _touch_listing(ev, access, Listing(ev.state.cwd, (folder or ".",), names), tree)
+            return
+        if value.shape is not Shape.ANY and access is Access.LIST:
+            return
+    folder = value.prefix.rpartition("/")[0]
+    path = locate(ev, folder) if folder and folder != "/tmp" else None
+    if path and not is_within(path, ev.context.workspace):
+        record(ev, access, path, path, Extent.SOME)
+    _unknown_path(ev, access, "a path that is computed", tree is not None or value.many)
+
+
+def _unknown_path(ev: Evaluation, access: Access, what: str, several: bool) -> None:
+    ev.unknown(f"{_VERBS[access]} {'all of ' if several else ''}{what} when it runs.")
+
+
+def _touch_listing(
+    ev: Evaluation, access: Access, listing: Listing, tree: Selection | None
+) -> None:
+    """An access to each path that another program lists, which follows those that are links."""
+    selection = listing.selection
+    for root in listing.roots:
+        path = touch(ev, access, root, selection, follow=selection.follow)
+        if path is None or not is_within(path, ev.context.workspace):
+            continue
+        if tree is not None and selection.narrowed and access is not Access.DELETE:
+            _touch_tree(ev, access, path, tree)
+        for entry, kind in walk(ev, path, selection):
+            if _misleading_name(os.path.basename(entry)):
+                ev.unknown(
+                    f"The name {shown(ev.shorten(entry))} may be split or taken for an option."
+                )
+            elif kind is Kind.LINK and access not in (Access.DELETE, Access.LIST):
+                target = resolve(ev.files, "/", entry)
+                if tree is not None or ev.files.kind(target) is not Kind.FOLDER:
+                    record(ev, access, target, entry, Extent.ONE)
+
+
+def fill(ev: Evaluation, folder: Value) -> None:
+    """Writes to files below a folder that are not named one by one."""
+    path = touch(ev, Access.WRITE, folder)
+    if path:
+        ev.paths.append(PathEffect(Access.WRITE, path, path, Extent.SOME, ev.span, ev.invocation))
+        if ev.files.made.get(path) is Kind.FILE:
+            ev.files.make(path, Kind.FOLDER)
+
+
+def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
+    """A deletion, which is `recursive-delete` unless its files are named one by one."""
+    path = touch(ev, Access.DELETE, value, tree, follow=False)
+    output = ev.context.places.build_output
+    if isinstance(value, str):
+        if tree is None and (type(value) is not GlobMatch or os.path.basename(value) in output):
+            return
+    elif value.listing:
+        tree = value.listing.selection
+    elif tree is None and not value.many:
+        return
+    if ev.script and _is_rebuildable(ev, path, tree or EVERYTHING):
+        return
+    if path is None:
+        ev.flag(Flag.RECURSIVE_DELETE, "Deletes a set of files that is known only when it runs.")
+    else:
+        what = "which a pattern matches" if tree is None else "with what lies below it"
+        message = f"Deletes {shown(ev.shorten(path))}, {what}."
+        if tree is not None and tree.narrowed:
+            message = f"Deletes the files that it selects below {shown(ev.shorten(path))}."
+        ev.flag(Flag.RECURSIVE_DELETE, message, (path,), str(value))
+
+
+def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
+    places = ev.context.places
+    if tree.includes and all(name in places.build_output for name in tree.includes):
+        return True
+    if path is None or not is_within(path, ev.context.workspace):
+        return path is not None and ev.context.is_scratch(path)
+    names = path[len(ev.context.workspace) + 1 :].split("/")
+    if any(name in places.rebuildable for name in names):
+        return True
+    return names[0] in places.build_output or names[-1] in places.build_output
+
+
+def mention(ev: Evaluation, value: Value) -> None:
+    """Text that may be a path: a read where it names one that exists, or leads out."""
+    if not isinstance(value, str):
+        if value.listing or value.shape is Shape.ANY:
+            touch(ev, Access.READ, value)
+        return
+    path = locate(ev, value) if 0 < len(value) < _MAX_PATH and "\n" not in value else None
+    if path is None or (path == "/tmp" and ev.context.sandboxed):
+        return
+    places, workspace = ev.context.places, ev.context.workspace
+    if is_within(path, workspace):
+        meant = ev.files.kind(path) is not None
+    else:
+        # `/api/users` and `/` are more often text than paths.
+        meant = value[0] != "/" or is_within(path, places.home)
+        meant = meant or (path != "/" and ev.files.kind(path) is not None)
+    if meant:
+        touch(ev, Access.READ, value)

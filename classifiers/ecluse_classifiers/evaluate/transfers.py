@@ -1,0 +1,98 @@
+"""Copying, moving and linking: effects at both ends, and what later parts of the command see."""
+
+import os.path
+
+from ecluse_classifiers.analysis import Access, Extent, Flag
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.paths import fill, kind_of, locate, record, touch
+from ecluse_classifiers.evaluate.walk import walk
+from ecluse_classifiers.files import Kind
+from ecluse_classifiers.places import is_within
+from ecluse_classifiers.values import EVERYTHING, Selection, Value
+
+#: Each source with its role: copy, move, hardlink or symlink.
+Sources = list[tuple[str, Value]]
+
+
+def transfer(
+    ev: Evaluation, sources: Sources, target: Value | None, into: bool, tree: Selection | None
+) -> None:
+    """Send the sources to the target, or with `into` and a folder for a target, into it."""
+    for how, source in sources:
+        _take(ev, how, source, tree)
+    if target is None:
+        return
+    if not isinstance(target, str) or not sources:
+        touch(ev, Access.WRITE, target)
+        return
+    is_folder = kind_of(ev, target) is Kind.FOLDER or target.endswith("/") or len(sources) > 1
+    for how, source in sources:
+        if not isinstance(source, str):
+            touch(ev, Access.WRITE, target)
+            ev.unknown(f"Puts files whose names are computed in {shown(target)}.")
+            continue
+        if not (into and is_folder):
+            _put(ev, how, source, target, tree)
+            continue
+        _put(ev, how, source, os.path.join(target, os.path.basename(source.rstrip("/"))), tree)
+        if tree is not None and source.endswith("/"):
+            # rsync and BSD's cp then copy the folder's entries, not the folder.
+            _put(ev, how, source, target, tree)
+        if how != "copy" and ev.files.kind(locate(ev, target, follow=False) or "") is Kind.LINK:
+            # With -n or -T, it is the link that is replaced.
+            _put(ev, how, source, target, tree)
+
+
+def _take(ev: Evaluation, how: str, source: Value, tree: Selection | None) -> None:
+    if how == "copy":
+        touch(ev, Access.READ, source, tree)
+    elif how == "hardlink":
+        # The file can afterwards be read and changed under a name that says nothing of it.
+        touch(ev, Access.WRITE, source)
+    elif how == "move":
+        path = locate(ev, source, follow=False) if isinstance(source, str) else None
+        whole = path is None or ev.files.kind(path) is Kind.FOLDER
+        touch(ev, Access.DELETE, source, EVERYTHING if whole else None, follow=False)
+
+
+def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | None) -> None:
+    origin = locate(ev, source, follow=how == "copy" and tree is None)
+    kind = Kind.LINK if how == "symlink" else ev.files.kind(origin) if origin else None
+    path = touch(ev, Access.WRITE, target, follow=how == "copy")
+    if path is None:
+        return
+    if kind is Kind.LINK:
+        ev.relinked = True
+        _check_new_link(ev, path, source if how == "symlink" else None)
+    if how == "symlink":
+        ev.files.link(path, source)
+    elif origin and kind is Kind.FOLDER and (tree or how == "move"):
+        _put_tree(ev, origin, path, tree or EVERYTHING)
+    elif origin and kind is not Kind.FOLDER:
+        ev.files.copy(origin, path)
+
+
+def _check_new_link(ev: Evaluation, path: str, target: str | None) -> None:
+    if os.path.basename(path) in ev.context.places.protected_parents:
+        message = f"Makes {shown(ev.shorten(path))}, which holds settings, a link to another place."
+        ev.flag(Flag.PROTECTED_PATH, message, (path,))
+    if ev.files.links.get(path, target) != target and target is not None:
+        ev.unknown(f"The link {shown(ev.shorten(path))} gets more than one target.")
+
+
+def _put_tree(ev: Evaluation, origin: str, path: str, tree: Selection) -> None:
+    """Judge each entry by the place that it lands in."""
+    places, workspace = ev.context.places, ev.context.workspace
+    fill(ev, path)
+    if not is_within(origin, workspace):
+        return
+    merging = bool(ev.files.entries(path))
+    for entry, kind in list(walk(ev, origin, tree)):
+        named = path + entry[len(origin) :]
+        landing = (locate(ev, named) if merging else None) or named
+        special = places.is_protected(landing, workspace) or places.is_secret(landing, workspace)
+        if special or landing != named:
+            record(ev, Access.WRITE, landing, named, Extent.ONE)
+        ev.relinked |= kind is Kind.LINK
+    if not is_within(path, origin):
+        ev.files.copy(origin, path)

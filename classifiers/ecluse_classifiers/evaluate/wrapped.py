@@ -1,0 +1,133 @@
+"""Commands that another program starts: sudo, env, xargs, find -exec, sh -c and their kin."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from ecluse_classifiers.analysis import Flag
+from ecluse_classifiers.evaluate.nested import run_in_new_shell
+from ecluse_classifiers.evaluate.scripts import run_script
+from ecluse_classifiers.evaluate.site import Site
+from ecluse_classifiers.evaluate.state import Binding
+from ecluse_classifiers.evaluate.variables import assign, scalar, set_option
+from ecluse_classifiers.values import (
+    UNKNOWN,
+    Computed,
+    Shape,
+    Value,
+    after,
+    blurred,
+    joined,
+    prefix_of,
+    text_of,
+)
+
+_MAX_REPLACEMENTS = 100
+
+
+def command(site: Site, words: Sequence[Value], tool: bool = False) -> None:
+    ev, state = site.ev, site.ev.state
+    if site.behaviour.assigns:
+        words = _after_assignments(site, words)
+    if not words:
+        ev.state = state
+        return
+    ev.descend()
+    stdin = ev.stdin
+    for argv in _with_inputs(site, words):
+        if site.behaviour.input.startswith("arguments"):
+            ev.stdin = UNKNOWN
+        ev.start(argv, tool)
+    ev.depth -= 1
+    ev.state, ev.stdin = state, stdin
+
+
+def command_nearby(site: Site, words: Sequence[Value]) -> None:
+    """A command that runs in the folder of each path that is found."""
+    command(site, words)
+    state = site.ev.state
+    site.ev.state = structs.replace(state, cwd=None, pwd=None)
+    command(site, [word for word in words if word != site.behaviour.placeholder] + [""])
+    site.ev.state = state
+
+
+def _after_assignments(site: Site, words: Sequence[Value]) -> Sequence[Value]:
+    ev = site.ev
+    if site.call.names or Flag.PRIVILEGE in site.behaviour.flags:
+        # Its options, or its own policy, may clear any variable.
+        unsure: dict[str, Binding] = {n: blurred(scalar(v)) for n, v in ev.state.variables.items()}
+        ev.state = structs.replace(ev.state, variables=unsure, functions={})
+    for index, word in enumerate(words):
+        name, equals, _ = prefix_of(word).partition("=")
+        if not equals or (isinstance(word, Computed) and word.many):
+            return words[index:]
+        assign(ev, name, after(word, len(name) + 1))
+        set_option(ev, f"export:{name}")
+    return ()
+
+
+def _with_inputs(site: Site, words: Sequence[Value]) -> list[Sequence[Value]]:
+    """The command lines, with what the wrapper reads or finds put in."""
+    behaviour = site.behaviour
+    placeholder = site.placeholder or behaviour.placeholder
+    if not placeholder and not behaviour.input.startswith("arguments"):
+        return [words]
+    inputs = _inputs(site, by_line=bool(placeholder))
+    if not isinstance(placeholder, str):
+        return [[UNKNOWN]]
+    if not placeholder or not any(placeholder in (text_of(word) or "") for word in words):
+        # find runs a command that has no `{}` as it stands; fd and xargs add the paths to it.
+        return [words] if "!" in site.call.program.options else [[*words, *inputs]]
+    singles = [structs.replace(v, many=False) if isinstance(v, Computed) else v for v in inputs]
+    return [[_replaced(word, placeholder, value) for word in words] for value in singles or [""]]
+
+
+def _inputs(site: Site, by_line: bool) -> list[Value]:
+    source = site.behaviour.input
+    if not source.startswith("arguments"):
+        return [Computed(listing=site.listing(), many=True)]
+    stdin = site.ev.stdin if source == "arguments" else UNKNOWN
+    text = text_of(stdin)
+    if text is None:
+        return [Computed(listing=stdin.listing if isinstance(stdin, Computed) else None, many=True)]
+    items = [line.strip() for line in text.splitlines()] if by_line else text.split()
+    plain = not any(mark in text for mark in "'\"\\") and len(items) <= _MAX_REPLACEMENTS
+    # With options, the items may be split elsewhere or shared among several commands.
+    if plain and (by_line or not site.call.names or len(items) == 1):
+        if isinstance(stdin, str):
+            return [*items]
+        if stdin.shape is not Shape.ANY:
+            return [Computed(guess=item, shape=stdin.shape) for item in items]
+    return [Computed(guess=item, many=True) for item in items[:_MAX_REPLACEMENTS]]
+
+
+def _replaced(word: Value, placeholder: str, value: Value) -> Value:
+    if word == placeholder:
+        return value
+    if not isinstance(word, str):
+        return blurred(word)
+    if placeholder not in word:
+        return word
+    if isinstance(value, Computed) and value.guess is None:
+        value = Computed(guess="found")
+    first, *others = word.split(placeholder)
+    return joined([first, *(piece for other in others for piece in (value, other))])
+
+
+def shell_command(site: Site, words: Sequence[Value]) -> None:
+    run_in_new_shell(site.ev, words[0], words[1:] or [site.call.name])
+
+
+def shell_words(site: Site, words: Sequence[Value]) -> None:
+    for argv in _with_inputs(site, words):
+        run_in_new_shell(site.ev, joined([*argv], " "))
+
+
+def shell_text(site: Site, text: Value) -> None:
+    if isinstance(text, Computed) and text.source.startswith("/"):
+        run_script(site.ev, [text.source])
+        return
+    stdin, site.ev.stdin = site.ev.stdin, UNKNOWN
+    operands = site.call.operands if text is stdin else []
+    run_in_new_shell(site.ev, text, [site.call.name, *operands])
+    site.ev.stdin = stdin

@@ -1,0 +1,9 @@
+"""Readers of the small programs that commands carry: sed, awk, Python and others.
+
+Each turns text into what it does, as (role, value) pairs. docs/programs.md lists the roles.
+"""
+
+from ecluse_classifiers.values import Value
+
+#: A role, with its value or the words of a command.
+Deed = tuple[str, Value | list[Value]]

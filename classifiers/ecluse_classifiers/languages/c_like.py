@@ -1,0 +1,70 @@
+"""Finds the literal commands and paths in JavaScript, Perl, Ruby and PHP source."""
+
+import re
+from collections.abc import Iterator
+
+from ecluse_classifiers.languages import Deed
+from ecluse_classifiers.languages.calls import Argument, deeds_of, roles_by_call
+from ecluse_classifiers.values import UNKNOWN, Value
+
+_TOKEN = re.compile(
+    r"""//[^\n]*|/\*.*?(?:\*/|$)|/(?:\\.|[^/\\\s;]){1,80}/(?=[gimsuy]*\.)
+    |(?P<token>(?P<quote>["'`])(?:\\.|(?!(?P=quote))[^\\])*+(?P=quote)?|[\w$]+|\S)""",
+    re.S | re.X,
+)
+_HOME = (["homedir", "(", ")"], ["env", ".", "HOME"])
+_MAX_TOKENS = 200  # of one call's arguments
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+def _split(tokens: list[str], separator: str) -> Iterator[list[str]]:
+    """The groups between separators at the top level, up to a bracket or `;` that ends the list."""
+    group: list[str] = []
+    depth = 0
+    for token in tokens:
+        depth += (token in _CLOSERS) - (token in _CLOSERS.values())
+        if depth < 0 or token == ";":
+            break
+        if token == separator and depth == 0:
+            yield group
+            group = []
+        else:
+            group.append(token)
+    yield group
+
+
+def _text(tokens: list[str], home: str) -> Value:
+    text = ""
+    for term in _split(tokens, "+"):
+        if term[-3:] in _HOME:
+            text += home
+        elif len(term) == 1 and term[0][0] in "\"'`" and "${" not in term[0]:
+            text += re.sub(r"\\([\\'\"`])", r"\1", term[0][1:-1])
+        else:
+            return UNKNOWN
+    return text
+
+
+def _argument(tokens: list[str], home: str) -> Argument:
+    if tokens[:1] == ["["]:
+        return [_text(element, home) for element in _split(tokens[1:], ",") if element] or UNKNOWN
+    return _text(tokens, home)
+
+
+def read_c_like(text: str, language: str, home: str) -> Iterator[Deed]:
+    tokens = [found["token"] for found in _TOKEN.finditer(text) if found["token"]]
+    roles = roles_by_call(language)
+    for index, token in enumerate(tokens[:-1]):
+        following = tokens[index + 1]
+        if token[0] == "`" and language != "javascript":
+            yield "shell", token.strip("`")
+        elif token == "env" and following == "." and index + 2 < len(tokens):
+            yield "variable", tokens[index + 2]
+        elif token in roles and (following == "(" or following[0] in "\"'"):
+            start = index + 1 + (following == "(")
+            groups = list(_split(tokens[start : start + _MAX_TOKENS], ","))
+            arguments = [_argument(group, home) for group in groups]
+            if roles[token] == ["process"] and language != "javascript" and len(groups) > 1:
+                arguments = [[_text(group, home) for group in groups]]
+            recursive = any("recursive" in group for group in groups)
+            yield from deeds_of(roles[token], arguments, recursive)
