@@ -4,6 +4,7 @@ An agent's words only ever become `Text`, through `visible`, and only in the rig
 they are never markup or escape sequences, and cannot pass for one of the labels.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
@@ -19,6 +20,7 @@ from ecluse.sessions.calls import Plan
 from ecluse.sessions.results import Request, Topic
 from ecluse.terminal import one_line, visible
 from ecluse_classifiers.analysis import Finding
+from ecluse_classifiers.places import is_within
 
 _FOLDED_LINES = 200
 _FOLDED_CHARACTERS = 20_000
@@ -48,7 +50,7 @@ def asker(request: Request) -> str:
 
 def _rows(request: Request) -> _Rows:
     yield "Request", Text(one_line(request.summary), "bold")
-    place = one_line(request.cwd or request.workspace)
+    place = one_line(_from_home(request.cwd or request.workspace))
     yield "From", Text.assemble(asker(request), (f"  in {place}, {request.mode} mode", "dim"))
     yield "Secret", _secrets(request.secrets)
     findings = request.verdict.findings if request.verdict else ()
@@ -69,6 +71,11 @@ def _rows(request: Request) -> _Rows:
     yield "Diff", _diff("".join(diff.text for diff in request.diffs))
     if request.preview:
         yield from _preview(request.preview)
+
+
+def _from_home(path: str) -> str:
+    home = os.path.expanduser("~")
+    return f"~{path[len(home) :]}" if home != "/" and is_within(path, home) else path
 
 
 def _plan(plan: Plan, verdicts: Sequence[Verdict]) -> _Rows:

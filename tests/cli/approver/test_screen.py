@@ -1,0 +1,132 @@
+"""The screen against the real daemon."""
+
+import asyncio
+import time
+
+import pytest
+
+from ecluse.cli.approver import guard
+from ecluse.cli.approver.screen import Approver
+from ecluse.client import Answer, AsyncClient, Plan, Question
+from tests.support.daemon import daemon  # noqa: F401
+
+# ruff: noqa: F811
+
+
+class Scene:
+    def __init__(self, daemon, agent, pilot):
+        self.daemon, self.agent, self.pilot = daemon, agent, pilot
+        self.session = daemon.open(mode="manual")
+
+    def text(self):
+        strips = self.pilot.app.screen._compositor.render_strips()
+        return "\n".join(strip.text for strip in strips)
+
+    async def until(self, condition):
+        async with asyncio.timeout(20):
+            while not condition():
+                await self.pilot.pause(0.02)
+
+    async def sees(self, words):
+        await self.until(lambda: words in self.text())
+
+    async def asked(self, call, words):
+        """Starts the agent's call, and waits until the screen has taken it in."""
+        task = asyncio.ensure_future(call)
+        await self.sees(words)
+        await self.ready()
+        return task
+
+    async def ready(self):
+        await self.until(lambda: self.pilot.app._guard.is_open(time.monotonic()))
+
+    def command(self, text):
+        return self.agent.authorize(self.session, text)
+
+
+@pytest.fixture
+def play(daemon, monkeypatch):
+    monkeypatch.setattr(guard, "QUIET_SECONDS", 0)
+
+    async def play(script):
+        app = Approver(lambda: AsyncClient(socket=daemon.approver_socket))
+        async with AsyncClient(daemon.agent_socket) as agent, app.run_test(size=(110, 40)) as pilot:
+            return await script(Scene(daemon, agent, pilot))
+
+    return play
+
+
+async def test_one_key_answers_the_chosen_request(play):
+    async def script(scene):
+        first = await scene.asked(scene.command("touch first"), "1 waiting")
+        second = await scene.asked(scene.command("touch second"), "2 waiting")
+        await scene.pilot.press("down", "d")
+        await scene.sees("Detail")
+        await scene.ready()
+        await scene.pilot.press("y")
+        await scene.ready()
+        await scene.pilot.press("n")
+        await scene.sees("Nothing is waiting")
+        return (await first).answer, (await second).answer
+
+    assert await play(script) == (Answer.REJECTED, Answer.ACCEPTED)
+
+
+async def test_a_second_keypress_does_not_accept_the_next_request(play, daemon, monkeypatch):
+    async def script(scene):
+        first = await scene.asked(scene.command("touch first"), "1 waiting")
+        second = await scene.asked(scene.command("touch second"), "2 waiting")
+        monkeypatch.setattr(guard, "QUIET_SECONDS", 1000)
+        await scene.pilot.press("y")
+        assert (await first).granted
+        await scene.pilot.press("y")
+        await scene.sees("Ignored")
+        waiting = [request.command for request in daemon.approver.list_requests()]
+        second.cancel()
+        return waiting
+
+    assert await play(script) == ["touch second"]
+
+
+async def test_a_message_stays_with_its_request(play, daemon):
+    async def script(scene):
+        first = await scene.asked(scene.command("touch first"), "1 waiting")
+        second = await scene.asked(scene.command("touch second"), "2 waiting")
+        await scene.pilot.press("m")
+        first.cancel()
+        await scene.sees("No longer waiting")
+        await scene.pilot.press("y", "enter")
+        await scene.sees("did not count")
+        await scene.ready()
+        await scene.pilot.press("m", *"query", "enter")
+        return await second
+
+    permit = await play(script)
+    assert not permit.granted
+    assert "query" in permit.message
+
+
+async def test_questions_and_plans(play, daemon):
+    async def script(scene):
+        session = daemon.open(mode="plan")
+        question = Question("Which database?", ("SQLite", "Postgres"))
+        replies = []
+        for call, words, keys in [
+            (lambda: scene.agent.ask_question(session, question), "2. Postgres", ["2"]),
+            (lambda: scene.agent.ask_question(session, question), "2. Postgres", [*"mno", "enter"]),
+            (lambda: scene.agent.submit_plan(session, Plan("Port", ("Copy",))), "1. Copy", ["y"]),
+        ]:
+            reply = await scene.asked(call(), words)
+            await scene.pilot.press(*keys)
+            replies.append(await reply)
+            await scene.sees("Nothing is waiting")
+        return replies
+
+    replies = await play(script)
+    assert {reply.answer for reply in replies} == {Answer.ACCEPTED}
+    assert [reply.message for reply in replies[:2]] == ["Postgres", "no"]
+
+
+def test_the_command_needs_a_terminal(daemon):
+    result = daemon.cli("approve")
+    assert (result.returncode, "needs a terminal" in result.stderr) == (1, True)

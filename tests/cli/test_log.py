@@ -1,0 +1,99 @@
+import json
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+
+from ecluse.audit import Answer, AuditTrail, Event, Record
+from ecluse.cli.main import main
+from tests.support.checkpoints import Project
+
+PUSH = {"session": "aaaa", "operation": "op1", "workspace": "/w", "command": "git push"}
+
+
+@pytest.fixture
+def trail(tmp_path, monkeypatch):
+    for name in ("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name.removeprefix("XDG_").split("_")[0].lower()))
+    with closing(AuditTrail()) as trail:
+        trail.append(Record(event=Event.DECISION, verdict="ask", flags=("git-push",), **PUSH))
+        trail.append(Record(event=Event.ANSWER, answer=Answer.ACCEPTED, message="Go on", **PUSH))
+        trail.append(Record(event=Event.OUTCOME, exit_status=0, **PUSH))
+        hostile = "echo \x1b[2J\u202e\nforged"
+        trail.append(Record(event=Event.DECISION, session="bbbb", verdict="allow", command=hostile))
+        yield trail
+
+
+def log(*arguments):
+    return CliRunner().invoke(main, ["log", *arguments], catch_exceptions=False)
+
+
+def test_one_safe_line_for_each_entry(trail):
+    assert [" ".join(line.split()[2:]) for line in log().stdout.splitlines()] == [
+        "aaaa op1 ask git push (git-push)",
+        "aaaa op1 accepted git push (Go on)",
+        "aaaa op1 exit 0 git push",
+        r"bbbb allow echo \x1b[2J\u202e\nforged",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "numbers"),
+    [
+        ("", [1, 2, 3, 4]),
+        ("-n 2", [3, 4]),
+        ("op1", [1, 2, 3]),
+        ("bb", [4]),
+        ("--session aa --event answer --event OUTCOME", [2, 3]),
+        ("--verdict ask --flag git-push --workspace /w/", [1]),
+        ("--grep FORGED --since 1h", [4]),
+        ("--until 2001-01-01", []),
+    ],
+)
+def test_filters_and_export(trail, arguments, numbers):
+    output = log("--json", *arguments.split()).stdout
+    assert output.isascii()
+    assert [json.loads(line)["number"] for line in output.splitlines()] == numbers
+
+
+@pytest.mark.parametrize("arguments", ["--since soon", "--diff", "--verify -f", "--event x"])
+def test_bad_usage(trail, arguments):
+    assert log(*arguments.split()).exit_code == 2
+
+
+def test_verifying(trail):
+    assert (log("--verify").exit_code, "4 entries" in log("--verify").stdout) == (0, True)
+    with closing(sqlite3.connect(trail.path)) as database:
+        database.executescript("UPDATE entries SET record = 'x' WHERE number = 2")
+    assert (log("--verify").exit_code, "Entry 2" in log("--verify").stdout) == (1, True)
+    assert json.loads(log("--verify", "--json").stdout)["problems"] == ["Entry 2 was altered."]
+    assert "Entry 2 of the audit trail is damaged" in log().stderr
+
+
+def test_following(trail):
+    arguments = [sys.executable, "-m", "ecluse", "log", "-f", "-n", "1", "--json"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as follower:
+        try:
+            assert json.loads(follower.stdout.readline())["number"] == 4
+            trail.append(Record(event=Event.CLOSED))
+            assert json.loads(follower.stdout.readline())["event"] == "closed"
+        finally:
+            follower.send_signal(signal.SIGTERM)
+
+
+def test_the_diff_of_an_operation_and_of_a_sub_agents_session(trail, tmp_path):
+    project = Project(tmp_path)
+    child = {"session": "cccc", "workspace": f"{project.root}/sub"}
+    trail.append(Record(event=Event.OPENED, detail={"top_workspace": str(project.root)}, **child))
+    for script in ("echo one > f", "echo PASSWORD=hunter2 >> f"):
+        project.run(script, session="cccc")
+        trail.append(Record(event=Event.DECISION, operation=project.last, **child))
+    project.store.close()
+    assert log("--diff", project.last).stdout.endswith(" one\n+PASSWORD=•••••••\n")
+    assert log("--diff", "--session", "cc").stdout.endswith("+one\n+PASSWORD=•••••••\n")
+    assert "Several ids" in log("--diff", "op").stderr
+    assert "No id" in log("--diff", "zz").stderr
