@@ -1,0 +1,295 @@
+"""One warm sandbox: its helper process, its covers, and the jobs that run in it."""
+
+import asyncio
+import errno
+import logging
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from msgspec import structs
+
+from ecluse.sandbox.access.git_config import record_branch_keys
+from ecluse.sandbox.access.mount import Kind, Mount
+from ecluse.sandbox.children import Child, entering, in_namespace, python_running, required
+from ecluse.sandbox.covers import Cover
+from ecluse.sandbox.family import tag_of
+from ecluse.sandbox.inside import channel
+from ecluse.sandbox.inside.enter import FREEZE, HIDE, NO_OVERLAY, PIN
+from ecluse.sandbox.job import Job
+from ecluse.sandbox.levels import kernel_version
+from ecluse.sandbox.model import Blocked, Level, NoOverlayError, Obstacle, SandboxError
+from ecluse.sandbox.network import Network
+from ecluse.sandbox.notifications import EXECS, RENAMES, HeldCall, Listener
+from ecluse.sandbox.obstacles import hidden_path
+from ecluse.sandbox.scratch import Scratch, remove_tree
+from ecluse.sandbox.view import View
+
+_log = logging.getLogger(__name__)
+_HELPER_LOST = "its sandbox ended"
+
+
+class StaleError(SandboxError):
+    """Nothing was started, and a new sandbox may do better."""
+
+
+class Cell:
+    def __init__(self, view: View, scratch: Scratch) -> None:
+        self.view = view
+        self.covers: frozenset[Cover] = frozenset()
+        self.jobs: dict[int, Job] = {}
+        self.retired = False  # takes no more jobs
+        self.occupied = False  # has processes besides the helper
+        self.last_used = time.monotonic()
+        self._scratch = scratch
+        self._held: list[str] = []
+        self._folder = ""
+        self._child: Child | None = None
+        self._process = self._namespace = -1
+        self._listener: Listener | None = None
+        self._starting: tuple[Job, asyncio.Future[None]] | None = None
+        self._turn = asyncio.Lock()
+        self._repairs: set[asyncio.Task[None]] = set()
+        self._closing: asyncio.Task[str] | None = None
+        self._loop = asyncio.get_running_loop()
+
+    async def open(self, network: Network | None) -> None:
+        view = self.view
+        resting = self._launch(network)
+        notify = (
+            [] if view.level is Level.NONE else [*EXECS, *(RENAMES if view.changes_git else ())]
+        )
+        rules = (view.rights, view.ports) if view.level is Level.LANDLOCK else None
+        self._send(({"notify": notify, "wide": view.wide, "landlock": rules},))
+        assert self._child is not None
+        message, handles = await self._child.receive()
+        if not message:
+            failure = await self.close()
+            kind = NoOverlayError if failure.startswith(NO_OVERLAY) else SandboxError
+            raise kind(f"the sandbox could not be made: {failure}")
+        self._process, self._namespace, *listener = handles
+        if listener:
+            self._listener = Listener(listener[0])
+            self._loop.add_reader(listener[0], self._on_call, self._listener)
+        self._loop.add_reader(self._child.channel, self._on_message, self._child)
+        if resting:
+            self._send(("expect", [mount.target for mount in resting], []))
+
+    async def cover(self, covers: Collection[Cover], again: bool = False) -> None:
+        """Running jobs are paused meanwhile. If it fails, they are ended."""
+        async with self._turn:
+            missing = sorted(covers if again else set(covers) - self.covers)
+            if self._closing or not (missing or again):
+                return
+            self._send(("pause",))
+            plain = list(map(structs.astuple, missing))
+            try:
+                await in_namespace(
+                    self._namespace, "cover", plain, as_owner=self.view.has_user_namespace
+                )
+            except (SandboxError, OSError) as error:
+                self.end(f"a path could not be kept hidden or protected: {error}")
+                raise StaleError(f"the sandbox could not be made: {error}") from error
+            self.covers |= frozenset(missing)
+            masks = [cover.path for cover in missing if cover.how == HIDE]
+            self._send(("expect", [cover.path for cover in missing if cover.how != PIN], masks))
+
+    async def run(self, job: Job, environment: dict[str, str]) -> None:
+        async with self._turn:
+            if self._closing or self._child is None:
+                raise StaleError("the sandbox ended before the command began")
+            if self._listener is None:
+                job.family.found(self._child.pid, None, is_member=False)
+            argv, files = job.open_files()
+            started = self._loop.create_future()
+            self._starting = job, started
+            try:
+                request = job.family.tag, argv, environment, job.command.cwd, job.command.terminal
+                self._send(("run", *request, list(files)), list(files.values()))
+            finally:
+                while files:
+                    os.close(files.popitem()[1])
+            await started
+
+    def end(self, reason: str = "") -> None:
+        """Starts to close. The jobs that are still running are told why."""
+        if self._closing is None:
+            self.retired = True
+            for job in self.jobs.values() if reason else ():
+                job.stop(Blocked(Obstacle.STOPPED, "", f"The command was stopped: {reason}."))
+            self._closing = self._loop.create_task(self._close())
+
+    async def close(self) -> str:
+        """Returns once its processes are gone, with the helper's last words."""
+        self.end()
+        assert self._closing is not None
+        return await asyncio.shield(self._closing)
+
+    def _launch(self, network: Network | None) -> list[Mount]:
+        """Starts the helper. Gives the mounts that rest in the session's scratch space."""
+        view, argv = self.view, python_running("helper")
+        if view.level is not Level.FULL:
+            self._child = Child(argv)
+            return []
+        self._held, resting = self._scratch.hold(view.mounts)
+        layers = [mount for mount in view.mounts if mount.kind is Kind.LAYER]
+        overlays = [self._prepare_overlay(mount) for mount in layers]
+        merged = {
+            m: f"{folder}/merged" for m, (_, _, folder, _) in zip(layers, overlays, strict=True)
+        }
+        links = [mount for mount in resting if mount.kind is Kind.LINK]  # already made
+        rest = structs.replace(view, mounts=tuple(m for m in view.mounts if m not in links))
+        argv = [required("bwrap"), *rest.bubblewrap_options(merged), "--", *argv]
+        if view.host_network or network is None:
+            self._child = Child(argv)
+        else:
+            as_owner = view.has_user_namespace
+            self._child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
+        return [mount for mount in resting if mount not in links]
+
+    def _prepare_overlay(self, mount: Mount) -> tuple[str, str, str, bool]:
+        self._folder = self._folder or tempfile.mkdtemp(
+            prefix="overlays-", dir=self._scratch.folder
+        )
+        folder, upper = tempfile.mkdtemp(dir=self._folder), os.path.join(mount.layer, "upper")
+        for path in (upper, f"{folder}/work", f"{folder}/merged"):
+            os.makedirs(path, exist_ok=True)
+        return mount.source, upper, folder, mount.target == self.view.required_layer
+
+    def _send(self, message: channel.Message, descriptors: Sequence[int] = ()) -> None:
+        if self._child is not None and self._closing is None:
+            self._child.send(message, descriptors)
+
+    def _on_message(self, child: Child) -> None:
+        message, descriptors = channel.receive(child.channel)
+        match message:
+            case ("started",) | ("stale",) | ("failed", _):
+                self._on_start(message, descriptors)
+            case ("ended", processes, occupied, opened):
+                self.occupied = occupied
+                self._on_ended(processes, opened)
+            case ("exposed", paths):
+                repair = self._loop.create_task(self._repair(set(paths)))
+                self._repairs.add(repair)
+                repair.add_done_callback(self._repairs.discard)
+            case _:
+                self._loop.remove_reader(child.channel)
+                self.end(_HELPER_LOST)
+
+    def _on_start(self, message: channel.Message, terminal: list[int]) -> None:
+        if self._starting is None:
+            return
+        (job, started), self._starting = self._starting, None
+        if message[0] == "started":
+            self.jobs[job.family.tag], self.occupied = job, True
+            job.last_resort = lambda: self.end("another command in its sandbox would not stop")
+            job.started(*terminal)
+            started.set_result(None)
+        elif message[0] == "stale":
+            self.retired = True
+            started.set_exception(StaleError("the sandbox's mounts keep changing"))
+        else:
+            started.set_exception(SandboxError(f"the command could not be started: {message[1]}"))
+
+    def _on_ended(
+        self, processes: list[tuple[int, int | None, float, int]], opened: list[str]
+    ) -> None:
+        for tag, code, cpu_time, peak_memory in processes:
+            if job := self.jobs.get(tag):
+                job.family.count_reaped(cpu_time, peak_memory)
+                job.note(map(hidden_path, opened))
+                if code is not None:
+                    job.end_shell(code)
+        for job in list(self.jobs.values()):
+            if job.shell_ended.is_set() and not (self.occupied and job.family.pids()):
+                self.forget(job)
+
+    def forget(self, job: Job) -> None:
+        """The job has no process left."""
+        self.jobs.pop(job.family.tag, None)
+        self.last_used = time.monotonic()
+        job.end_shell()
+        job.gone.set()
+        if self.occupied and not self.jobs and self._starting is None:
+            self.end()  # what is left forks too fast to be counted
+
+    async def _repair(self, paths: set[str]) -> None:
+        covers = [cover for cover in self.covers if cover.path in paths and cover.how != PIN]
+        if lost := paths - {cover.path for cover in covers}:
+            self.end(f"{min(lost)} was moved from under it")
+        with suppress(StaleError):
+            await self.cover(covers, again=True)
+
+    def _on_call(self, listener: Listener) -> None:
+        try:
+            held = listener.receive()
+        except EOFError:
+            self._loop.remove_reader(listener.descriptor)
+            return
+        if held is not None:
+            error: int | None = errno.EPERM
+            try:
+                error = self._judge_exec(held) if held.name in EXECS else self._judge_rename(held)
+            except OSError as failure:
+                _log.debug("refused a call that could not be read: %s", failure)
+            finally:
+                listener.answer(held, error)
+
+    def _judge_exec(self, held: HeldCall) -> int | None:
+        tag = tag_of(held.pid)
+        job = self.jobs.get(tag)
+        if job is None and self._starting is not None:
+            job = self._starting[0]
+            if tag == tag_of(os.getpid()):  # untagged: the helper is starting that job's shell
+                job.family.found(held.pid, self._other_tasks())
+                return None
+            job = job if tag == job.family.tag else None
+        return None if job is not None and job.permits(held.program()) else errno.EPERM
+
+    def _judge_rename(self, held: HeldCall) -> int | None:
+        """Git saves its settings by a rename, which a protected file does not allow."""
+        with suppress(OSError):
+            path = held.new_name()
+            is_config = os.path.basename(path) == "config" and Cover(path, FREEZE) in self.covers
+            if is_config and record_branch_keys(path):
+                return 0
+        return None
+
+    def _other_tasks(self) -> int | None:
+        if not self.view.has_user_namespace or kernel_version() < (5, 14):
+            return None
+        return 1 + sum(max(job.family.tasks, 1) for job in self.jobs.values())
+
+    async def _close(self) -> str:
+        failure = ""
+        if self._child is not None:
+            self._loop.remove_reader(self._child.channel)
+            if self._process >= 0 and self.view.level is Level.FULL:
+                with suppress(ProcessLookupError):  # with it goes its PID namespace
+                    signal.pidfd_send_signal(self._process, signal.SIGKILL)
+            failure = await self._child.end(patience=5)
+        jobs = list(self.jobs.values())
+        if self._starting is not None:
+            # Its shell is let go only after it has been limited. Before that, nothing ran.
+            (job, started), self._starting = self._starting, None
+            kind = SandboxError if job.family.is_founded else StaleError
+            started.set_exception(kind(f"the sandbox ended as the command began: {failure}"))
+            jobs += [job] if job.family.is_founded else []
+        for job in jobs:
+            await job.family.exterminate()
+            self.forget(job)
+        self._release()
+        return failure
+
+    def _release(self) -> None:
+        if self._listener is not None:
+            self._loop.remove_reader(self._listener.descriptor)
+            os.close(self._listener.descriptor)
+        for descriptor in {self._process, self._namespace} - {-1}:
+            os.close(descriptor)
+        self._scratch.release(self._held)
+        if self._folder:
+            remove_tree(self._folder)

@@ -1,0 +1,69 @@
+"""The system calls that Python's standard library lacks."""
+
+import ctypes
+import os
+from typing import Any
+
+#: The kernel inherits this resource limit but has not applied it since Linux 2.4. Its value marks
+#: the processes of one command: unlike a parent or a session, `setsid` does not shed it.
+RLIMIT_TAG = 10  # RLIMIT_LOCKS
+
+PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+
+MACHINES = ("x86_64", "aarch64")
+#: System call numbers, in the order of MACHINES. None: that machine has no such call.
+_NUMBERS = {
+    "socket": (41, 198),
+    "listen": (50, 201),
+    "socketpair": (53, 199),
+    "execve": (59, 221),
+    "kill": (62, 129),
+    "truncate": (76, 45),
+    "rename": (82, None),
+    "rt_sigqueueinfo": (129, 138),
+    "setrlimit": (160, 164),
+    "tkill": (200, 130),
+    "tgkill": (234, 131),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "renameat": (264, 38),
+    "rt_tgsigqueueinfo": (297, 240),
+    "prlimit64": (302, 261),
+    "renameat2": (316, 276),
+    "seccomp": (317, 277),
+    "execveat": (322, 281),
+    "io_uring_setup": (425, 425),
+    "pidfd_open": (434, 434),
+    "openat2": (437, 437),
+    "landlock_create_ruleset": (444, 444),
+    "landlock_add_rule": (445, 445),
+    "landlock_restrict_self": (446, 446),
+}
+MACHINE = os.uname().machine
+SYSCALLS = {
+    name: number
+    for name, numbers in _NUMBERS.items()
+    if MACHINE in MACHINES and (number := numbers[MACHINES.index(MACHINE)]) is not None
+}
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: Any) -> int:
+    """Calls the C library, and raises OSError as `os` would."""
+    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
+    result: int = getattr(_libc, function)(*words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def syscall(name: str, *arguments: Any) -> int:
+    return call("syscall", SYSCALLS[name], *arguments)
+
+
+def prctl(option: int, value: int) -> None:
+    call("prctl", option, value, 0, 0, 0)

@@ -1,0 +1,71 @@
+"""Finds out, by trying, what this machine can enforce."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+from ecluse.sandbox.inside import kernel, landlock
+from ecluse.sandbox.model import Level
+
+#: Set to `landlock` or `none`, it lowers the level.
+VARIABLE = "ECLUSE_SANDBOX"
+NO_BUBBLEWRAP = "bubblewrap is not installed"
+
+_SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
+
+
+@cache
+def program(name: str) -> str | None:
+    """The system's own copy comes first, since PATH may lead into a workspace."""
+    found = shutil.which(name, path=_SYSTEM_PATH) or shutil.which(name)
+    return found and os.path.realpath(found)
+
+
+def detect_level() -> tuple[Level, str]:
+    """The level, and why it is not the full one."""
+    if sys.platform != "linux":
+        return Level.NONE, "commands run only on Linux"
+    wanted = os.environ.get(VARIABLE, "").strip().lower() or Level.FULL
+    if wanted not in list(Level):
+        return Level.NONE, f"{VARIABLE} must be one of {', '.join(Level)}, not {wanted!r}"
+    chosen = "" if wanted == Level.FULL else f"{VARIABLE} is set to {wanted}"
+    if problem := chosen if wanted == Level.NONE else _seccomp_problem():
+        return Level.NONE, problem
+    problem = chosen or _bubblewrap_problem()
+    if not problem:
+        return Level.FULL, ""
+    if landlock.version():
+        return Level.LANDLOCK, problem
+    return Level.NONE, f"{problem}, and the kernel has no Landlock"
+
+
+def kernel_version() -> tuple[int, ...]:
+    major, minor, *_ = os.uname().release.replace("-", ".").split(".")
+    return int(major), int(minor)
+
+
+def _seccomp_problem() -> str:
+    if kernel.MACHINE not in kernel.MACHINES:
+        return f"the sandbox supports {' and '.join(kernel.MACHINES)}, not {kernel.MACHINE}"
+    if kernel_version() < (5, 10):
+        return "the sandbox needs Linux 5.10 or later"
+    if not os.path.exists("/proc/sys/kernel/seccomp/actions_avail"):
+        return "the kernel has no seccomp filters"
+    return ""
+
+
+def _bubblewrap_problem() -> str:
+    bubblewrap = program("bwrap")
+    if bubblewrap is None:
+        return NO_BUBBLEWRAP
+    view = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+    argv = [bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-net", *view, "true"]
+    try:
+        subprocess.run(argv, input=b"", capture_output=True, check=True, timeout=10)
+    except subprocess.CalledProcessError as error:
+        return f"bubblewrap cannot make a sandbox ({os.fsdecode(error.stderr).strip()})"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap cannot be run ({error})"
+    return ""

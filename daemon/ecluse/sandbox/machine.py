@@ -1,0 +1,97 @@
+"""What all of a daemon's sandboxes share."""
+
+import asyncio
+import hashlib
+import os
+from collections import Counter
+from pathlib import Path
+
+from ecluse import locations
+from ecluse.sandbox.cgroups import claim_delegated
+from ecluse.sandbox.levels import detect_level
+from ecluse.sandbox.model import Level, SandboxError
+from ecluse.sandbox.watchdog import Watchdog
+from ecluse.sandbox.workspace.guard import Guard
+from ecluse_classifiers.places import Places
+
+#: How long a workspace's index is kept after its last session, for the next `ecluse run`.
+_KEEP_SECONDS = 600
+_MOST_KEPT = 8
+_OUTSIDE_ENTRIES = 20_000
+
+
+class Machine:
+    def __init__(self, level: Level, problem: str = "", cgroups: Path | None = None) -> None:
+        self.level = level
+        self.problem = problem
+        self.cgroups = cgroups
+        self.watchdog = Watchdog()
+        self._state = os.path.realpath(locations.state_folder())
+        self._guards: dict[tuple[object, ...], Guard] = {}
+        self._users: Counter[Guard] = Counter()
+        self._expiry: dict[Guard, asyncio.TimerHandle] = {}
+
+    @classmethod
+    async def detect(cls) -> "Machine":
+        """Call it before starting any child: only a lone process can take over its cgroup."""
+        cgroups = claim_delegated()
+        return cls(*await asyncio.to_thread(detect_level), cgroups)
+
+    def folder_for(self, workspace: str) -> str:
+        """Where what lasts from one session in this workspace to the next is kept."""
+        name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
+        return os.path.join(self._state, "workspaces", name)
+
+    def acquire_guard(self, workspace: str, places: Places) -> Guard:
+        # A new folder of the same name is another workspace.
+        key = (
+            workspace,
+            inode_of(workspace),
+            *places.secret.patterns,
+            "",
+            *places.protected.patterns,
+        )
+        if key not in self._guards:
+            record = os.path.join(self.folder_for(workspace), "hidden")
+            self._guards[key] = Guard(workspace, places, record, skipped=[self._state])
+        guard = self._guards[key]
+        self._users[guard] += 1
+        if timer := self._expiry.pop(guard, None):
+            timer.cancel()
+        return guard
+
+    def release_guard(self, guard: Guard) -> None:
+        self._users[guard] -= 1
+        if not self._users[guard]:
+            loop = asyncio.get_running_loop()
+            self._expiry[guard] = loop.call_later(_KEEP_SECONDS, self._drop, guard)
+            if len(self._expiry) > _MOST_KEPT:
+                self._drop(next(iter(self._expiry)))
+
+    def outside_guard(self, folder: str, workspace: str, places: Places) -> Guard:
+        """For one command that was granted this folder, which may be huge."""
+        return Guard(folder, places, skipped=[workspace, self._state], budget=_OUTSIDE_ENTRIES)
+
+    def approve(self, path: str) -> None:
+        """Says that a protected path which is about to appear is no running command's doing."""
+        for guard in self._guards.values():
+            guard.approve(path)
+
+    async def close(self) -> None:
+        self.watchdog.close()
+        for guard in list(self._guards.values()):
+            self._drop(guard)
+
+    def _drop(self, guard: Guard) -> None:
+        if timer := self._expiry.pop(guard, None):
+            timer.cancel()
+        self._guards = {key: other for key, other in self._guards.items() if other is not guard}
+        del self._users[guard]
+        guard.close()
+
+
+def inode_of(workspace: str) -> int:
+    try:
+        return os.stat(workspace).st_ino
+    except OSError as error:
+        raise SandboxError(f"the workspace {workspace} is gone: {error.strerror}") from error

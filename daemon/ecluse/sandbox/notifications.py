@@ -1,0 +1,137 @@
+"""Reads and answers the system calls that a sandbox's filter holds for the daemon."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import select
+import struct
+from contextlib import suppress
+
+from ecluse.sandbox.inside.kernel import SYSCALLS, call, syscall
+from ecluse.sandbox.model import Exec
+
+EXECS = ("execve", "execveat")
+RENAMES = ("rename", "renameat", "renameat2")
+
+_NAMES = {number: name for name, number in SYSCALLS.items()}
+_REQUEST, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_CONTINUE = 1
+_WAKE_ON_SAME_CPU = 1
+_CURRENT_FOLDER = -100
+_RESOLVE_IN_ROOT = 0x10
+_PAGE = 4096
+_LONGEST_STRING, _MOST_BYTES = 128 << 10, 6 << 20  # as the kernel allows an exec
+
+
+class HeldCall:
+    """One system call. Its process waits, and reading its memory may raise OSError."""
+
+    def __init__(self, request: bytearray) -> None:
+        self.id, self.pid, _, number, _, _, *arguments = _REQUEST.unpack(request)
+        self.name = _NAMES[number]
+        self._arguments: list[int] = arguments
+        self._pages: dict[int, bytes] = {}
+
+    def program(self) -> Exec:
+        """What an exec would start."""
+        folder, path, argv = self._arguments[:3]
+        if self.name == "execve":
+            folder, path, argv = _CURRENT_FOLDER, folder, path
+        named = self._string(path)
+        real = self._resolved(os.path.join(self._folder(folder), named))
+        return Exec(named or real, real, self._strings(argv), self._folder(_CURRENT_FOLDER))
+
+    def new_name(self) -> str:
+        """Where a rename would put its file."""
+        plain = self.name == "rename"
+        folder, path = (_CURRENT_FOLDER, self._arguments[1]) if plain else self._arguments[2:4]
+        return os.path.normpath(os.path.join(self._folder(folder), self._string(path)))
+
+    def _folder(self, descriptor: int) -> str:
+        number = ctypes.c_int(descriptor).value
+        link = "cwd" if number == _CURRENT_FOLDER else f"fd/{number}"
+        return os.readlink(f"/proc/{self.pid}/{link}")
+
+    def _resolved(self, path: str) -> str:
+        """Follows symlinks as that process would."""
+        path = path.rstrip("/")
+        for own in ("/proc/self/", "/dev/"):
+            if path.startswith((f"{own}fd/", f"{own}exe")):
+                with suppress(OSError):
+                    return os.readlink(f"/proc/{self.pid}/{path.removeprefix(own)}")
+        root = os.open(f"/proc/{self.pid}/root", os.O_PATH)
+        how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
+        try:
+            found = syscall("openat2", root, os.fsencode(path), how, len(how))
+        except OSError:
+            return path
+        finally:
+            os.close(root)
+        try:
+            return os.readlink(f"/proc/self/fd/{found}")
+        finally:
+            os.close(found)
+
+    def _strings(self, address: int) -> tuple[str, ...]:
+        strings, size = [], 0
+        while address and (pointer := struct.unpack("Q", self._bytes(address, 8))[0]):
+            strings.append(self._string(pointer))
+            address, size = address + 8, size + len(strings[-1]) + 9
+            if size > _MOST_BYTES:
+                raise OSError(errno.E2BIG, "too many arguments")
+        return tuple(strings)
+
+    def _string(self, address: int) -> str:
+        text = b""
+        while len(text) <= _LONGEST_STRING:
+            number, start = divmod(address + len(text), _PAGE)
+            page = self._page(number)
+            if (end := page.find(0, start)) >= 0:
+                return os.fsdecode(text + page[start:end])
+            text += page[start:]
+        raise OSError(errno.E2BIG, "an argument is too long")
+
+    def _bytes(self, address: int, size: int) -> bytes:
+        number, start = divmod(address, _PAGE)
+        data = self._page(number)[start : start + size]
+        return data if len(data) == size else data + self._page(number + 1)[: size - len(data)]
+
+    def _page(self, number: int) -> bytes:
+        if number not in self._pages:
+            page = ctypes.create_string_buffer(_PAGE)
+            here = struct.pack("QQ", ctypes.addressof(page), _PAGE)
+            there = struct.pack("QQ", number * _PAGE, _PAGE)
+            call("process_vm_readv", self.pid, here, 1, there, 1, 0)
+            self._pages[number] = page.raw
+        return self._pages[number]
+
+
+class Listener:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._poll = select.poll()
+        self._poll.register(descriptor, select.POLLIN)
+        with suppress(OSError):  # from Linux 6.6
+            fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_SAME_CPU)
+
+    def receive(self) -> HeldCall | None:
+        """The next call, if one waits. Raises EOFError once the sandbox has no process left."""
+        events = sum(event for _, event in self._poll.poll(0))
+        if events & select.POLLHUP:
+            raise EOFError
+        if not events & select.POLLIN:
+            return None  # receiving would block
+        request = bytearray(_REQUEST.size)
+        try:
+            fcntl.ioctl(self.descriptor, _RECEIVE, request)
+        except (FileNotFoundError, InterruptedError):
+            return None
+        return HeldCall(request)
+
+    def answer(self, held: HeldCall, error: int | None) -> None:
+        """None lets the call go ahead. Zero reports success without making it."""
+        answer = _ANSWER.pack(held.id, 0, -(error or 0), _CONTINUE if error is None else 0)
+        with suppress(FileNotFoundError):  # it was killed meanwhile
+            fcntl.ioctl(self.descriptor, _SEND, answer)

@@ -1,0 +1,129 @@
+"""Works out what the sandbox stopped, from the errors that a command printed.
+
+The kernel tells nobody when it refuses a path, so this is as much as can be known. Each guess is
+checked against what the sandbox really showed.
+"""
+
+import os
+import re
+import signal
+from collections.abc import Collection, Iterator, Mapping
+
+from ecluse.limits import Limits
+from ecluse.sandbox.access.mount import Kind
+from ecluse.sandbox.covers import Cover
+from ecluse.sandbox.inside.enter import HIDE, PIN
+from ecluse.sandbox.model import Blocked, Level, Obstacle, Stream
+from ecluse.sandbox.view import EMPTY, View
+from ecluse_classifiers.places import is_within
+
+_REFUSED_WRITE = re.compile(r"read-only file system|resource busy|EROFS|EBUSY", re.IGNORECASE)
+_REFUSED = re.compile(
+    rf"{_REFUSED_WRITE.pattern}|no such file|permission denied|not permitted|ENOENT|EACCES"
+    "|directory nonexistent",
+    re.IGNORECASE,
+)
+_NO_NETWORK = re.compile(
+    r"network is unreachable|failure in name resolution|could not resolve host"
+    "|ENETUNREACH|EAI_AGAIN|UnknownHostException",
+    re.IGNORECASE,
+)
+_LIMIT_SIGNS = {
+    "file_size": re.compile(rb"File too large|File size limit exceeded|EFBIG"),
+    "open_files": re.compile(rb"[Tt]oo many open files|EMFILE"),
+}
+_QUOTED_OR_WORD = re.compile(r"""['"‘`]([^'"‘’`]+)['"’]|([^\s:'"‘’`,()\[\]]+)""")  # noqa: RUF001
+_MOST_LINES = 20
+_MOST_WORDS = 40
+
+
+def over_limit(name: str, limits: Limits) -> Blocked:
+    message = (
+        f"The command reached its {name} limit of {limits.describe(name)}. "
+        f"Ask for a higher {name} limit if it needs more."
+    )
+    return Blocked(Obstacle.LIMIT, name, message)
+
+
+def limit_shown_by(status: int, output: Mapping[Stream, bytes]) -> str:
+    """The limits that the kernel applies by failing a call."""
+    if status == 128 + signal.SIGXFSZ:
+        return "file_size"
+    text = output[Stream.STDERR] + output[Stream.STDOUT] if status else b""
+    return next((name for name, sign in _LIMIT_SIGNS.items() if text and sign.search(text)), "")
+
+
+def hidden_path(path: str) -> Blocked:
+    return _path(path, "read", "is secret or banned, so the sandbox shows it as empty")
+
+
+def explain(
+    status: int, output: Mapping[Stream, bytes], cwd: str, view: View, covers: Collection[Cover]
+) -> Iterator[Blocked]:
+    if view.level is Level.NONE or not any(output.values()):
+        return
+    errors, printed = (os.fsdecode(output[stream]) for stream in (Stream.STDERR, Stream.STDOUT))
+    # Pipelines such as `make 2>&1 | tail` put errors on standard output, and exit 0.
+    lines = [line for line in f"{errors}\n{printed}".splitlines() if _REFUSED.search(line)]
+    for line in lines[-_MOST_LINES:]:
+        found = (_stopped(path, line, view, covers) for path in _paths_in(line, cwd))
+        if blocked := next(filter(None, found), None):
+            yield blocked
+    offline = not view.host_network or view.ports is not None
+    if offline and _NO_NETWORK.search(errors + printed if status else errors):
+        message = (
+            "The sandbox has no network of its own. Ask with the grant host:NAME; "
+            "the program must then use the proxy in its environment."
+        )
+        yield Blocked(Obstacle.NETWORK, "", message)
+
+
+def _paths_in(line: str, cwd: str) -> list[str]:
+    """The words that may be the path that an error is about, likeliest first."""
+    refusal = _REFUSED.search(line)
+    matches = list(_QUOTED_OR_WORD.finditer(line))[:_MOST_WORDS]
+    quoted = [match[1] for match in matches if match[1]]
+    # Shells write `bash: line 1: name: Read-only file system`.
+    before = line[: refusal.start() if refusal else 0].rstrip(": ").rpartition(": ")[2].split()
+    slashed = [match[2] for match in matches[1:] if "/" in (match[2] or "")]
+    words = [*reversed(quoted), *(() if quoted else before[-1:]), *reversed(slashed)]
+    return [os.path.normpath(os.path.join(cwd, word)) for word in words if "\0" not in word]
+
+
+def _stopped(path: str, line: str, view: View, covers: Collection[Cover]) -> Blocked | None:
+    mount = view.mount_at(path)
+    if view.level is Level.FULL and _REFUSED_WRITE.search(line):
+        for cover in sorted(covers):
+            if cover.how != PIN and (is_within(path, cover.path) or is_within(cover.path, path)):
+                kind = "secret or banned" if cover.how == HIDE else "protected"
+                return _path(max(path, cover.path), "write", f"is {kind}, so it cannot be changed")
+        if mount is None or mount.kind is Kind.READ:
+            return _path(path, "write", "is read-only for this command")
+        return None
+    if mount is not None and mount.source == mount.target:
+        denied = view.level is Level.LANDLOCK and "denied" in line and mount.kind is not Kind.WRITE
+        return _path(path, "write", "is read-only for this command") if denied else None
+    if _is_shown(path, view):
+        return None
+    if os.path.lexists(path):
+        return _path(path, "read", "exists, but is outside this command's sandbox")
+    if os.path.isdir(parent := os.path.dirname(path)) and not _is_shown(parent, view):
+        return _path(path, "write", "is outside this command's sandbox")
+    return None
+
+
+def _is_shown(path: str, view: View) -> bool:
+    """Whether the sandbox has something at this path, be it the host's or its own."""
+    if view.level is Level.FULL and any(is_within(mount.target, path) for mount in view.mounts):
+        return True
+    mount = view.mount_at(path)
+    if mount is None or mount.source == EMPTY:
+        return False
+    if mount.kind is Kind.LINK or not os.path.isabs(mount.source):
+        return True
+    return os.path.lexists(mount.source + path.removeprefix(mount.target))
+
+
+def _path(path: str, access: str, state: str) -> Blocked:
+    grant = f"{access}:{path}"
+    return Blocked(Obstacle.PATH, path, f"{path} {state}. Ask with the grant {grant}.", grant)

@@ -1,0 +1,245 @@
+"""The life of one command, from its grants to the end of its last process."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack, suppress
+
+from msgspec import Struct, structs
+
+from ecluse.sandbox.access.grants import Grants
+from ecluse.sandbox.access.mount import Kind
+from ecluse.sandbox.access.session import Lease
+from ecluse.sandbox.cell import Cell, StaleError
+from ecluse.sandbox.family import Census
+from ecluse.sandbox.job import Job
+from ecluse.sandbox.machine import Machine
+from ecluse.sandbox.model import Bans, Blocked, Level, Obstacle, SandboxError
+from ecluse.sandbox.obstacles import explain
+from ecluse.sandbox.planner import Guarded, Planner, spelled_for, uses_host_network
+from ecluse.sandbox.site import Site
+from ecluse.sandbox.workspace.guard import Guard, Writer
+from ecluse_classifiers.places import Places
+
+_ATTEMPTS = 3
+#: How long processes that the shell left get to finish by themselves, as `>(tee log)` does.
+_SETTLE_SECONDS = 0.03
+_TERMINATE_SECONDS = 0.3
+_LEFTOVERS_ENDED = Blocked(
+    Obstacle.STOPPED,
+    "",
+    "The processes that the command left running were ended with its grants. "
+    "Start them in a command of their own, or run this one in the background.",
+)
+
+
+class Setting(Struct, frozen=True):
+    """The session, as it was when the command began."""
+
+    machine: Machine
+    workspace: str
+    site: Site
+    planner: Planner
+    places: Places
+    bans: Bans
+    guard: Guard | None  # None where nothing in the workspace is hidden or protected
+    keep_in: str
+    report_later: Callable[[Blocked], None]
+
+
+class Run:
+    def __init__(self, job: Job, setting: Setting) -> None:
+        self.job = job
+        self.started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._setting = setting
+        self._command = job.command
+        self._guarded: list[Guarded] = []
+        self._cell: Cell | None = None
+        self._upkeep: asyncio.Task[None] | None = None
+        self._unseen = 0
+        self._aborted = False
+
+    async def live(self) -> None:
+        """Whatever goes wrong, the caller is answered and no process is left."""
+        job = self.job
+        try:
+            with ExitStack() as claims:
+                try:
+                    await self._run_shell(claims)
+                    if self._cell is not None and job.alive:
+                        job.conclude()
+                        await job.gone.wait()
+                        await self._sweep()
+                finally:
+                    if self._cell is not None and job.alive:
+                        await job.kill()
+                    if self._upkeep is not None:
+                        await self._upkeep
+        except Exception as error:
+            if not self.started.done():
+                self.started.set_exception(_for_user(error))
+            self._report(Blocked(Obstacle.STOPPED, "", f"The sandbox failed: {error}"))
+        finally:
+            if job.outcome is None:
+                job.conclude()
+            job.release()
+            job.family.release()
+
+    def abort(self) -> None:
+        """Its session is closing."""
+        self._aborted = True
+        if self._cell is not None:
+            self._cell.end("its session was closed")
+
+    def tend(self, census: Census) -> None:
+        """Called now and then while it runs."""
+        job, cell = self.job, self._cell
+        if cell is None or cell.jobs.get(job.family.tag) is None:
+            return
+        # A process that another one has reaped ends without a word from the helper.
+        self._unseen = 0 if job.family.pids(census) else self._unseen + 1
+        if self._unseen > 1 and job.shell_ended.is_set():
+            cell.forget(job)
+        elif cell.view.level is Level.FULL and (self._upkeep is None or self._upkeep.done()):
+            self._upkeep = asyncio.create_task(self._keep_covered(cell))
+
+    async def _run_shell(self, claims: ExitStack) -> None:
+        job, site, grants = self.job, self._setting.site, self._command.grants
+        level = self._setting.machine.level
+        host_network = uses_host_network(grants, level, self._setting.bans)
+        async with AsyncExitStack() as granted:
+            if self._command.preview:
+                granted.push_async_callback(site.close)
+            if not host_network:
+                await site.open(level)
+            lease = await granted.enter_async_context(
+                site.access.lease(grants, job.family.pids, host_network)
+            )
+            await self._guard_folders(lease, claims)
+            if (cell := await self._launch(lease, claims)) is None:
+                return
+            await job.shell_ended.wait()
+            await self._deal_with_leftovers()
+            await self._sweep()
+        job.note(lease.refusals)
+        if not lease.refusals:
+            job.note(
+                explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers)
+            )
+        site.pool.share(cell)
+        if grants.registries:  # overlays remember what they did not find in a cache
+            site.pool.retire_all()
+
+    async def _guard_folders(self, lease: Lease, claims: ExitStack) -> None:
+        setting, grants = self._setting, self._command.grants
+        if setting.guard is None:
+            return
+        self._guarded = [
+            Guarded(setting.guard, grants, grants.write_workspace or grants.change_git)
+        ]
+        for mount in lease.mounts if grants.beyond_workspace else ():
+            if mount.screened and mount.source != setting.workspace:
+                guard = setting.machine.outside_guard(
+                    mount.source, setting.workspace, setting.places
+                )
+                writable = mount.kind is Kind.WRITE
+                self._guarded.append(Guarded(guard, spelled_for(mount, grants), writable))
+        for each in self._guarded:
+            await each.guard.refresh()
+            if each.writable and not self._command.preview:
+                writer = Writer(each.grants, setting.keep_in, self._report)
+                each.guard.admit(writer)
+                claims.callback(each.guard.dismiss, writer)
+
+    async def _launch(self, lease: Lease, claims: ExitStack) -> Cell | None:
+        """None if the caller has gone meanwhile."""
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(StaleError):
+                return await self._try_to_launch(lease, claims)
+            self._setting.planner.forget()
+            for each in self._guarded:
+                await each.guard.refresh(thorough=True)
+        return await self._try_to_launch(lease, claims)
+
+    async def _try_to_launch(self, lease: Lease, claims: ExitStack) -> Cell | None:
+        setting, command = self._setting, self._command
+        site, planner = setting.site, setting.planner
+        view, environment = planner.view(command, site, lease, self._guarded, setting.places)
+        covers = planner.covers(command, view, self._guarded, setting.places)
+        alone = view.level is Level.NONE or (command.grants.beyond_workspace and not view.wide)
+        with ExitStack() as claim:
+            cell = await site.pool.claim(view, covers, site.network, alone)
+            claim.callback(site.pool.release, cell)
+            if self.started.cancelled():
+                return None
+            # An unconfined helper takes on its job's limits, and a granted path leaves a trace.
+            cell.retired |= view.level is Level.NONE or bool(command.grants.paths)
+            await cell.run(self.job, {**environment, "PWD": command.cwd})
+            claims.push(claim.pop_all())
+        self._cell = cell
+        if self._aborted or self.started.cancelled():
+            self.job.stop()
+        if not self.started.done():
+            self.started.set_result(None)
+        return cell
+
+    async def _deal_with_leftovers(self) -> None:
+        job = self.job
+        if not job.alive:
+            return
+        job.family.measure(job.family.pids())
+        if limit := job.family.limit_hit():
+            job.stop_at(limit)
+        if await job.gone_within(_SETTLE_SECONDS):
+            return
+        if not job.is_stopping and (
+            self._command.preview or _must_not_outlast(self._command.grants)
+        ):
+            job.note([_LEFTOVERS_ENDED])
+            job.signal(signal.SIGTERM)  # so that git removes its lock files
+            await job.gone_within(_TERMINATE_SECONDS)
+            job.stop()
+        if job.is_stopping:
+            await job.gone.wait()
+
+    async def _sweep(self) -> None:
+        for index, each in enumerate(self._guarded):
+            if each.writable:
+                deep = index > 0 or each.grants.change_git or bool(each.grants.protected)
+                await each.guard.refresh(thorough=deep)
+
+    async def _keep_covered(self, cell: Cell) -> None:
+        """Hides and protects what has appeared, or has been banned, since the command began."""
+        setting = self._setting
+        # What a running shell may be making itself, such as a test's key, is not taken from it.
+        is_making = any(
+            job.command.grants.write_workspace and not job.shell_ended.is_set()
+            for job in cell.jobs.values()
+        )
+        if is_making:
+            return
+        try:
+            if setting.guard is not None:
+                await setting.guard.refresh()
+            covers = setting.planner.covers(self._command, cell.view, self._guarded, setting.places)
+            await cell.cover(covers)
+        except (SandboxError, OSError) as error:
+            cell.end(f"its workspace could not be watched: {error}")
+
+    def _report(self, blocked: Blocked) -> None:
+        if self.job.outcome is None:
+            self.job.note([blocked])
+        else:
+            self._setting.report_later(blocked)
+
+
+def _must_not_outlast(grants: Grants) -> bool:
+    """The network is withdrawn from living processes. Mounts and variables cannot be."""
+    offline = structs.replace(grants, hosts=(), host_ports=(), published_ports=())
+    return offline.beyond_workspace and not grants.wide
+
+
+def _for_user(error: Exception) -> Exception:
+    if isinstance(error, OSError):
+        return SandboxError(f"the sandbox could not be made: {error}")
+    return error

@@ -1,0 +1,167 @@
+"""The sandbox of one session."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ecluse.limits import Limits
+from ecluse.sandbox.access.grants import Grants
+from ecluse.sandbox.family import Census, Family
+from ecluse.sandbox.job import Job
+from ecluse.sandbox.machine import Machine, inode_of
+from ecluse.sandbox.model import (
+    Bans,
+    Blocked,
+    Command,
+    Level,
+    NoOverlayError,
+    SandboxError,
+    TooManyCommandsError,
+)
+from ecluse.sandbox.planner import Planner
+from ecluse.sandbox.run import Run, Setting
+from ecluse.sandbox.site import Site
+from ecluse.sandbox.watchdog import enforce
+from ecluse.sandbox.workspace.guard import Guard
+from ecluse_classifiers.places import Places
+
+_MOST_UNREPORTED = 100
+_WARM_UP = ": warm up"
+
+
+class Sandbox:
+    """`folder` is the session's own. Assign `places` and `limits` when the policy changes."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        workspace: str,
+        folder: str,
+        environment: Mapping[str, str],
+        places: Places,
+        bans: Bans,
+        limits: Limits,
+    ) -> None:
+        self.places = places
+        self.limits = limits
+        self._machine = machine
+        self._workspace = workspace
+        self._environment = environment
+        self._bans = bans
+        self._folder = os.path.realpath(folder)
+        self._site = self._new_site(self._folder, machine.folder_for(workspace))
+        self._planner = Planner(machine.level, workspace, bans)
+        self._guards: dict[tuple[Places, int], Guard] = {}
+        self._runs: dict[Run, asyncio.Task[None]] = {}
+        self._unreported: list[Blocked] = []
+        self._closed = False
+
+    @property
+    def scratch(self) -> str:
+        """Where the session's /tmp really is."""
+        if not os.path.isdir(self._site.scratch.tmp):
+            self._site.scratch.create()
+        return self._site.scratch.tmp
+
+    async def prepare(self) -> None:
+        """Warms the usual sandbox. A failure shows again when a command is started."""
+        with suppress(SandboxError):
+            job = await self.start(Command(_WARM_UP, self._workspace, Grants(write_workspace=True)))
+            await job.wait()
+
+    async def start(self, command: Command) -> Job:
+        """Raises SandboxError if nothing was started."""
+        self._check(command)
+        job = Job(command, Family(command.limits, self._machine.cgroups), self._bans.on_exec)
+        run = Run(job, self._setting_for(command))
+        job.note(self._unreported)
+        self._unreported.clear()
+        self._runs[run] = asyncio.create_task(self._live(run))
+        self._machine.watchdog.add(self._watch, command.limits)
+        try:
+            await run.started
+        except asyncio.CancelledError:
+            job.detach()
+            if job.family.is_founded:
+                job.stop()
+            raise
+        return job
+
+    async def close(self) -> None:
+        """Returns when every process of the session is gone."""
+        if self._closed:
+            return
+        self._closed = True
+        for run in self._runs:
+            run.abort()
+        await self._site.pool.close()
+        if self._runs:
+            await asyncio.wait(self._runs.values())
+        await self._site.close()
+        for guard in self._guards.values():
+            self._machine.release_guard(guard)
+
+    def _check(self, command: Command) -> None:
+        level, grants = self._machine.level, command.grants
+        if self._closed:
+            raise SandboxError("the session is closed")
+        if "\0" in command.text:
+            raise SandboxError("the command holds a NUL byte")
+        if command.preview and level is not Level.FULL:
+            raise NoOverlayError(f"a preview needs the full sandbox: {self._machine.problem}")
+        if level is Level.NONE and not (grants.unconfined or grants.wide):
+            raise SandboxError(
+                f"this machine has no sandbox: {self._machine.problem}. Run `ecluse doctor`, "
+                "or ask with the grant `unconfined`"
+            )
+        running = sum(
+            run.job.outcome is None for run in self._runs if run.job.command.text is not _WARM_UP
+        )
+        if running >= self.limits.concurrent_commands:
+            raise TooManyCommandsError(
+                f"the session has reached its concurrent_commands limit of {running}; "
+                "wait for one to end, or kill one"
+            )
+
+    def _setting_for(self, command: Command) -> Setting:
+        site, grants = self._site, command.grants
+        if command.preview:
+            site = self._new_site(f"{command.preview}/session", f"{command.preview}/layers")
+        key = self.places, inode_of(self._workspace)
+        if key not in self._guards:
+            self._site.pool.retire_all()  # they may show a folder that is no longer the workspace
+            self._guards[key] = self._machine.acquire_guard(self._workspace, self.places)
+        return Setting(
+            self._machine,
+            self._workspace,
+            site,
+            self._planner,
+            self.places,
+            self._bans,
+            None if grants.wide or grants.unconfined else self._guards[key],
+            os.path.join(self._folder, "set-aside"),
+            self._report_later,
+        )
+
+    def _new_site(self, folder: str, layers: str) -> Site:
+        return Site(self._workspace, self._environment, self.places, self._bans, folder, layers)
+
+    def _report_later(self, blocked: Blocked) -> None:
+        if blocked not in self._unreported and len(self._unreported) < _MOST_UNREPORTED:
+            self._unreported.append(blocked)
+
+    async def _live(self, run: Run) -> None:
+        try:
+            await run.live()
+        finally:
+            del self._runs[run]
+            if not self._runs:
+                self._machine.watchdog.remove(self._watch)
+
+    def _watch(self, census: Census) -> float:
+        runs = [run for run in self._runs if run.job.family.is_founded and run.job.alive]
+        pause = enforce([run.job for run in runs], self.limits, census)
+        for run in runs:
+            run.tend(census)
+        return pause

@@ -1,0 +1,53 @@
+"""What a session's commands share: a network, scratch space, access and warm sandboxes."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+
+from ecluse.sandbox.access.session import SessionAccess
+from ecluse.sandbox.model import Bans, Level
+from ecluse.sandbox.network import Network
+from ecluse.sandbox.pool import Pool
+from ecluse.sandbox.scratch import Scratch
+from ecluse_classifiers.places import Places
+
+
+class Site:
+    def __init__(
+        self,
+        workspace: str,
+        environment: Mapping[str, str],
+        places: Places,
+        bans: Bans,
+        folder: str,
+        layers: str,
+    ) -> None:
+        self.scratch = Scratch(folder)
+        self.pool = Pool(self.scratch)
+        self.network: Network | None = None
+        self._private = os.path.join(folder, "access")
+        self.access = SessionAccess(
+            workspace, environment, places, self._private, layers, bans.on_host
+        )
+        self._is_open = False
+        self._lock = asyncio.Lock()
+
+    async def open(self, level: Level) -> None:
+        async with self._lock:
+            if self._is_open:
+                return
+            self.scratch.create()
+            os.makedirs(self._private, 0o700, exist_ok=True)
+            if level is Level.FULL:
+                self.network = self.network or await Network.create()
+            await self.access.open(self.network.new_socket if self.network else None)
+            self._is_open = True
+
+    async def close(self) -> None:
+        """Call it when no job is left."""
+        await self.pool.close()
+        async with self._lock:
+            await self.access.close()
+            if self.network is not None:
+                self.network.close()
+                self.network = None

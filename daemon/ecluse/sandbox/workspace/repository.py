@@ -1,0 +1,202 @@
+"""What the sandbox must know of a git repository. Reading one never runs anything in it."""
+
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+from msgspec import Struct
+
+from ecluse.nofollow import open_regular
+from ecluse.sandbox.levels import program
+from ecluse.sandbox.workspace.paths import entries, unlocked
+from ecluse_classifiers.files import RealFileSystem
+from ecluse_classifiers.places import is_within
+
+#: The entries of a git folder that decide what git runs.
+_CONTROLS = ("config", "config.worktree", "commondir", "hooks")
+#: What `init`, `clone` and `submodule` write. None of these can name a program.
+_HARMLESS_KEY = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|worktree"
+    r"|precomposeunicode|autocrlf|sparsecheckout(cone)?)|user\.(name|email)|init\.defaultbranch"
+    r"|remote\..+\.(url|fetch|mirror|tagopt|promisor|partialclonefilter)|(commit|tag)\.gpgsign"
+    r"|branch\..+\.(remote|merge|rebase|vscode-merge-base)|submodule\.(.+\.)?(url|active)"
+    r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|gc\.auto"
+)
+_NAMES_A_PATH = r"^(core\.hookspath|include(if\..*)?\.path)$"
+_MOST_PATHSPECS = 200
+_FILES = RealFileSystem()
+
+Stamp = tuple[int, int, int] | None
+
+
+def stamp(path: str) -> Stamp:
+    """Differs once the file, or the folder's list of names, has changed."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+class Repository(Struct, frozen=True):
+    worktree: str
+    git_folder: str
+    common_folder: str  # another than `git_folder` in a linked worktree
+
+    @classmethod
+    def at(cls, worktree: str) -> "Repository":
+        dot_git = os.path.join(worktree, ".git")
+        git_folder = _followed(dot_git, "gitdir: ") or os.path.realpath(dot_git)
+        return cls(worktree, git_folder, _followed(f"{git_folder}/commondir") or git_folder)
+
+    @classmethod
+    def around(cls, folder: str) -> "Repository | None":
+        while not os.path.lexists(os.path.join(folder, ".git")):
+            if folder == "/":
+                return None
+            folder = os.path.dirname(folder)
+        return cls.at(folder)
+
+    @property
+    def folders(self) -> list[str]:
+        return list(dict.fromkeys([self.common_folder, self.git_folder]))
+
+    @property
+    def exists(self) -> bool:
+        return all(
+            map(os.path.exists, (f"{self.git_folder}/HEAD", f"{self.common_folder}/objects"))
+        )
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether its git folder names this worktree in turn, as no forged `.git` file can."""
+        return _followed(f"{self.git_folder}/gitdir") == os.path.join(self.worktree, ".git")
+
+    def controls(self) -> list[str]:
+        """Its own, its other worktrees' and its submodules'."""
+        return list(dict.fromkeys(path for folder in self.folders for path in _controls(folder)))
+
+    def referenced(self) -> list[str]:
+        """The hooks folder and the included files that its settings name, and linked hooks."""
+        hooks = [path for path in entries(f"{self.common_folder}/hooks") if os.path.islink(path)]
+        config = f"{self.common_folder}/config"
+        named = []
+        for key, value in _paths_in(config, stamp(config)):
+            base = self.worktree if key == "core.hookspath" else self.common_folder
+            named.append(os.path.join(base, os.path.expanduser(value)))
+        return [os.path.realpath(path) for path in hooks + named]
+
+    def tracked(self, paths: Sequence[str]) -> dict[str, str]:
+        """The object ids of the files in the index at or below these paths."""
+        return _tracked(self, tuple(sorted(paths)), stamp(f"{self.git_folder}/index"))
+
+    def is_committed(self, path: str) -> bool:
+        """Whether all that is at this path is just as the last commit has it."""
+        committed = self.objects(["ls-tree", "-r", "HEAD"], [path], 2)
+        below = [
+            os.path.join(folder, name)
+            for folder, folders, names in os.walk(path)
+            for name in names + [name for name in folders if os.path.islink(f"{folder}/{name}")]
+        ]
+        files = below if os.path.isdir(path) and not os.path.islink(path) else [path]
+        return bool(committed) and all(holds(file, committed.get(file, "")) for file in files)
+
+    def objects(self, command: list[str], paths: Sequence[str], column: int) -> dict[str, str]:
+        relative = [os.path.relpath(path, self.worktree) for path in paths]
+        place = ["-C", self.worktree, "--git-dir", self.git_folder, "--work-tree", "."]
+        wanted = relative if len(relative) <= _MOST_PATHSPECS else []
+        lines = (line.partition("\t") for line in _git(*place, *command, "-z", "--", *wanted) or ())
+        return {os.path.join(self.worktree, name): info.split()[column] for info, _, name in lines}
+
+
+def holds(path: str, object_id: str) -> bool:
+    """Whether a regular file has exactly the contents of a git object."""
+    with suppress(OSError), open_regular(path, None) as file:
+        header = b"blob %d\0" % os.fstat(file.fileno()).st_size
+        algorithm = "sha1" if len(object_id) == 40 else "sha256"
+        digest = hashlib.new(algorithm, header)
+        while block := file.read(1 << 20):
+            digest.update(block)
+        return digest.hexdigest() == object_id
+    return False
+
+
+def harmful_parts(control: str) -> list[str]:
+    """What, in a control that has newly appeared, could make git run a program."""
+    name = os.path.basename(control)
+    if os.path.islink(control) or not os.access(control, os.R_OK):
+        return [control]
+    if name == "hooks":
+        return [path for path in entries(control) if not path.endswith(".sample")]
+    if name == "commondir":
+        linked = os.path.basename(os.path.dirname(os.path.dirname(control))) == "worktrees"
+        return [] if linked and _first_line(control) == "../.." else [control]
+    keys = _git("config", "--file", control, "-z", "--list", "--name-only")
+    return [] if keys is not None and all(map(_HARMLESS_KEY.fullmatch, keys)) else [control]
+
+
+def is_control(path: str, repositories: Sequence[Repository]) -> bool:
+    folders = (folder for repository in repositories for folder in repository.folders)
+    return os.path.basename(path) in _CONTROLS and any(is_within(path, f) for f in folders)
+
+
+def _controls(git_folder: str) -> list[str]:
+    with unlocked(git_folder, git_folder):
+        found = [path for name in _CONTROLS if os.path.lexists(path := f"{git_folder}/{name}")]
+        waiting = entries(f"{git_folder}/worktrees") + entries(f"{git_folder}/modules")
+        while waiting:
+            if os.path.islink(folder := waiting.pop()):
+                continue
+            if os.path.lexists(f"{folder}/HEAD"):
+                found += _controls(folder)
+            else:  # a submodule's name may have slashes
+                waiting += entries(folder)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _tracked(repository: Repository, paths: tuple[str, ...], _: Stamp) -> dict[str, str]:
+    return repository.objects(["ls-files", "--stage"], paths, 1)
+
+
+@lru_cache(maxsize=256)
+def _paths_in(config: str, _: Stamp) -> list[tuple[str, str]]:
+    if not re.search(rb"(?i)hookspath|\[\s*include", _FILES.read(config, 1 << 24) or b""):
+        return []
+    found = _git("config", "--file", config, "--includes", "-z", "--get-regexp", _NAMES_A_PATH)
+    return [
+        (key, value) for key, _, value in (item.partition("\n") for item in found or ()) if value
+    ]
+
+
+def _first_line(path: str) -> str:
+    return os.fsdecode(_FILES.read(path, 4096) or b"").partition("\n")[0].rstrip("\r")
+
+
+def _followed(path: str, prefix: str = "") -> str | None:
+    """The path that one of git's pointer files holds."""
+    line = _first_line(path)
+    if not line.startswith(prefix) or line == prefix or "\0" in line:
+        return None
+    return os.path.realpath(os.path.join(os.path.dirname(path), line.removeprefix(prefix)))
+
+
+def _git(*arguments: str) -> list[str] | None:
+    """The NUL-terminated items that git prints. None if it fails."""
+    if (git := program("git")) is None:
+        return None
+    # The file monitor and the fetch of a missing object are the two ways in which these
+    # commands could start a program that the repository names.
+    argv = [git, "--literal-pathspecs", "-c", "core.fsmonitor=", *arguments]
+    environment = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+    try:
+        done = subprocess.run(
+            argv, input=b"", capture_output=True, check=True, timeout=10, env=environment, cwd="/"
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout).split("\0")[:-1]
