@@ -5,7 +5,7 @@ import re
 from ecluse_classifiers.syntax import quoting
 from ecluse_classifiers.syntax.errors import ParseError
 from ecluse_classifiers.syntax.literals import make_word
-from ecluse_classifiers.syntax.scanner import Heredoc, Scanner
+from ecluse_classifiers.syntax.scanner import Heredoc, Scanner, unclear_heredoc
 from ecluse_classifiers.syntax.tree import Redirect, Text, Word
 from ecluse_classifiers.syntax.words import read_deferred_parts
 
@@ -58,7 +58,7 @@ def _check_order(scanner: Scanner) -> None:
     skips_lines = first.left_at and "\n" in scanner.verbatim(first.left_at, scanner.position)
     jumps_queue = not first.left_at and any(heredoc.left_at for heredoc in scanner.heredocs)
     if skips_lines or jumps_queue or scanner.position < scanner.tried:
-        raise ParseError("it is unclear where this heredoc's body begins", first.redirect.start)
+        raise unclear_heredoc(first)
 
 
 def _read_body(scanner: Scanner, heredoc: Heredoc, source: str, start: int) -> int:

@@ -32,6 +32,10 @@ class Heredoc(Struct, gc=False):
     left_at: int | None = None  # the end of the `$( )` that closed before its body began
 
 
+def unclear_heredoc(heredoc: Heredoc) -> ParseError:
+    return ParseError("it is unclear where this heredoc's body begins", heredoc.redirect.start)
+
+
 class Job(Struct, gc=False):
     """What the scanners of one text and of its excerpts share."""
 
@@ -78,6 +82,8 @@ class Scanner:
     ) -> tuple[list[_Item], Unreadable | None]:
         """Reads text that bash parses only as it runs: what precedes an error still counts."""
         self._spend(start, end)
+        if self.heredocs and self.heredocs[-1].redirect.start >= start:
+            raise unclear_heredoc(self.heredocs[-1])
         excerpt = Excerpt(self.text, start, end, cut)
         items: list[_Item] = []
         rest = None

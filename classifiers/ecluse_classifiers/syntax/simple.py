@@ -7,7 +7,7 @@ from ecluse_classifiers.syntax.doubts import key_expands_again, unreadable
 from ecluse_classifiers.syntax.errors import ParseError
 from ecluse_classifiers.syntax.lines import expect_heredoc, skip_newlines
 from ecluse_classifiers.syntax.literals import make_word, value_expands
-from ecluse_classifiers.syntax.scanner import NAME, Scanner
+from ecluse_classifiers.syntax.scanner import NAME, Scanner, unclear_heredoc
 from ecluse_classifiers.syntax.tree import (
     ArrayLiteral,
     Assignment,
@@ -200,7 +200,7 @@ def _read_array(scanner: Scanner, parts: list[Part]) -> None:
     waiting, scanner.heredocs = scanner.heredocs, []
     while True:
         if skip_newlines(scanner) and waiting:
-            raise ParseError("it is unclear where this heredoc's body begins", start)
+            raise unclear_heredoc(waiting[0])
         if scanner.peek() in (")", ""):
             break
         elements.append(_read_keyed(scanner) if scanner.peek() == "[" else read_word(scanner))

@@ -66,6 +66,8 @@ def test_an_error_has_a_position_and_a_cause(text, position, cause):
         'p "$(p <<E)\nE\n"\nq',
         "p $(p <<E)\\\nE\n;q",
         "p <<E $(p <<F)\nF\nE\nq",
+        "p $(( '' $(p <<E) ))\n$(q)\nE",
+        "p <<E; v=(\nE\n)",
         "p <<$(a  b)\n$(a b)\nq",
         "[[ a =~ (${x:-) ]]\nq\n[[ a =~ (}) ]]",
         "coproc p v[ #]; q",
