@@ -67,6 +67,7 @@ class _Derivation:
         self.user = user
         self.permits_registry = permits
         self.paths: list[PathGrant] = []
+        self.spellings: set[str] = set()
         self.secrets: set[str] = set()
         self.hosts: set[str] = set()
         self.ports: set[int] = set()
@@ -80,8 +81,10 @@ class _Derivation:
         shared_with = self._other_code()
         if flags & {*_READING, Flag.PROTECTED_PATH}:
             self.paths += outside.path_grants(analysis.paths, self.context, bool(shared_with))
-            if Flag.RUNS_CODE in flags:
+            self.spellings.update(e.named for e in analysis.paths if e.named != e.path)
+            if flags & {*_OPAQUE, *_GIT, Flag.PACKAGE_INSTALL}:
                 self._add_installations()
+                self._add_working_folders()
         if Flag.SECRET in flags:
             self._add_secrets()
         if flags & _NETWORK:
@@ -95,6 +98,7 @@ class _Derivation:
             write_workspace=bool(flags - _READING) or _edits(analysis, self.context.workspace),
             change_git=bool(flags & _GIT) or any(".git" in path.split("/") for path in protected),
             paths=outside.merged(self.paths),
+            spellings=tuple(sorted(self.spellings)),
             secrets=tuple(sorted(self.secrets)),
             protected=tuple(sorted(protected)),
             hosts=tuple(sorted(self.hosts)),
@@ -139,12 +143,28 @@ class _Derivation:
         hooks = [name for name in sorted(entries) if "." not in name]
         return [name for name in hooks if os.access(os.path.join(folder, name), os.X_OK)]
 
+    def _add_path(self, path: str, reach: Reach) -> None:
+        real = os.path.realpath(path)
+        self.paths.append(PathGrant(real, reach))
+        self.spellings.update({path} - {real})
+
     def _add_installations(self) -> None:
         """An outside program, such as another venv's python, does not run without its own."""
-        read = [grant.named or grant.path for grant in self.paths if grant.reach is Reach.READ]
+        read = [effect.named for effect in self.analysis.paths if effect.access is Access.READ]
         for folder in {os.path.dirname(path) for path in read if os.path.isfile(path)}:
             for path in filter(os.path.exists, installation(folder, self.user)):
-                self.paths.append(PathGrant(os.path.realpath(path), Reach.READ, path))
+                self._add_path(path, Reach.READ)
+
+    def _add_working_folders(self) -> None:
+        """A build or a commit in another project, by `cd` or `-C`, changes that project."""
+        calls = self.analysis.invocations
+        working = {f.invocation for f in self.analysis.findings if f.flag in _OPAQUE | _GIT}
+        working |= {index for index, call in enumerate(calls) if call.program in ("cd", "pushd")}
+        working -= {SHELL, *(use.invocation for use in _uses(self.analysis, Resource.GIT_REMOTE))}
+        listed = [e for e in self.analysis.paths if e.access is Access.LIST]
+        for path in {effect.path for effect in listed if effect.invocation in working}:
+            if os.path.isdir(path) and self.user.may_show(path) and os.access(path, os.W_OK):
+                self._add_path(path, Reach.WRITE)
 
     def _add_secrets(self) -> None:
         is_secret, workspace = self.context.places.is_secret, self.context.workspace
@@ -164,7 +184,14 @@ class _Derivation:
         return protected
 
     def _add_network(self) -> None:
-        self._add_hosts(self._names(Resource.HOST))
+        # A remote's URL says more than its host's name: the port, and what git rewrites it to.
+        with_remote = {use.invocation for use in _uses(self.analysis, Resource.GIT_REMOTE)}
+        named = _uses(self.analysis, Resource.HOST)
+        self._add_hosts(
+            use.name
+            for use in named
+            if use.name and (use.invocation == SHELL or use.invocation not in with_remote)
+        )
         for use in _uses(self.analysis, Resource.REGISTRY):
             if use.name in tools():
                 self._add_registry(use.name, tools()[use.name])
@@ -192,7 +219,8 @@ class _Derivation:
         if destination := registries.destination_of(call, tool):
             program = registries.program_of(call, self.analysis, self.context.cwd, self.user)
             folders = registries.destination_folders(destination, program, self.user)
-            self.paths += [PathGrant(os.path.realpath(f), Reach.STORE, f) for f in folders]
+            for folder in folders:
+                self._add_path(folder, Reach.STORE)
             self._add_hosts(filter(self.permits_registry, destination.hosts))
 
     def _add_logins(self) -> None:
@@ -209,10 +237,9 @@ class _Derivation:
         self.credentials.add(name)
         for patterns, reach in ((login.files, Reach.READ), (login.state, Reach.WRITE)):
             for path in filter(os.path.exists, self.user.paths(patterns)):
-                real = os.path.realpath(path)
-                self.secrets.add(real)
+                self.secrets.add(os.path.realpath(path))
                 if self.user.may_show(path):
-                    self.paths.append(PathGrant(real, reach, path))
+                    self._add_path(path, reach)
         if self.flags & _NETWORK:
             self._add_hosts(login.hosts)
             for path in self.user.paths(login.files) if login.servers else ():
@@ -229,12 +256,13 @@ class _Derivation:
                 self._add_hosts([url])
 
     def _add_local_remote(self, path: str, push: bool) -> None:
-        named = os.path.normpath(os.path.join(self.context.workspace, path))
+        starts = self.context.cwd, self.context.workspace
+        named = [os.path.normpath(os.path.join(start, path)) for start in starts]
         # The spellings that git tries, in its order.
-        for candidate in (f"{named}/.git", named, f"{named}.git"):
+        for candidate in [each + suffix for each in named for suffix in ("/.git", "", ".git")]:
             real = os.path.realpath(candidate)
             if outside.is_git_folder(real) and not is_within(real, self.context.workspace):
-                self.paths.append(PathGrant(real, Reach.WRITE if push else Reach.READ, candidate))
+                self._add_path(candidate, Reach.WRITE if push else Reach.READ)
                 return
 
     @cached_property

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ecluse.masking import find_secrets
 from ecluse.nofollow import open_parent, open_regular
-from ecluse.sandbox.access.addresses import without_login
+from ecluse.sandbox.access.addresses import parse_address
 from ecluse.sandbox.access.user import User
 
 _Entry = tuple[str, str]  # a key, with its section and name in lower case, and its value
@@ -21,6 +21,7 @@ _PATH_KEY = re.compile(
     r"core\.(excludesfile|attributesfile|hookspath)|commit\.template|init\.templatedir"
     r"|http\.(.*\.)?sslca(info|path)|gpg\.ssh\.allowedsignersfile|blame\.ignorerevsfile"
 )
+_LOGIN_KEY = re.compile(r"(?:url|http)\.(.+)\.(?:insteadof|pushinsteadof|extraheader)")
 _BRANCH_KEY = re.compile(r"branch\..+\.(merge|rebase|description|[a-z]+-merge-base)")
 _BRANCH_REMOTE_KEY = re.compile(r"branch\..+\.(remote|pushremote)")
 _LARGEST_CONFIG = 1 << 20
@@ -55,9 +56,9 @@ class GitConfig:
             (key, value)
             for key, value in self._users
             if _is_private(key, value)
-            and (match := re.fullmatch(r"(?:url|http)\.\w+://([^/:]+).*", without_login(key)))
-            and match[1].lower() in hosts
-            and key.endswith(("insteadof", "extraheader"))
+            and (match := _LOGIN_KEY.fullmatch(key))
+            and (address := parse_address(match[1]))
+            and address.host in hosts
         ]
 
     def paths(self, home: str) -> list[str]:

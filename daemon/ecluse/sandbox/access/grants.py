@@ -27,7 +27,6 @@ class Reach(StrEnum):
 class PathGrant(Struct, frozen=True, order=True):
     path: str  # absolute, with symlinks resolved
     reach: Reach
-    named: str = ""  # how it is spelled, which may be through a symlink
 
     @property
     def changes(self) -> bool:
@@ -40,6 +39,7 @@ class Grants(Struct, frozen=True):
     write_workspace: bool = False
     change_git: bool = False
     paths: tuple[PathGrant, ...] = ()
+    spellings: tuple[str, ...] = ()  # paths that lead to those through symlinks
     secrets: tuple[str, ...] = ()  # secret files and folders that are not hidden
     protected: tuple[str, ...] = ()  # protected files and folders that may be changed
     hosts: tuple[str, ...] = ()  # `name` for any port, or `name:port`

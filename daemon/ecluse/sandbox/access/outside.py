@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from ecluse.sandbox.access.grants import PathGrant, Reach
-from ecluse.sandbox.access.mount import Kind, Mount, links_along
+from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.access.staging import Stages
 from ecluse_classifiers.analysis import CHANGES, SHELL, Access, PathEffect
 from ecluse_classifiers.context import Context
@@ -19,15 +19,14 @@ _SHARED = ("/", "/run")
 _STRENGTH = list(Reach)
 
 
-def path_grants(effects: Sequence[PathEffect], context: Context, shared: bool) -> list[PathGrant]:
+def path_grants(
+    effects: Sequence[PathEffect], context: Context, shared: bool
+) -> Iterator[PathGrant]:
     """`shared` says that code which nobody has read will run with these grants."""
-    uses_scratch = any(_is_scratch(effect.path) for effect in effects)
-    grants = []
+    keep_scratch = shared or any(_is_scratch(effect.path) for effect in effects)
     for effect in effects:
         if _is_outside(effect.path, context):
-            path, reach = _reach(effect, shared, keep_scratch=shared or uses_scratch)
-            grants.append(PathGrant(path, reach, effect.named))
-    return grants
+            yield PathGrant(*_reach(effect, shared, keep_scratch))
 
 
 def merged(grants: Iterable[PathGrant]) -> tuple[PathGrant, ...]:
@@ -43,8 +42,6 @@ def merged(grants: Iterable[PathGrant]) -> tuple[PathGrant, ...]:
 
 
 def _covers(outer: PathGrant, inner: PathGrant) -> bool:
-    if inner.named not in ("", inner.path, outer.named):
-        return False  # it brings symlinks of its own
     return outer.changes or _STRENGTH.index(outer.reach) >= _STRENGTH.index(inner.reach)
 
 
@@ -101,8 +98,6 @@ def _gives_way(mount: Mount, outer: Mount) -> bool:
 
 def _mounts(grant: PathGrant, stages: Stages, undo: ExitStack) -> Iterator[Mount]:
     path = grant.path
-    if grant.named:
-        yield from links_along(grant.named)
     if grant.reach is Reach.ENTRY:
         yield Mount(Kind.WRITE, os.path.dirname(path), os.path.dirname(path))
     elif grant.reach is Reach.STAGED:

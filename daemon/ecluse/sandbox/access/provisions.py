@@ -14,7 +14,7 @@ from ecluse.sandbox.access.broker import Broker, relay_mounts, write_stand_ins
 from ecluse.sandbox.access.git_config import GitConfig
 from ecluse.sandbox.access.grants import Grants, PathGrant, Reach
 from ecluse.sandbox.access.knowledge import tools
-from ecluse.sandbox.access.mount import Kind, Mount, arranged
+from ecluse.sandbox.access.mount import Kind, Mount, arranged, links_along
 from ecluse.sandbox.access.outside import with_outside
 from ecluse.sandbox.access.settings import proxies_in
 from ecluse.sandbox.access.staging import Stages
@@ -23,7 +23,7 @@ from ecluse.sandbox.access.user import User, read_text
 _STAND_INS = "/run/ecluse"
 
 
-class Site(Struct, frozen=True):
+class Base(Struct, frozen=True):
     """Where a session's things are."""
 
     folder: str
@@ -42,35 +42,37 @@ class Provisions(Struct, frozen=True):
 def for_confined(
     user: User,
     grants: Grants,
-    site: Site,
+    base: Base,
     banned: Callable[[str], str | None],
     stages: Stages,
     undo: ExitStack,
 ) -> Provisions:
     config = GitConfig(user)
-    folder = os.path.join(site.folder, "settings")
+    folder = os.path.join(base.folder, "settings")
     os.makedirs(folder, mode=0o700, exist_ok=True)
     mounts = [
         *toolchains.read_only_mounts(user),
-        *toolchains.cache_mounts(user, site.layers),
+        *toolchains.cache_mounts(user, base.layers),
         *copies.settings_mounts(user, folder, grants.registries),
         *copies.git_mounts(user, config, folder),
     ]
     variables = environment.ordinary_variables(user) | environment.granted_variables(user, grants)
-    variables |= environment.proxy_variables(site.proxy_port)
+    variables |= environment.proxy_variables(base.proxy_port)
     if grants.hosts:
-        variables |= environment.tools_proxy_variables(user, site.proxy_port)
+        variables |= environment.tools_proxy_variables(user, base.proxy_port)
     if grants.registries or grants.remotes:
-        private = undo.enter_context(tempfile.TemporaryDirectory(dir=site.folder))
+        private = undo.enter_context(tempfile.TemporaryDirectory(dir=base.folder))
         mounts += copies.netrc_mounts(user, _host_names(grants), private)
     broker = Broker(user, config, grants, banned, folder)
     if broker.is_needed:
-        source = os.path.join(site.folder, f"bin-{site.proxy_port}")
-        target = _STAND_INS if site.mounts_work else source
-        write_stand_ins(source, site.proxy_port)
+        source = os.path.join(base.folder, f"bin-{base.proxy_port}")
+        target = _STAND_INS if base.mounts_work else source
+        write_stand_ins(source, base.proxy_port)
         mounts += [*relay_mounts(), Mount(Kind.READ, source, target)]
         variables |= broker.variables(target, variables["PATH"])
-    paths = [*_stores(user, grants), *grants.paths]
+    stores = _stores(user, grants)
+    mounts += [link for path in (*stores, *grants.spellings) for link in links_along(path)]
+    paths = [*(PathGrant(os.path.realpath(path), Reach.STORE) for path in stores), *grants.paths]
     return Provisions(
         arranged(with_outside(mounts, paths, stages, undo)),
         variables,
@@ -79,21 +81,20 @@ def for_confined(
     )
 
 
-def for_wide(user: User, grants: Grants, site: Site) -> Provisions:
+def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
     """For a command with the user's own rights that must still use the proxy."""
     config = GitConfig(user)
-    variables = dict(user.environment) | environment.proxy_variables(site.proxy_port)
-    variables |= environment.tools_proxy_variables(user, site.proxy_port)
-    tunnel = shlex.quote(f"ProxyCommand={relay.command(site.proxy_port, 'tunnel')} %h %p")
+    variables = dict(user.environment) | environment.proxy_variables(base.proxy_port)
+    variables |= environment.tools_proxy_variables(user, base.proxy_port)
+    tunnel = shlex.quote(f"ProxyCommand={relay.command(base.proxy_port, 'tunnel')} %h %p")
     command = ssh.users_command(variables, config.get("core.sshcommand"))
     variables["GIT_SSH_COMMAND"] = f"{command} -o {tunnel}"
     return Provisions((), variables, _proxies(user, config, grants))
 
 
-def _stores(user: User, grants: Grants) -> list[PathGrant]:
+def _stores(user: User, grants: Grants) -> list[str]:
     paths = [path for name in grants.registries for path in user.paths(tools()[name].stores)]
-    shown = filter(user.may_show, paths)
-    return [PathGrant(os.path.realpath(path), Reach.STORE, path) for path in shown]
+    return list(filter(user.may_show, paths))
 
 
 def _host_names(grants: Grants) -> set[str]:

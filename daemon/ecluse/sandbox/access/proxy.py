@@ -51,7 +51,8 @@ class Request(Struct, frozen=True):
 
 async def read_request(client: Streams) -> Request | None:
     """None, and an answer that says so, if it is not a request for a proxy."""
-    line, *headers = (await client[0].readuntil(_END_OF_HEAD)).decode("latin-1").split("\r\n")[:-2]
+    head = await client[0].readuntil(_END_OF_HEAD)
+    line, *headers = head.removesuffix(_END_OF_HEAD).decode("latin-1").split("\r\n")
     match line.split(" "):
         case [method, target, version] if method == "CONNECT" or target.startswith("http://"):
             address = parse_address(target)

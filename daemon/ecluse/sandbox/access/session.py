@@ -10,7 +10,7 @@ from msgspec import Struct
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.mount import Mount
 from ecluse.sandbox.access.network import Caller, Network
-from ecluse.sandbox.access.provisions import Provisions, Site, for_confined, for_wide
+from ecluse.sandbox.access.provisions import Base, Provisions, for_confined, for_wide
 from ecluse.sandbox.access.staging import Stages
 from ecluse.sandbox.access.streams import NewSocket
 from ecluse.sandbox.access.user import User
@@ -45,7 +45,7 @@ class SessionAccess:
         self._environment = dict(environment)
         self._places = places
         self._banned = banned_host
-        self._site = Site(folder, layers, 0, mounts_work=False)
+        self._base = Base(folder, layers, 0, mounts_work=False)
         self._network = Network(banned_host)
         self._ordinary: Provisions | None = None
         self._fresh_until = 0.0
@@ -57,7 +57,7 @@ class SessionAccess:
     async def open(self, new_socket: NewSocket | None) -> None:
         """`new_socket` makes one in the session's network namespace, if it has one."""
         await self._network.open(new_socket)
-        self._site = Site(self._site.folder, self._site.layers, self.proxy_port, bool(new_socket))
+        self._base = Base(self._base.folder, self._base.layers, self.proxy_port, bool(new_socket))
         self._ordinary = None
 
     async def close(self) -> None:
@@ -71,7 +71,7 @@ class SessionAccess:
         if host_network:
             yield Lease((), self._environment, [])
             return
-        stages = Stages(self._site.folder)
+        stages = Stages(self._base.folder)
         with ExitStack() as undo:
             given = await self._provide(grants, stages, undo)
             caller = Caller(grants, pids, given.proxies, given.broker)
@@ -90,9 +90,9 @@ class SessionAccess:
         user = User(self._workspace, self._environment, self._places)
         try:
             if grants.wide:
-                return await asyncio.to_thread(for_wide, user, grants, self._site)
+                return await asyncio.to_thread(for_wide, user, grants, self._base)
             given = await asyncio.to_thread(
-                for_confined, user, grants, self._site, self._banned, stages, undo
+                for_confined, user, grants, self._base, self._banned, stages, undo
             )
         except OSError as error:
             raise SandboxError(f"the command's grants cannot be set up: {error}") from None

@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote
 
+from ecluse.decoding import split_lines
+from ecluse.masking import find_secrets
 from ecluse.sandbox.access.addresses import without_login
 
 _COMMENT = re.compile(r"^\s*[#;].*|<!--(?s:.*?)-->|<(?:settings|toolchains)\b[^>]*>", re.MULTILINE)
@@ -16,10 +18,11 @@ _PATH_SETTING = re.compile(
 )
 _PATH = re.compile(r"""(?<![^\s"'\[])/[^\s"',\]]+""")
 _PROXY = re.compile(r"""^\s*(?:https?[-_]?)?proxy\s*[=:\s]\s*["']?([^\s"']+)""", re.M | re.I)
-_LOGIN_KEY = r"(?:token|passw|passphrase|secret|auth|api_?key|_key\b|^\s*key\b)"
 _LOGIN_ELEMENT = re.compile(r"<(password|passphrase|privateKey|value)>.*?</\1>", re.DOTALL)
 _LOGIN_LINE = re.compile(
-    rf"^(?=.*{_LOGIN_KEY})(?!\s*[<\[][^=]*$).*\n?|^BUNDLE_\w+__\w+: (?!.*://).*:.*\n?", re.M | re.I
+    r"""(?:token|passw|passphrase|secret|auth|key)[\w.-]{0,40}["']?\s*[=:]"""
+    r"|^BUNDLE_(?!BUILD|MIRROR|GEM__|LOCAL)\w+__",  # Bundler's key for a login is the host's name
+    re.IGNORECASE,
 )
 _REFERENCE = re.compile(r"\$\{(?:env\.)?(\w+)")
 
@@ -47,4 +50,5 @@ def variables_in(text: str) -> list[str]:
 
 def without_logins(text: str) -> str:
     """The same settings, less each line and element that may hold a credential."""
-    return _LOGIN_LINE.sub("", without_login(_LOGIN_ELEMENT.sub("", text)))
+    lines = split_lines(without_login(_LOGIN_ELEMENT.sub("", text)))
+    return "".join(line for line in lines if not (_LOGIN_LINE.search(line) or find_secrets(line)))
