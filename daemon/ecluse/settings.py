@@ -53,8 +53,6 @@ def store_default_mode(mode: Mode) -> None:
 
     from ecluse.atomic import write_atomically
 
-    if mode is Mode.SKIP:
-        raise SettingsError("skip is never stored: choose it for one session at a time")
     try:
         document = tomlkit.parse(_read())
         document["default_mode"] = mode.value

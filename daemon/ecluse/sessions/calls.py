@@ -38,11 +38,14 @@ class TerminalSize(Struct, frozen=True):
 
 def _own_environment() -> dict[str, str]:
     """This process's variables, less any that are not UTF-8, which protobuf cannot carry."""
-    return {
+    environment = {
         name: value
         for name, value in os.environ.items()
         if (name + value).encode(errors="ignore").decode() == name + value
     }
+    if policy := os.environ.get("ECLUSE_ORG_POLICY"):
+        environment["ECLUSE_ORG_POLICY"] = os.path.abspath(policy)
+    return environment
 
 
 class GetStatusRequest(Struct, frozen=True):
@@ -64,6 +67,7 @@ class OpenSessionRequest(Struct, frozen=True):
     lifetime: float = 0
     max_operations: int = 0
     owner_pid: int = 0
+    on_demand: bool = False
 
 
 class GetSessionRequest(Struct, frozen=True):
@@ -90,6 +94,7 @@ class CheckRequest(Struct, frozen=True):
     deep: bool = False
     workspace: str = ""
     mode: Mode | None = None
+    profile: str = ""
 
 
 class ExecuteRequest(Struct, frozen=True):

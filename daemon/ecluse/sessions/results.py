@@ -17,11 +17,11 @@ class Status(Struct, frozen=True):
     version: str
     pid: int
     level: Level
-    default_mode: Mode | None  # None while the settings are broken
     sessions: int
     requests: int
     approvers: int
     problems: tuple[str, ...]
+    default_mode: Mode | None = None  # None while the settings are broken
 
 
 class SessionInfo(Struct, frozen=True):
@@ -129,8 +129,8 @@ ExecuteEvent = Step | Started | Chunk | Detached | Finished
 
 class JobState(Struct, frozen=True):
     output: tuple[Chunk, ...]
-    finished: Finished | None
     alive: bool
+    finished: Finished | None = None
 
 
 class FileResult(Struct, frozen=True):

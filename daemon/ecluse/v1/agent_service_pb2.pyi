@@ -133,6 +133,7 @@ class OpenSessionRequest(_message.Message):
     LIFETIME_FIELD_NUMBER: _builtins.int
     MAX_OPERATIONS_FIELD_NUMBER: _builtins.int
     OWNER_PID_FIELD_NUMBER: _builtins.int
+    ON_DEMAND_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """An absolute path. A sub-agent's defaults to its parent's, and may be a folder in it."""
     mode: _verdict_pb2.Mode.ValueType
@@ -159,6 +160,8 @@ class OpenSessionRequest(_message.Message):
     """How many operations it and its sub-agents may ask for. 0: any number."""
     owner_pid: _builtins.int
     """End the session when this process does. 0: none."""
+    on_demand: _builtins.bool
+    """Put off the workspace's first checkpoint until a command needs it."""
     @_builtins.property
     def skip_answers(self) -> _sessions_pb2.SkipAnswers:
         """Needed for `skip`."""
@@ -190,10 +193,11 @@ class OpenSessionRequest(_message.Message):
         lifetime: _builtins.float = ...,
         max_operations: _builtins.int = ...,
         owner_pid: _builtins.int = ...,
+        on_demand: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout", "approval_timeout", b"approval_timeout", "limits", b"limits", "skip_answers", b"skip_answers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout", "approval_timeout", b"approval_timeout", "client", b"client", "environment", b"environment", "lifetime", b"lifetime", "limits", b"limits", "max_operations", b"max_operations", "mode", b"mode", "only_if_attended", b"only_if_attended", "owner_pid", b"owner_pid", "parent_id", b"parent_id", "profile", b"profile", "progressive_approval", b"progressive_approval", "skip_answers", b"skip_answers", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout", "approval_timeout", b"approval_timeout", "client", b"client", "environment", b"environment", "lifetime", b"lifetime", "limits", b"limits", "max_operations", b"max_operations", "mode", b"mode", "on_demand", b"on_demand", "only_if_attended", b"only_if_attended", "owner_pid", b"owner_pid", "parent_id", b"parent_id", "profile", b"profile", "progressive_approval", b"progressive_approval", "skip_answers", b"skip_answers", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approval_timeout: _TypeAlias = _typing.Literal["approval_timeout"]  # noqa: Y015
     _WhichOneofArgType__approval_timeout: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout"]  # noqa: Y015
@@ -381,6 +385,7 @@ class CheckRequest(_message.Message):
     DEEP_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """Without one, give `workspace`."""
     command: _builtins.str
@@ -393,6 +398,8 @@ class CheckRequest(_message.Message):
     """An absolute path, for a check without a session."""
     mode: _verdict_pb2.Mode.ValueType
     """For a check without a session. Defaults to the user's default mode."""
+    profile: _builtins.str
+    """An allowlist profile, for a check without a session."""
     @_builtins.property
     def file(self) -> _files_pb2.FileRequest:
         """A file request."""
@@ -417,10 +424,11 @@ class CheckRequest(_message.Message):
         deep: _builtins.bool = ...,
         workspace: _builtins.str = ...,
         mode: _verdict_pb2.Mode.ValueType = ...,
+        profile: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "command", b"command", "file", b"file", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "command", b"command", "cwd", b"cwd", "deep", b"deep", "file", b"file", "grants", b"grants", "mode", b"mode", "session_id", b"session_id", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "command", b"command", "cwd", b"cwd", "deep", b"deep", "file", b"file", "grants", b"grants", "mode", b"mode", "profile", b"profile", "session_id", b"session_id", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__command: _TypeAlias = _typing.Literal["command"]  # noqa: Y015
     _WhichOneofArgType__command: _TypeAlias = _typing.Literal["_command", b"_command"]  # noqa: Y015
@@ -492,7 +500,7 @@ class ExecuteRequest(_message.Message):
     background. Unset waits for its end.
     """
     deep: _builtins.bool
-    """Before asking a person, run it on a throwaway copy of the workspace and show what it did."""
+    """First run it on a throwaway copy of the workspace, and show what it did with the verdict."""
     @_builtins.property
     def grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Extra grants, which go to the approver: read:PATH, write:PATH, host:NAME[:PORT], port:N,

@@ -1,0 +1,72 @@
+"""`ecluse serve`: the daemon, in the foreground."""
+
+import logging
+import os
+import resource
+import signal
+import sys
+
+import click
+
+from ecluse import locations
+from ecluse.audit.records import AuditError
+from ecluse.rpc import instance
+from ecluse.settings import SettingsError
+
+# A thread that analyses a large command must hand the interpreter back to the event loop soon.
+_SWITCH_SECONDS = 0.0005
+_SOCKET_CHECK_SECONDS = 60
+
+log = logging.getLogger("ecluse")
+
+
+@click.command()
+def command() -> None:
+    """Run the daemon in the foreground.
+
+    SIGTERM or Ctrl-C ends every session and stops it. SIGHUP logs what is wrong with the policy
+    and reads the audit retention again. `ecluse run` starts a daemon by itself if none runs.
+    """
+    import asyncio
+
+    # The journal dates each line itself.
+    form = "%(message)s" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(message)s"
+    logging.basicConfig(format=form)
+    log.setLevel(logging.INFO)
+    try:
+        with instance.claim():
+            _tune_process()
+            asyncio.run(_serve())
+    except (instance.StartError, SettingsError, AuditError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _tune_process() -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # Children only exec, so gRPC need not stop its threads for each fork.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+    if sys.platform == "linux":
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+async def _serve() -> None:
+    import asyncio
+
+    from ecluse.rpc.daemon import running
+    from ecluse.sessions.lifetime import reload
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    signal.signal(signal.SIGHUP, lambda *_: None)  # until there is something to reload
+    async with running() as sessions:
+        loop.add_signal_handler(signal.SIGHUP, reload, sessions)
+        log.info(
+            "Ready in %s; sandbox: %s", locations.socket_folder(), sessions.shared.machine.level
+        )
+        # Once its folder is gone, as after logging out, nobody could reach or stop this daemon.
+        stopping = asyncio.create_task(stop.wait())
+        while not stop.is_set() and instance.running_pid() == os.getpid():
+            await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
+    log.info("Stopped")

@@ -1,0 +1,143 @@
+"""The blocking client and the asyncio client. They differ only in how they wait."""
+
+import os
+import threading
+from collections.abc import AsyncGenerator, Generator
+from contextlib import ExitStack
+from typing import Any, Self
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+
+from ecluse import locations
+from ecluse.client.methods import Methods
+from ecluse.rpc import instance
+from ecluse.rpc.wire import MAX_MESSAGE_BYTES, pack, unpack
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.default_authority", "localhost"),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),  # a command must never be sent twice
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+)
+
+
+class ClientError(Exception):
+    """A call failed. A refusal is not a failure: it comes as a result."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class _Connection(Methods):
+    _connect: Any
+
+    def __init__(self, socket: str | os.PathLike[str] = "", *, approver: bool = False) -> None:
+        """Connects on first use: to `socket`, or to this user's agent or approver socket."""
+        default = locations.approver_socket if approver else locations.agent_socket
+        self.socket = os.fspath(socket) or default()
+        self._held = ExitStack()
+        self._opening = threading.Lock()
+        self._channel: Any = None
+        self._stubs: dict[MethodDescriptor, Any] = {}
+
+    def _start(self, method: MethodDescriptor, request: object) -> Any:
+        try:
+            data = pack(method.input_type, request)
+        except (ValueError, TypeError, KeyError) as error:
+            message = f"not a valid {method.input_type.name}: {error}"
+            raise ClientError(grpc.StatusCode.INVALID_ARGUMENT, message) from error
+        if method not in self._stubs:
+            channel = self._open()
+            stub = channel.unary_stream if method.server_streaming else channel.unary_unary
+            self._stubs[method] = stub(f"/{method.containing_service.full_name}/{method.name}")
+        return self._stubs[method](data)
+
+    def _open(self) -> Any:
+        with self._opening:
+            if self._channel is None:
+                try:
+                    address = self._held.enter_context(instance.address(self.socket))
+                except OSError as error:
+                    raise self._unreachable() from error
+                self._channel = self._connect(instance.target(address), _OPTIONS)
+        return self._channel
+
+    def _failure(self, error: Any) -> ClientError:
+        if error.code() is grpc.StatusCode.UNAVAILABLE and not instance.is_listening(self.socket):
+            return self._unreachable()
+        return ClientError(error.code(), error.details())
+
+    def _unreachable(self) -> ClientError:
+        message = f"no daemon is listening on {self.socket}; `ecluse serve` starts one"
+        return ClientError(grpc.StatusCode.UNAVAILABLE, message)
+
+
+class Client(_Connection):
+    """Its methods block. Threads may share one."""
+
+    _connect = staticmethod(grpc.insecure_channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._held:
+            if self._channel:
+                self._channel.close()
+
+    def _call(self, method: MethodDescriptor, request: object) -> Any:
+        try:
+            return unpack(method.output_type, self._start(method, request))
+        except grpc.RpcError as error:
+            raise self._failure(error) from None
+
+    def _stream(self, method: MethodDescriptor, request: object) -> Generator[Any, None, None]:
+        call = self._start(method, request)
+        try:
+            for data in call:
+                yield unpack(method.output_type, data)
+        except grpc.RpcError as error:
+            raise self._failure(error) from None
+        finally:
+            call.cancel()
+
+
+class AsyncClient(_Connection):
+    """Its methods are awaited, and its streams are asynchronous generators."""
+
+    _connect = staticmethod(grpc.aio.insecure_channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_error: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with self._held:
+            if self._channel:
+                await self._channel.close()
+
+    async def _call(self, method: MethodDescriptor, request: object) -> Any:
+        try:
+            return unpack(method.output_type, await self._start(method, request))
+        except grpc.RpcError as error:
+            raise self._failure(error) from None
+
+    async def _stream(self, method: MethodDescriptor, request: object) -> AsyncGenerator[Any, None]:
+        call = self._start(method, request)
+        try:
+            async for data in call:
+                yield unpack(method.output_type, data)
+        except grpc.RpcError as error:
+            raise self._failure(error) from None
+        finally:
+            call.cancel()

@@ -1,0 +1,23 @@
+"""The daemon: the sessions, served on the agent and the approver socket."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from ecluse import locations
+from ecluse.rpc.server import serving
+from ecluse.sessions.lifetime import hosting
+from ecluse.sessions.registry import Sessions
+
+
+@asynccontextmanager
+async def running() -> AsyncIterator[Sessions]:
+    """The caller holds `instance.claim`. Clients take the approver socket as the sign of life."""
+    async with (
+        hosting() as sessions,
+        serving(sessions, locations.agent_socket(), approver=False),
+        serving(sessions, locations.approver_socket(), approver=True),
+    ):
+        try:
+            yield sessions
+        finally:
+            await sessions.close_all()  # first, so that callers still learn how their jobs ended

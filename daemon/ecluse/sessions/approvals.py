@@ -1,0 +1,134 @@
+"""The queue of requests, and the whole of a request's life.
+
+A request waits until the first of these happens, and then leaves the queue for good:
+
+    an approver accepts it                               ACCEPTED
+    an approver rejects it                               REJECTED
+    its time runs out                                    EXPIRED
+    its caller or its session goes away                  WITHDRAWN
+    no approver watches it, and it is not to wait        UNATTENDED
+
+The reply goes only to the call that asked. No token is handed out and nothing is stored, so an
+acceptance cannot be replayed, passed to another session, or outlive the daemon.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct, structs
+
+from ecluse.audit.records import Answer
+from ecluse.sessions.errors import ExhaustedError, NotFoundError
+from ecluse.sessions.results import Reply, Request
+
+MAX_REQUESTS = 1000
+MAX_REQUESTS_PER_AGENT = 50  # with its sub-agents
+
+_WORDS = {
+    Answer.EXPIRED: "Nobody answered in time.",
+    Answer.WITHDRAWN: "The request was withdrawn.",
+    Answer.UNATTENDED: "It needs an answer, and no approver is attached. Run `ecluse approve`.",
+}
+
+
+class Asker(Struct, frozen=True):
+    lineage: tuple[str, ...]  # session ids, from the top agent's down to the one that asks
+    timeout: float
+    only_if_attended: bool
+
+
+class Pending(Struct, frozen=True):
+    request: Request
+    asker: Asker
+    #: Await it through `asyncio.shield`: a caller that leaves must not cancel it for the watchers.
+    reply: asyncio.Future[Reply]
+
+
+class Approvals:
+    def __init__(self) -> None:
+        self._pending: dict[str, Pending] = {}
+        self._watchers: dict[asyncio.Event, str] = {}  # to the session watched, or "" for all
+
+    @property
+    def approvers(self) -> int:
+        return len(self._watchers)
+
+    def is_attended(self, lineage: tuple[str, ...]) -> bool:
+        return any(not watched or watched in lineage for watched in self._watchers.values())
+
+    def waiting(self, session_id: str = "") -> dict[str, Pending]:
+        """Oldest first: all, or those of a session and its sub-agents."""
+        return {
+            key: pending
+            for key, pending in self._pending.items()
+            if not session_id or session_id in pending.asker.lineage
+        }
+
+    @contextmanager
+    def asking(self, request: Request, asker: Asker) -> Iterator[Pending]:
+        """Keeps the request in the queue for at most as long as the block lasts."""
+        if len(self._pending) >= MAX_REQUESTS:
+            raise ExhaustedError(f"{MAX_REQUESTS} requests already wait for an answer")
+        if len(self.waiting(asker.lineage[0])) >= MAX_REQUESTS_PER_AGENT:
+            raise ExhaustedError(f"{MAX_REQUESTS_PER_AGENT} of this agent's requests already wait")
+        loop, key = asyncio.get_running_loop(), secrets.token_hex(8)
+        request = structs.replace(request, id=key, expires_at=time.time() + asker.timeout)
+        pending = self._pending[key] = Pending(request, asker, loop.create_future())
+        expiry = loop.call_later(asker.timeout, self._settle, key, Answer.EXPIRED)
+        self._wake_watchers()
+        self._settle_if_unattended(pending)
+        try:
+            yield pending
+        finally:
+            expiry.cancel()
+            self._settle(key, Answer.WITHDRAWN)
+
+    def answer(self, request_id: str, accept: bool, message: str) -> None:
+        if request_id not in self._pending:
+            raise NotFoundError("no such request waits: it was answered, withdrawn or expired")
+        self._settle(request_id, Answer.ACCEPTED if accept else Answer.REJECTED, message)
+
+    def withdraw(self, session_id: str) -> None:
+        for key in self.waiting(session_id):
+            self._settle(key, Answer.WITHDRAWN)
+
+    async def watch(
+        self, session_id: str, emit: Callable[[Request | Reply], Awaitable[None]]
+    ) -> None:
+        """Emits each request as it comes and its reply as it goes, until it is cancelled.
+
+        A slow watcher is told how the queue differs from what it knows, so nothing piles up.
+        """
+        changed, known = asyncio.Event(), dict[str, Pending]()
+        self._watchers[changed] = session_id
+        try:
+            while True:
+                changed.clear()
+                now = self.waiting(session_id)
+                for key in known.keys() - now.keys():
+                    await emit(known[key].reply.result())
+                for key, pending in now.items():
+                    if key not in known:
+                        await emit(pending.request)
+                known = now
+                await changed.wait()
+        finally:
+            del self._watchers[changed]
+            for pending in self.waiting().values():
+                self._settle_if_unattended(pending)
+
+    def _settle(self, key: str, answer: Answer, message: str = "") -> None:
+        if pending := self._pending.pop(key, None):
+            pending.reply.set_result(Reply(key, answer, _WORDS.get(answer, message)))
+            self._wake_watchers()
+
+    def _settle_if_unattended(self, pending: Pending) -> None:
+        if pending.asker.only_if_attended and not self.is_attended(pending.asker.lineage):
+            self._settle(pending.request.id, Answer.UNATTENDED)
+
+    def _wake_watchers(self) -> None:
+        for changed in self._watchers:
+            changed.set()

@@ -1,0 +1,41 @@
+"""The bans that the sandbox enforces while a session's commands run."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import structs
+
+from ecluse.policy.enforcement import ban_on_exec, ban_on_host, banned_paths
+from ecluse.policy.model import Policy
+from ecluse.policy.patterns import HostPattern
+from ecluse.policy.verdict import Decision, Situation
+from ecluse.sandbox.model import Exec
+
+
+class LiveBans:
+    """Answers from the policy and the mode of the moment, so a change reaches running jobs."""
+
+    def __init__(self, current: Callable[[], tuple[Situation, Policy]]) -> None:
+        self._current = current
+
+    def on_exec(self, program: Exec) -> str | None:
+        situation, policy = self._current()
+        situation = structs.replace(situation, cwd=program.cwd)
+        verdicts = (ban_on_exec(argv, situation, policy) for argv in program.spellings())
+        return next((verdict.reason for verdict in verdicts if verdict), None)
+
+    def on_host(self, host: str) -> str | None:
+        verdict = ban_on_host(host, *self._current())
+        return verdict.reason if verdict else None
+
+    def cover_hosts(self) -> bool:
+        situation, policy = self._current()
+        return any(
+            isinstance(pattern, HostPattern)
+            for rule in policy.rules
+            if rule.decision is Decision.DENY and rule.applies_in(situation.mode)
+            for pattern in rule.patterns
+        )
+
+    def paths(self) -> tuple[Sequence[str], Sequence[str]]:
+        banned = banned_paths(*self._current())
+        return banned.hidden, banned.read_only

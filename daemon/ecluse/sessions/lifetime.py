@@ -1,0 +1,64 @@
+"""Setting up what sessions share, keeping it tidy, and ending it."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from ecluse import locations, settings
+from ecluse.audit.trail import AuditTrail
+from ecluse.checkpoints.model import CheckpointError
+from ecluse.checkpoints.store import Store
+from ecluse.sandbox.machine import Machine
+from ecluse.sessions.approvals import Approvals
+from ecluse.sessions.registry import Sessions
+from ecluse.sessions.session import Shared
+
+_TIDY_SECONDS = 600
+_THREADS = 64  # many only wait, as for a workspace's first checkpoint
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def hosting() -> AsyncIterator[Sessions]:
+    """Raises SettingsError or AuditError if no session could work."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    chosen = settings.load()
+    async with AsyncExitStack() as stack:
+        trail = AuditTrail(retention_days=chosen.audit_retention_days)
+        stack.callback(trail.close)
+        checkpoints = Store(locations.state_folder(), chosen.checkpoints)
+        stack.callback(checkpoints.close)
+        machine = await Machine.detect()
+        stack.push_async_callback(machine.close)
+        sessions = Sessions(Shared(machine, trail, checkpoints, Approvals()))
+        stack.push_async_callback(sessions.close_all)
+        stack.callback(asyncio.create_task(_keep_tidy(sessions)).cancel)
+        reload(sessions)
+        gc.freeze()  # what is loaded by now stays, so no collection need look through it
+        yield sessions
+
+
+def reload(sessions: Sessions) -> None:
+    """Logs what is wrong with the policy, which is read anew whenever it changes anyway."""
+    for problem in sessions.problems():
+        log.warning("%s", problem)
+    try:
+        sessions.shared.trail.retention_days = settings.load().audit_retention_days
+    except settings.SettingsError as error:
+        log.error("%s", error)
+
+
+async def _keep_tidy(sessions: Sessions) -> None:
+    await asyncio.sleep(1)  # the first request goes first
+    while True:
+        sessions.close_idle()
+        try:
+            # A live view, so that a session that opens meanwhile keeps its scratch folder.
+            await asyncio.to_thread(sessions.shared.checkpoints.prune, sessions.by_id.keys())
+        except CheckpointError as error:
+            log.error("%s", error)
+        await asyncio.sleep(_TIDY_SECONDS)

@@ -1,0 +1,66 @@
+"""Which mode a session may have, and who may give it."""
+
+import os
+
+from ecluse import settings
+from ecluse.audit.records import Event, Record
+from ecluse.audit.trail import AuditTrail
+from ecluse.policy.model import Policy
+from ecluse.policy.skip import QUESTIONS, SkipAnswers
+from ecluse.policy.verdict import Mode
+from ecluse.sessions.errors import InvalidError, NotPermittedError
+
+_VERSION_CONTROL = (".git", ".hg", ".jj", ".svn")
+
+
+def default_mode(policy: Policy, at_least: Mode = Mode.PLAN) -> Mode:
+    """The user's default or, if the policy forbids that, the highest permitted mode below it."""
+    wanted = max(settings.load().default_mode, at_least)
+    return max((mode for mode in policy.modes if mode <= wanted), default=wanted)
+
+
+def store_default(mode: Mode, policy: Policy, trail: AuditTrail) -> None:
+    if mode is Mode.SKIP:
+        raise InvalidError("skip is never stored: choose it for one session at a time")
+    require_permitted(mode, "", policy)
+    trail.append(Record(event=Event.MODE, mode=mode, message="Chosen as the default mode."))
+    settings.store_default_mode(mode)
+
+
+def require_rise(
+    mode: Mode, start: Mode, answers: SkipAnswers | None, *, approver: bool, ceiling: Mode
+) -> None:
+    """Raises unless this caller may go from `start` to `mode`, below a parent at `ceiling`."""
+    if mode <= start:
+        return
+    if mode > ceiling:
+        raise NotPermittedError(f"a sub-agent's mode is at most its parent's, which is {ceiling}")
+    if not approver:
+        raise NotPermittedError(f"only the approver socket can raise a mode, here from {start}")
+    if mode is Mode.SKIP:
+        if answers is None:
+            raise InvalidError(f"the skip mode needs three answers: {' '.join(QUESTIONS)}")
+        if objection := answers.objection():
+            raise NotPermittedError(objection)
+
+
+def require_permitted(mode: Mode, profile: str, policy: Policy) -> None:
+    # A broken policy refuses each request by itself, and names the file and line.
+    if not policy.broken and (objection := policy.objection(mode, profile)):
+        raise (InvalidError if mode in policy.modes else NotPermittedError)(objection)
+
+
+def notices(mode: Mode, workspace: str, is_contained: bool) -> list[str]:
+    """What a person should know of this mode in this place."""
+    found = []
+    if mode in (Mode.AUTO, Mode.CONTAINED) and not _is_versioned(workspace):
+        found.append(f"{workspace} has no version control, and {mode} edits files unasked.")
+    if mode is Mode.CONTAINED and not is_contained:
+        found.append("Without the full sandbox, contained decides as auto. See `ecluse doctor`.")
+    return found
+
+
+def _is_versioned(folder: str) -> bool:
+    if any(os.path.lexists(os.path.join(folder, name)) for name in _VERSION_CONTROL):
+        return True
+    return folder != "/" and _is_versioned(os.path.dirname(folder))

@@ -1,0 +1,151 @@
+"""Every call of the API, on plain values. Each method is the RPC of the same name."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from importlib import metadata
+
+from ecluse import settings
+from ecluse.audit.records import Answer
+from ecluse.policy.verdict import Mode
+from ecluse.sessions import calls, checking, commands, file_access, jobs, modes, plans, review
+from ecluse.sessions.errors import InvalidError
+from ecluse.sessions.registry import Sessions, describe
+from ecluse.sessions.results import (
+    Checked,
+    Difference,
+    FileResult,
+    JobState,
+    Permit,
+    Reply,
+    Request,
+    SessionInfo,
+    Status,
+    Undone,
+)
+
+MAX_ANSWER = 100_000  # characters
+
+
+class AgentService:
+    def __init__(self, sessions: Sessions, *, approver: bool) -> None:
+        """`approver`: the caller speaks for the person, and so may raise modes and see secrets."""
+        self._sessions = sessions
+        self._approver = approver
+
+    async def get_status(self, _call: calls.GetStatusRequest) -> Status:
+        shared, problems = self._sessions.shared, self._sessions.problems()
+        try:
+            default_mode = modes.default_mode(self._sessions.policies.policy())
+        except settings.SettingsError as error:
+            default_mode = None
+            problems.append(str(error))
+        return Status(
+            version=metadata.version("ecluse"),
+            pid=os.getpid(),
+            level=shared.machine.level,
+            default_mode=default_mode,
+            sessions=len(self._sessions.by_id),
+            requests=len(shared.approvals.waiting()),
+            approvers=shared.approvals.approvers,
+            problems=tuple(problems),
+        )
+
+    async def open_session(self, call: calls.OpenSessionRequest) -> SessionInfo:
+        return describe(self._sessions.open(call, approver=self._approver))
+
+    async def get_session(self, call: calls.GetSessionRequest) -> SessionInfo:
+        return describe(self._sessions.get(call.session_id))
+
+    async def set_mode(self, call: calls.SetModeRequest) -> SessionInfo:
+        return describe(self._sessions.set_mode(call, approver=self._approver))
+
+    async def close_session(self, call: calls.CloseSessionRequest) -> None:
+        await self._sessions.close(self._sessions.get(call.session_id), "Its client closed it.")
+
+    async def check(self, call: calls.CheckRequest) -> Checked:
+        if call.session_id and not (call.workspace or call.mode or call.profile):
+            return await checking.check(self._sessions.get(call.session_id), call)
+        if call.session_id or not call.workspace or call.deep:
+            raise InvalidError(
+                "give a session_id, or else a workspace with any mode and profile, and no `deep`"
+            )
+        options = calls.OpenSessionRequest(
+            call.workspace, call.mode, profile=call.profile, environment={}
+        )
+        return await checking.check(self._sessions.unopened(options), call)
+
+    async def execute(self, call: calls.ExecuteRequest, emit: commands.Emit) -> None:
+        await commands.execute(self._sessions.get(call.session_id), call, emit)
+
+    async def read_job(self, call: calls.ReadJobRequest) -> JobState:
+        return await self._job(call.session_id, call.job_id).read(call.wait)
+
+    async def write_job(self, call: calls.WriteJobRequest) -> None:
+        await self._job(call.session_id, call.job_id).write(call.data, call.close)
+
+    async def resize_job(self, call: calls.ResizeJobRequest) -> None:
+        self._job(call.session_id, call.job_id).resize(call.terminal)
+
+    async def signal_job(self, call: calls.SignalJobRequest) -> None:
+        await self._job(call.session_id, call.job_id).signal(call.signal)
+
+    async def access_file(self, call: calls.AccessFileRequest) -> FileResult:
+        return await file_access.access(self._sessions.get(call.session_id), call)
+
+    async def authorize(self, call: calls.AuthorizeRequest) -> Permit:
+        return await checking.authorize(self._sessions.get(call.session_id), call)
+
+    async def submit_plan(self, call: calls.SubmitPlanRequest) -> Reply:
+        session = self._sessions.get(call.session_id)
+        shown = plans.mode_after_plan(session)
+        reply = await plans.submit(session, call.plan, shown)
+        if reply.answer is Answer.ACCEPTED and session.mode is Mode.PLAN:
+            mode = min(shown, plans.mode_after_plan(session))
+            self._sessions.set_mode(calls.SetModeRequest(session.id, mode), approver=True)
+        return reply
+
+    async def ask_question(self, call: calls.AskQuestionRequest) -> Reply:
+        return await plans.ask(self._sessions.get(call.session_id), call.question)
+
+    async def get_diff(self, call: calls.GetDiffRequest) -> Difference:
+        session = self._sessions.get(call.session_id)
+        return await asyncio.to_thread(
+            review.difference, session, call.operation_id, for_person=self._approver
+        )
+
+    def _job(self, session_id: str, job_id: str) -> jobs.Run:
+        return jobs.find(self._sessions.get(session_id), job_id)
+
+
+class ApproverService:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._approvals = sessions.shared.approvals
+
+    async def watch_requests(
+        self, call: calls.WatchRequestsRequest, emit: Callable[[Request | Reply], Awaitable[None]]
+    ) -> None:
+        await self._approvals.watch(call.session_id, emit)
+
+    async def list_requests(self, call: calls.ListRequestsRequest) -> tuple[Request, ...]:
+        return tuple(each.request for each in self._approvals.waiting(call.session_id).values())
+
+    async def answer_request(self, call: calls.AnswerRequestRequest) -> None:
+        if len(call.message) > MAX_ANSWER:
+            raise InvalidError(f"an answer has at most {MAX_ANSWER} characters")
+        self._approvals.answer(call.request_id, call.accept, call.message)
+
+    async def list_sessions(self, _call: calls.ListSessionsRequest) -> tuple[SessionInfo, ...]:
+        return tuple(map(describe, self._sessions.by_id.values()))
+
+    async def set_default_mode(self, call: calls.SetDefaultModeRequest) -> None:
+        modes.store_default(
+            call.mode, self._sessions.policies.policy(), self._sessions.shared.trail
+        )
+
+    async def undo(self, call: calls.UndoRequest) -> Undone:
+        session = self._sessions.get(call.session_id)
+        return await asyncio.to_thread(
+            review.take_back, session, call.operation_id, dry_run=call.dry_run
+        )

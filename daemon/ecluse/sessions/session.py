@@ -1,0 +1,194 @@
+"""One agent's work in one workspace: its mode, limits, sandbox and sub-agents."""
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct, structs
+
+from ecluse.audit.records import Answer, Event, Record
+from ecluse.audit.trail import AuditTrail
+from ecluse.checkpoints.history import History
+from ecluse.checkpoints.store import Store
+from ecluse.limits import Limits
+from ecluse.policy.model import Policy
+from ecluse.policy.store import PolicyStore
+from ecluse.policy.verdict import Mode, Situation
+from ecluse.policy.workspace import WorkspaceError, resolve_workspace
+from ecluse.sandbox.machine import Machine
+from ecluse.sandbox.model import Level
+from ecluse.sandbox.session import Sandbox
+from ecluse.sessions.approvals import Approvals, Asker
+from ecluse.sessions.bans import LiveBans
+from ecluse.sessions.calls import OpenSessionRequest
+from ecluse.sessions.errors import ExhaustedError, NotFoundError
+from ecluse.sessions.results import Reply, Request, Topic, Waiting
+
+if TYPE_CHECKING:
+    from ecluse.sessions.jobs import Run
+
+T = TypeVar("T")
+
+
+class Shared(Struct, frozen=True):
+    """What all of a daemon's sessions use."""
+
+    machine: Machine
+    trail: AuditTrail
+    checkpoints: Store
+    approvals: Approvals
+
+
+class Session:
+    def __init__(
+        self,
+        shared: Shared,
+        options: OpenSessionRequest,
+        mode: Mode,
+        policies: PolicyStore,
+        parent: "Session | None" = None,
+    ) -> None:
+        """`options` are checked and complete: `Sessions.open` sees to that."""
+        self.id = secrets.token_hex(12)
+        self.shared = shared
+        self.options = options
+        self.workspace = self.cwd = options.workspace
+        self.mode = mode
+        self.policies = policies
+        self.parent = parent
+        #: From the top agent's session down to this one.
+        self.lineage: tuple[Session, ...] = (*parent.lineage, self) if parent else (self,)
+        self.children: set[Session] = set()
+        #: The types of request that progressive approval covers by now.
+        self.accepted: set[Topic] = set()
+        self.jobs: dict[str, Run] = {}
+        self.last_used = time.monotonic()
+        self._has_ended = False
+        self.on_close = ExitStack()
+        self._limits = (parent.limits(self.policy()) if parent else Limits()).updated(
+            options.limits
+        )
+        self._operations = 0
+        self._sandbox: Sandbox | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    @property
+    def root(self) -> str:
+        """The top agent's workspace, whose policy and checkpoints its sub-agents share."""
+        return self.lineage[0].workspace
+
+    @property
+    def is_contained(self) -> bool:
+        return self.shared.machine.level is Level.FULL
+
+    @property
+    def scratch(self) -> str:
+        return self._sandbox.scratch if self._sandbox else ""
+
+    def policy(self) -> Policy:
+        return self.policies.policy(self.root)
+
+    def limits(self, policy: Policy) -> Limits:
+        return (
+            self._limits.capped(self.parent.limits(policy))
+            if self.parent
+            else policy.cap(self._limits)
+        )
+
+    def history(self, policy: Policy) -> History:
+        return self.shared.checkpoints.history(self.root, policy.places)
+
+    def folder(self, cwd: str) -> str:
+        """The real working folder of a call that names `cwd`, as the disk is now."""
+        workspace, folder = resolve_workspace(self.workspace, os.path.join(self.cwd, cwd))
+        if workspace != self.workspace:
+            raise WorkspaceError(f"the workspace {self.workspace} now leads to {workspace}")
+        return folder
+
+    def situation(self, folder: str) -> Situation:
+        return Situation(self.workspace, folder, self.mode, self.is_contained, self.options.profile)
+
+    def sandbox(self, policy: Policy) -> Sandbox:
+        self.require_open()
+        places, limits = policy.places, self.limits(policy)
+        if self._sandbox is None:
+            folder = self.shared.checkpoints.scratch_folder(self.id)
+            bans = LiveBans(lambda: (self.situation(self.workspace), self.policy()))
+            machine, environment = self.shared.machine, self.options.environment
+            self._sandbox = Sandbox(
+                machine, self.workspace, folder, environment, places, bans, limits
+            )
+        self._sandbox.places, self._sandbox.limits = places, limits
+        return self._sandbox
+
+    def require_open(self) -> None:
+        if self._has_ended:
+            raise NotFoundError("the session has ended")
+
+    def new_operation(self) -> str:
+        """Counts an operation against this session and those above it, and gives it an id."""
+        for session in self.lineage:
+            if 0 < session.options.max_operations <= session._operations:
+                raise ExhaustedError(f"all {session._operations} permitted operations are used up")
+        for session in self.lineage:
+            session._operations += 1
+        return secrets.token_hex(6)
+
+    def record(self, event: Event, **fields: Any) -> None:
+        """Raises AuditError, in which case what was to be recorded must not happen."""
+        common = {"session": self.id, "client": self.options.client, "mode": self.mode}
+        self.shared.trail.append(Record(event=event, workspace=self.workspace, **common | fields))
+
+    def is_attended(self) -> bool:
+        """Whether an approver would see this session's requests now."""
+        return self.shared.approvals.is_attended(self._asker().lineage)
+
+    async def ask(
+        self, request: Request, emit: Callable[[Waiting], Awaitable[None]], **fields: Any
+    ) -> Reply:
+        """Puts a request to the approvers, and records how it ends, with `fields`."""
+        self.require_open()
+        request = structs.replace(
+            request,
+            session_id=self.id,
+            chain=tuple(each.options.client or each.id for each in self.lineage),
+            workspace=self.workspace,
+            mode=self.mode,
+        )
+        reply = Reply("", Answer.WITHDRAWN)
+        with self.shared.approvals.asking(request, self._asker()) as pending:
+            try:
+                if not pending.reply.done():
+                    await emit(Waiting(pending.request.id))
+                reply = await asyncio.shield(pending.reply)
+            finally:
+                self.record(Event.ANSWER, answer=reply.answer, message=reply.message, **fields)
+        return reply
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Starts a task that outlasts its caller. Closing the session waits for it."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def end(self) -> None:
+        """From here on, nothing starts in the session."""
+        self._has_ended = True
+        self.on_close.close()
+        self.shared.approvals.withdraw(self.id)
+
+    async def wind_up(self) -> None:
+        """Returns once the processes of an ended session are gone, and their outcomes recorded."""
+        if self._sandbox:
+            await self._sandbox.close()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def _asker(self) -> Asker:
+        lineage = tuple(each.id for each in self.lineage)
+        return Asker(lineage, self.options.approval_timeout, self.options.only_if_attended)

@@ -1,0 +1,117 @@
+"""`ecluse run`, as a person or a script uses it."""
+
+import os
+import select
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.calls import ban, is_running
+from tests.support.daemon import ECLUSE, Daemon, eventually
+
+
+@contextmanager
+def on_a_terminal(daemon, *arguments):
+    """Yields the process, and a function that awaits some words and types a line."""
+    ours, theirs = os.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen(
+        [*ECLUSE, "run", *arguments], env=daemon.environment, cwd=daemon.workspace, **streams
+    )
+
+    def converse(words, line=""):
+        shown = b""
+        while words.encode() not in shown:
+            assert select.select([ours], [], [], 30)[0], shown
+            shown += os.read(ours, 4096)
+        os.write(ours, line.encode())
+        return shown.decode()
+
+    try:
+        yield process, converse
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+def test_it_starts_a_daemon_that_other_clients_do_not_depend_on(tmp_path):
+    machine = Daemon(tmp_path)
+    machine.organisation(ban("ls"))
+    try:
+        assert machine.cli("run", "--mode", "auto", "ls").returncode == 126
+        del machine.environment["ECLUSE_ORG_POLICY"]
+        assert machine.cli("run", "--mode", "skip", "--disposable", "ls").returncode == 0
+    finally:
+        assert machine.cli("stop").stdout == "Stopped.\n"
+    assert machine.cli("status").returncode == 3
+
+
+def test_it_passes_on_input_output_and_status(daemon):
+    done = daemon.cli("run", "--mode", "auto", "cat > a.txt && cat a.txt; exit 3", input="hi\n")
+    assert (done.stdout, done.returncode) == ("hi\n", 3)
+    assert "created a.txt" in done.stderr
+    assert (daemon.workspace / "a.txt").read_text() == "hi\n"
+    assert daemon.approver.list_sessions() == ()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["--mode", "auto", "git push"], 126, "no approver is attached"),
+        (["--mode", "auto", "echo 'a"], 126, "unparsed"),
+        (["--mode", "skip", "true"], 126, "--disposable"),
+        (["--mode", "auto", "--timeout", "0.1", "sleep 20"], 124, "time"),
+        (["--memory", "lots", "true"], 125, "not a size"),
+        (["--workspace", "absent", "true"], 125, "does not exist"),
+        (["--grant", "all", "true"], 125, "all"),
+        (["--mode", "bold", "true"], 125, "bold"),
+    ],
+)
+def test_its_own_statuses(daemon, arguments, status, words):
+    done = daemon.cli("run", *arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr
+
+
+def test_without_a_terminal_an_attached_approver_answers(daemon):
+    with daemon.answering():
+        assert daemon.cli("run", "echo hi").stdout == "hi\n"
+
+
+def test_it_asks_on_the_terminal_which_is_then_the_commands_input(daemon):
+    with on_a_terminal(daemon, "head -n 1 > a.txt") as (process, converse):
+        assert "a.txt" in converse("Run it?", "d\n")
+        assert "Programs" in converse("Run it?", "y\ntyped\n")
+        assert process.wait(30) == 0
+    assert (daemon.workspace / "a.txt").read_text() == "typed\n"
+
+
+def test_enter_alone_rejects(daemon):
+    with on_a_terminal(daemon, "touch a.txt") as (process, converse):
+        converse("Run it?", "\n")
+        assert process.wait(30) == 126
+    assert not (daemon.workspace / "a.txt").exists()
+
+
+def test_ctrl_c_withdraws_a_question(daemon):
+    with on_a_terminal(daemon, "true") as (process, converse):
+        converse("Run it?")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert daemon.approver.list_requests() == ()
+
+
+def test_ctrl_c_reaches_the_command_and_a_second_one_kills_it(daemon):
+    command = "trap 'echo caught' INT; echo ready; while :; do sleep 93.1; done"
+    with on_a_terminal(daemon, "--mode", "contained", command) as (process, converse):
+        converse("ready")
+        eventually(lambda: is_running("93.1"))
+        process.send_signal(signal.SIGINT)
+        converse("caught")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 137
+    assert not is_running("93.1")
