@@ -4,7 +4,7 @@ import operator
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -136,7 +136,10 @@ class ExactPattern(CommandPattern):
 
     @property
     def tokens(self) -> list[str]:
-        return [word for word in self.named.argv[1:] if word and word.isalnum()]
+        return [word for word in self._leading_words() if word]
+
+    def _leading_words(self) -> Iterator[str | None]:
+        return takewhile(lambda word: "*" not in (word or ""), self.named.argv[1:])
 
     def restricts(self, invocation: Invocation) -> Fit:
         argv = invocation.argv
@@ -145,9 +148,8 @@ class ExactPattern(CommandPattern):
             return Fit.YES
         if None not in argv or not self._has_program(invocation):
             return Fit.NO
-        literal = takewhile(lambda word: "*" not in (word or ""), self.named.argv[1:])
         known = argv[1 : argv.index(None)]
-        return Fit.MAYBE if all(map(operator.eq, literal, known)) else Fit.NO
+        return Fit.MAYBE if all(map(operator.eq, self._leading_words(), known)) else Fit.NO
 
     def allows(self, invocation: Invocation) -> bool:
         return invocation.parent == SHELL and self._spells(invocation.argv, "\0")

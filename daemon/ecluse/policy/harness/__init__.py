@@ -1,0 +1,1 @@
+"""Tools for those who write policy: test suites, disguises, lint, replay and suggestions."""

@@ -1,0 +1,65 @@
+"""Past commands, from JSON Lines or from the history file of bash, zsh or fish."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from ecluse.policy.documents import DocumentError, Problem
+from ecluse.policy.verdict import Decision, Mode
+
+_TIMESTAMP = re.compile(r"^#\d{9,}\n", re.MULTILINE)
+_ZSH_ENTRY = re.compile(r"^: \d+:\d+;", re.MULTILINE)
+_FISH_ENTRY = re.compile(r"^- cmd: (.*)", re.MULTILINE)
+
+
+class Past(msgspec.Struct, frozen=True):
+    """A command, with as much as is known of how it was judged."""
+
+    command: str
+    workspace: str | None = None
+    cwd: str | None = None
+    mode: Mode | None = None
+    verdict: Decision | None = None
+    accepted: bool | None = None
+
+
+class _Exported(msgspec.Struct):
+    """Tells the lines of `ecluse log --json` that are no decision on a command."""
+
+    event: str = "decision"
+    tool: str = "command"
+
+
+def read_history(path: str, data: bytes) -> list[Past]:
+    """Raises DocumentError."""
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if "\0" in text[:4]:
+        raise DocumentError(Problem(path, 1, "the text is not UTF-8; save it as UTF-8"))
+    if path.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(
+        r'\s*\{\s*"\w+"\s*:', text
+    ):
+        return list(_json_lines(path, text))
+    return [Past(command.strip()) for command in _shell_commands(text) if command.strip()]
+
+
+def _json_lines(path: str, text: str) -> Iterator[Past]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip() and msgspec.json.decode(line, type=_Exported) == _Exported():
+                yield msgspec.json.decode(line, type=Past)
+        except (ValueError, RecursionError) as error:
+            raise DocumentError(Problem(path, number, str(error))) from None
+
+
+def _shell_commands(text: str) -> list[str]:
+    if _FISH_ENTRY.match(text.lstrip()):
+        unescaped = {"\\n": "\n", "\\\\": "\\"}
+        entries = _FISH_ENTRY.findall(text)
+        return [re.sub(r"\\[n\\]", lambda m: unescaped[m[0]], entry) for entry in entries]
+    if _ZSH_ENTRY.search(text):
+        lines = re.split(r"(?<!\\)\n", text)
+        return [_ZSH_ENTRY.sub("", line, count=1).replace("\\\n", "\n") for line in lines]
+    # After a timestamp, bash's entry may have many lines.
+    untimed, *timed = _TIMESTAMP.split(text)
+    return re.split(r"(?<!\\)\n", untimed) + timed

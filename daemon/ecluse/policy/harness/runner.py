@@ -1,0 +1,123 @@
+"""Runs a suite's cases past a judge. Nothing is executed."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct, structs
+
+from ecluse.policy.documents import DocumentError
+from ecluse.policy.harness.disguise import disguises
+from ecluse.policy.harness.suite import Case, Suite, at_home
+from ecluse.policy.judge import judge, judge_files, judge_tool
+from ecluse.policy.machine import Machine
+from ecluse.policy.rules import Rule
+from ecluse.policy.store import PolicyStore
+from ecluse.policy.verdict import Decision, Situation, Verdict
+from ecluse.policy.workspace import WorkspaceError, resolve_workspace
+from ecluse.terminal import one_line
+from ecluse_classifiers.analysis import Access, Extent
+
+#: Gives the verdict on a case's request.
+Judge = Callable[[Case, Situation], Verdict]
+
+
+class Result(Struct, frozen=True):
+    title: str
+    line: int
+    failures: tuple[str, ...]  # lines that are safe to show; none if the case passed
+    disguises: int = 0
+
+
+class Report(Struct, frozen=True):
+    path: str
+    results: list[Result]
+    rules: list[Rule]
+    reached: set[Rule]
+
+
+class _LocalJudge:
+    """Judges by the suite's own policy files, and by nothing of this machine's."""
+
+    def __init__(self, suite: Suite, workspace: str, home: str) -> None:
+        store = PolicyStore(Machine.with_home(home), suite.organisation, suite.user)
+        self.policy = store.policy(workspace)
+        self.reached: set[Rule] = set()
+        if self.policy.broken:
+            raise DocumentError(*self.policy.broken)
+
+    def __call__(self, case: Case, situation: Situation) -> Verdict:
+        if case.path is not None:
+            path = os.path.join(situation.cwd, at_home(case.path, self.policy.machine.home))
+            access = Access(case.access or "")
+            is_tree = access is Access.DELETE and os.path.isdir(path)
+            accesses = [(access, path, Extent.ALL if is_tree else Extent.ONE)]
+            judgement = judge_files(accesses, situation, self.policy)
+        elif case.tool is not None:
+            judgement = judge_tool(case.tool, situation, self.policy)
+        else:
+            judgement = judge(case.command or "", situation, self.policy)
+        self.reached.update(match.rule for match in judgement.matches if match.certain)
+        return judgement.verdict
+
+
+def run_suite(suite: Suite, disguise: bool = False, remote: Judge | None = None) -> Report:
+    """With `remote`, its policy is what is tested. Raises DocumentError."""
+    with suite.scratch() as (workspace, home):
+        if remote:
+            return Report(suite.path, list(_results(suite, workspace, remote, disguise)), [], set())
+        local = _LocalJudge(suite, workspace, home)
+        results = list(_results(suite, workspace, local, disguise))
+    rules = [rule for rule in local.policy.rules if not rule.file.startswith(workspace)]
+    return Report(suite.path, results, rules, local.reached)
+
+
+def _results(suite: Suite, workspace: str, ask: Judge, disguise: bool) -> Iterator[Result]:
+    for index, case in enumerate(suite.content.case):
+        try:
+            _, cwd = resolve_workspace(workspace, case.cwd)
+        except WorkspaceError as error:
+            raise DocumentError(
+                suite.document.problem(("case", index, "cwd"), str(error))
+            ) from None
+        mode = case.mode or suite.content.mode
+        profile = suite.content.profile if case.profile is None else case.profile
+        situation = Situation(workspace, cwd, mode, case.sandboxed, profile)
+        failures = list(_mismatches(case, ask(case, situation)))
+        spellings = []
+        if disguise and case.command and case.expect is Decision.DENY and not failures:
+            spellings = disguises(case.command)
+        for spelling in spellings:
+            verdict = ask(structs.replace(case, command=spelling), situation)
+            if verdict.decision is not Decision.DENY:
+                failures.append(f"this disguise gets {verdict.decision}: {spelling}")
+        title = f"{one_line(case.title, 100)} [{mode}]"
+        line = suite.document.line(("case", index))
+        yield Result(title, line, tuple(map(one_line, failures)), len(spellings))
+
+
+def _mismatches(case: Case, verdict: Verdict) -> list[str]:
+    found = []
+    if verdict.decision is not case.expect:
+        found.append(f"expected {case.expect}, got {verdict.decision}")
+    if case.tier is not None and verdict.tier is not case.tier:
+        found.append(f"expected the tier {case.tier}, got {verdict.tier or 'none'}")
+    if case.rule is not None and verdict.rule != case.rule:
+        found.append(f"expected the rule {case.rule or 'none'}, got {verdict.rule or 'none'}")
+    # Further flags may be found, unless the case says that there are none.
+    if case.flags is not None and (
+        not set(case.flags) <= set(verdict.flags) or (verdict.flags and not case.flags)
+    ):
+        expected, got = (", ".join(flags) or "none" for flags in (case.flags, verdict.flags))
+        found.append(f"expected the flags {expected}, got {got}")
+    return [*found, f"reason: {verdict.reason}"] if found else []
+
+
+def unreached(reports: list[Report]) -> list[Rule]:
+    """The rules that no case of any of the suites matched."""
+
+    def place(rule: Rule) -> tuple[str, str, int]:
+        return os.path.realpath(rule.file), rule.kind, rule.position
+
+    reached = {place(rule) for report in reports for rule in report.reached}
+    rules = {place(rule): rule for report in reports for rule in report.rules}
+    return [rule for where, rule in rules.items() if where not in reached]

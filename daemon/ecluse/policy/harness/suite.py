@@ -1,0 +1,118 @@
+"""The format of a test suite, and the scratch workspace that it describes."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from msgspec import Struct
+
+from ecluse.policy.documents import Document, DocumentError, Keys, read_text
+from ecluse.policy.schema import AccessName
+from ecluse.policy.verdict import Decision, Mode, Tier
+from ecluse_classifiers.analysis import Flag
+from ecluse_classifiers.places import is_within
+
+
+class Case(Struct, frozen=True, forbid_unknown_fields=True):
+    """A request, which is one of `command`, `path` with `access`, and `tool`, and its verdict."""
+
+    expect: Decision
+    name: str = ""
+    command: str | None = None
+    path: str | None = None
+    access: AccessName | None = None
+    tool: str | None = None
+    mode: Mode | None = None
+    profile: str | None = None
+    cwd: str = ""
+    sandboxed: bool = True
+    tier: Tier | None = None
+    rule: str | None = None
+    flags: tuple[Flag, ...] | None = None
+
+    @property
+    def title(self) -> str:
+        request = f"{self.access} {self.path}" if self.path else self.tool or self.command
+        return self.name or request or ""
+
+
+class SuiteDocument(Struct, frozen=True, forbid_unknown_fields=True):
+    """A suite of policy tests. Policy files are named relative to the suite."""
+
+    case: tuple[Case, ...]
+    version: Literal[1] = 1
+    organisation: str | tuple[str, ...] = ()
+    user: str | tuple[str, ...] = ()
+    mode: Mode = Mode.MANUAL
+    profile: str = ""
+    files: dict[str, str] = {}
+    symlinks: dict[str, str] = {}
+
+
+class Suite:
+    """One suite file. Raises DocumentError."""
+
+    def __init__(self, path: str) -> None:
+        self.document = Document(path, read_text(path))
+        self.content = self.document.parse(SuiteDocument)
+        self.path = path
+        self.organisation = self._beside(self.content.organisation)
+        self.user = self._beside(self.content.user)
+        if problems := [self.document.problem(*fault) for fault in self._faults()]:
+            raise DocumentError(*problems)
+
+    def _beside(self, names: str | tuple[str, ...]) -> list[str]:
+        listed = [names] if isinstance(names, str) else names
+        return [os.path.join(os.path.dirname(self.path), name) for name in listed]
+
+    def _faults(self) -> Iterator[tuple[Keys, str]]:
+        if not self.content.case:
+            yield ("case",), "the suite has no cases"
+        for index, case in enumerate(self.content.case):
+            if [case.command, case.path, case.tool].count(None) != 2:
+                yield ("case", index), "a case needs exactly one of command, path and tool"
+            elif (case.path is None) != (case.access is None):
+                yield ("case", index), "`path` and `access` go together"
+
+    @contextmanager
+    def scratch(self) -> Iterator[tuple[str, str]]:
+        """A new workspace and home folder, side by side, with the suite's files and symlinks."""
+        with tempfile.TemporaryDirectory(prefix="ecluse-suite-") as made:
+            top = os.path.realpath(made)
+            workspace, home = f"{top}/workspace", f"{top}/home"
+            os.mkdir(workspace)
+            os.mkdir(home)
+            for table in ("files", "symlinks"):
+                for name, value in getattr(self.content, table).items():
+                    try:
+                        path = _place(name, workspace, home)
+                        if table == "symlinks":
+                            os.symlink(at_home(value, home), path)
+                        else:
+                            _create(path, value, is_folder=name.endswith("/"))
+                    except (OSError, ValueError) as error:
+                        message = f"`{name}` cannot be made: {getattr(error, 'strerror', error)}"
+                        raise DocumentError(self.document.problem((table, name), message)) from None
+            yield workspace, home
+
+
+def at_home(path: str, home: str) -> str:
+    return home + path[1:] if path == "~" or path.startswith("~/") else path
+
+
+def _place(name: str, workspace: str, home: str) -> str:
+    path = os.path.realpath(os.path.join(workspace, at_home(name, home)))
+    if not is_within(path, os.path.dirname(workspace)):
+        raise ValueError("it must lie in the workspace, beside it or under `~/`")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    return path
+
+
+def _create(path: str, text: str, is_folder: bool) -> None:
+    if is_folder:
+        os.makedirs(path, exist_ok=True)
+    else:
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            file.write(text)

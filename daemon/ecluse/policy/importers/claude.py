@@ -1,0 +1,117 @@
+"""Claude Code's `permissions` settings."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from ecluse.policy.documents import DocumentError, Problem
+from ecluse.policy.importers.translation import Translation
+from ecluse.policy.schema import AccessName, AllowEntry, RuleEntry
+
+_KINDS = {"deny": "ban", "ask": "ask", "allow": "allow"}
+_RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
+_PARAMETER = re.compile(r"\w+:(?!\*$).*")
+_EDITING: list[AccessName] = ["write"]
+# A deny on Read also stops the tools that edit.
+_FILE_TOOLS: dict[str, list[AccessName]] = {
+    "Read": ["read", "write"],
+    "Grep": ["read"],
+    "Glob": ["list"],
+    **dict.fromkeys(["Edit", "Write", "MultiEdit", "NotebookEdit"], _EDITING),
+}
+# Claude Code lets no wildcard rule for these cover what they start, where Ecluse would.
+_STARTERS = frozenset(
+    "find watch setsid ionice flock timeout time nice nohup stdbuf command builtin xargs".split()  # noqa: SIM905
+)
+
+
+class _Settings(msgspec.Struct):
+    permissions: dict[str, Any]
+
+
+def translate(path: str, text: str, into: Translation) -> None:
+    try:
+        permissions = msgspec.json.decode(text, type=_Settings).permissions
+        lists = {key: msgspec.convert(permissions.pop(key, []), list[str]) for key in _KINDS}
+    except (ValueError, RecursionError) as error:
+        raise DocumentError(Problem(path, None, f"not Claude Code's settings: {error}")) from None
+    for key in permissions:
+        into.leave_out(f"permissions.{key}", "only allow, ask and deny are rules")
+    is_users = os.path.dirname(os.path.abspath(path)) == os.path.expanduser("~/.claude")
+    for key, rules in lists.items():
+        for rule in rules:
+            _translate_rule(f"{key} {rule}", _KINDS[key], rule.strip(), is_users, into)
+
+
+def _translate_rule(origin: str, kind: str, rule: str, is_users: bool, into: Translation) -> None:
+    found = _RULE.fullmatch(rule)
+    if found is None:
+        into.leave_out(origin, "it is not of the form Tool or Tool(specifier)")
+        return
+    tool, specifier = found[1], (found[2] or "*").strip()
+    if tool == "Bash":
+        _translate_command(origin, kind, specifier, into)
+    elif kind == "allow":
+        _translate_allowed_tool(origin, tool, specifier, into)
+    elif tool in _FILE_TOOLS:
+        path = _path(specifier, "~/.claude" if is_users else ".")
+        into.add(origin, kind, RuleEntry(path=path, access=_FILE_TOOLS[tool]))
+    elif tool == "WebFetch" and specifier.startswith("domain:"):
+        into.add(origin, kind, RuleEntry(host=specifier.removeprefix("domain:")))
+        into.leave_out(origin, "the host rule holds for commands, but not for WebFetch itself")
+        into.lose_tools([tool])
+    else:
+        into.add(origin, kind, RuleEntry(tool=_tool_glob(tool)))
+        for name in ("Bash", *_FILE_TOOLS):
+            if fnmatchcase(name, tool):
+                _translate_rule(origin, kind, name, is_users, into)
+
+
+def _translate_command(origin: str, kind: str, specifier: str, into: Translation) -> None:
+    command = re.sub(r":\*$", " *", specifier)
+    if kind == "allow":
+        if "*" in command and command.split()[0] in _STARTERS:
+            into.leave_out(origin, "it would also allow the commands that this one starts")
+        else:
+            into.add(origin, kind, AllowEntry(command=command, exact=command != "*"))
+    elif _PARAMETER.fullmatch(specifier):
+        into.leave_out(origin, "Ecluse has no rules on a tool's parameters")
+        into.lose_commands()
+    else:
+        prefix = command.removesuffix(" *")
+        # By meaning, which is wider, unless a wildcard stands within it.
+        is_text = "*" in prefix and prefix != "*"
+        into.add(origin, kind, RuleEntry(command=command if is_text else prefix, exact=is_text))
+
+
+def _translate_allowed_tool(origin: str, tool: str, specifier: str, into: Translation) -> None:
+    if tool in _FILE_TOOLS:
+        into.leave_out(origin, "files go by the mode, and a path rule would cover commands too")
+    elif specifier != "*":
+        into.leave_out(origin, "an Ecluse rule would allow more than this use of the tool")
+    elif "*" in tool and not re.fullmatch(r"mcp__[^*]+__.*", tool):
+        into.leave_out(origin, "Claude Code ignores such a wildcard in an allow rule")
+    else:
+        into.add(origin, "allow", AllowEntry(tool=_tool_glob(tool)))
+
+
+def _tool_glob(tool: str) -> str:
+    is_server = tool.startswith("mcp__") and tool.count("__") == 1 and "*" not in tool
+    return f"{tool}__*" if is_server else tool
+
+
+def _path(pattern: str, settings_folder: str) -> str:
+    pattern = re.sub(r"[{}]", r"\\\g<0>", pattern)
+    if pattern in ("*", "**"):
+        return "/"
+    if pattern.startswith("//"):
+        return pattern[1:]
+    if pattern.startswith("/"):
+        return settings_folder + pattern
+    if pattern.startswith(("~", "!")):
+        return pattern
+    # It starts at the working folder, which may be any folder.
+    return "**/" + pattern.removeprefix("./").removeprefix("**/")

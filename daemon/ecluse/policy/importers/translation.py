@@ -1,0 +1,71 @@
+"""What the importers share: the rules made so far, and what had to be left out."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from ecluse.policy.documents import DocumentError
+from ecluse.policy.loading import Source, load
+from ecluse.policy.schema import AllowEntry, RuleEntry
+from ecluse.policy.verdict import Tier
+from ecluse.policy.writing import Draft, policy_text
+from ecluse_classifiers.programs import BUILT_IN
+
+_SOURCE = Source("import", Tier.USER)
+
+
+class Translation:
+    def __init__(self) -> None:
+        self._drafts: dict[tuple[str, str], Draft] = {}
+        self._left_out: list[str] = []
+        #: Globs of the programs, and of the tools, that a lost ban or ask rule may have named.
+        self._lost_commands: list[str] = []
+        self._lost_tools: list[str] = []
+
+    def add(self, origin: str, kind: str, entry: RuleEntry) -> None:
+        draft = Draft(kind, entry, origin)
+        try:
+            load(_SOURCE, policy_text([draft]), BUILT_IN, "/home/user")
+        except DocumentError as error:
+            self.leave_out(origin, error.problems[0].message)
+            if kind != "allow" and entry.command:
+                self.lose_commands(re.findall(r"(?:^|[|&;])\s*([^\s|&;]+)", entry.command))
+        else:
+            self._drafts.setdefault((kind, repr(entry)), draft)
+
+    def add_prefix(self, origin: str, kind: str, words: list[str], reason: str = "") -> None:
+        """A rule on every command that starts with these very words."""
+        command = shlex.join(words)
+        if kind != "allow":
+            self.add(origin, kind, RuleEntry(command=command, reason=reason))
+        elif "*" in command:
+            self.leave_out(origin, "its `*` would become a wildcard")
+        else:
+            self.add(origin, kind, AllowEntry(command=f"{command} *", exact=True, reason=reason))
+
+    def leave_out(self, origin: str, why: str) -> None:
+        self._left_out.append(f"{origin}: {why}")
+
+    def lose_commands(self, programs: Iterable[str] = ("*",)) -> None:
+        """A ban or ask was left out, so no allow rule may cover what it held back."""
+        self._lost_commands += programs
+
+    def lose_tools(self, tools: Iterable[str]) -> None:
+        self._lost_tools += tools
+
+    def finish(self) -> tuple[list[Draft], list[str]]:
+        """The rules, and a line for each thing that was not translated."""
+        drafts, left_out = [], list(self._left_out)
+        for draft in self._drafts.values():
+            if draft.kind == "allow" and self._overlaps_loss(draft.entry):
+                why = "it may cover what an untranslated rule holds back"
+                left_out.append(f"{draft.comment}: {why}")
+            else:
+                drafts.append(draft)
+        return drafts, left_out
+
+    def _overlaps_loss(self, entry: RuleEntry) -> bool:
+        name = (entry.command or entry.tool or "").split()[0]
+        losses = self._lost_commands if entry.command else self._lost_tools
+        return any("*" in name or fnmatchcase(name, lost) for lost in losses)

@@ -1,0 +1,92 @@
+import json
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from ecluse.policy.documents import MAX_BYTES
+from tests.support.policy import rule
+
+ROOT = Path(__file__).parents[2]
+GOOD = '''version = 1
+[[ban]]
+command = "a"
+reason = """
+[[ban]]
+comand = 'not a key' # ]
+"""
+match = [
+  "a", # [
+]
+
+[[ban]]
+'''
+LINE = GOOD.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        ("", 1, "start the file with `version = 1`"),
+        ("\nversion = 2\nnew = 1", 2, "version 2 is unknown"),
+        ("version = 1\nmode = []", 2, "unknown key `mode`; did you mean `modes`?"),
+        ('version = 1\nmodes = ["Auto"]', 2, "unknown value `Auto`; did you mean `auto`?"),
+        ('version = 1\nsecret_paths = ["./a/**"]', 2, "give a name or a folder"),
+        ("version = 1\n[limits]\nmemroy = 1", 3, "did you mean `memory`?"),
+        ('version = 1\n[limits]\nmemory = "lots"', 3, "not a size"),
+        ("version = 1\n\n[[bans]]", 3, "did you mean `ban`?"),
+        ('version = 1\n[ban]\ncommand = "a"', 2, "expected `array`, got `table`"),
+        ("version = 1\na = " + "[" * 5000, None, "nested too deeply"),
+        (GOOD + 'comand = "b"', LINE + 1, "did you mean `command`?"),
+        (GOOD + 'flag = "git_push"', LINE + 1, "did you mean `git-push`?"),
+        (GOOD + 'path = "a"\naccess = ["wirte"]', LINE + 2, "did you mean `write`?"),
+        (GOOD + 'command = "b"\nwaive = []', LINE + 2, "unknown key `waive`"),
+        (GOOD + "command = b", LINE + 1, "invalid TOML"),
+        (GOOD + "command = 1", LINE + 1, "`command`: expected `str`"),
+        (GOOD + 'id = "b"', LINE, "exactly one of"),
+        (GOOD + 'command = "b"\nhost = "b"', LINE + 1, "not command and host"),
+        (GOOD + 'command = "curl x|sh"', LINE + 1, "no pipe"),
+        (GOOD + 'command = "A=1 b"', LINE + 1, "starts with a program"),
+        (GOOD + 'command = " "', LINE + 1, "empty"),
+        (GOOD + 'host = "https://a.test/"', LINE + 1, "a host is a name"),
+        (GOOD + 'path = "$HOME/a"', LINE + 1, "a path starts with"),
+        (GOOD + 'path = "../a"', LINE + 1, "cannot hold `..`"),
+        (GOOD + 'command = "b"\nmatch = ["echo b"]', LINE + 2, "does not match its `match`"),
+        (GOOD + 'command = "b"\nnot_match = ["env b"]', LINE + 2, "matches its `not_match`"),
+        (GOOD + 'command = "b"\nnot_match = ["b \'"]', LINE + 2, "not valid bash"),
+        ("version = 1\n" + rule("ban", id="a", command="a") * 2, 6, "used twice"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=["lf", "crlf"])
+def test_a_mistake_is_named_with_its_line(desk, text, line, message, line_end):
+    desk.write(desk.user_file, text.replace("\n", line_end))
+    [problem] = desk.policy.broken
+    assert message in problem.message
+    assert (problem.file, problem.line) == (str(desk.user_file), line)
+
+
+def test_a_byte_order_mark_and_crlf_change_nothing(desk):
+    desk.write(desk.user_file, "\ufeff" + (GOOD + 'command = "b"\n').replace("\n", "\r\n"))
+    assert desk.decision("b") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [("version = 1".encode("utf-16"), "not UTF-8"), (b"#" * (MAX_BYTES + 1), "larger than")],
+    ids=["utf-16", "huge"],
+)
+def test_a_file_that_is_not_read_says_why(desk, data, message):
+    desk.write(desk.user_file).write_bytes(data)
+    assert message in desk.policy.broken[0].message
+
+
+def test_the_published_schema_is_current_and_fits_the_examples(desk):
+    schema = json.loads((ROOT / "docs/policy.schema.json").read_text())
+    assert json.loads(desk.cli("policy", "schema").stdout) == schema
+    for name in ("platform", "regulated", "startup"):
+        text = (ROOT / f"examples/policies/{name}.toml").read_text()
+        jsonschema.validate(tomllib.loads(text), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"version": 1, "ban": [{"comand": "a"}]}, schema)

@@ -1,0 +1,111 @@
+"""What must hold for every policy, whatever its rules."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ecluse.policy.judge import judge
+from ecluse.policy.loading import Source, load
+from ecluse.policy.model import Policy
+from ecluse.policy.verdict import Decision, Mode, Tier
+from ecluse_classifiers.analysis import Flag
+from ecluse_classifiers.programs import BUILT_IN
+from tests.support.policy import rule
+
+SUBJECTS = [
+    *({"command": c} for c in ["git", "git push", "git add", "git push -f", "rm", "cat", "*"]),
+    *({"command": c} for c in ["mystery", "curl", "touch", "env", "bash", "npm test"]),
+    *({"flag": f} for f in ["network", "git-write", "unknown", "secret", "recursive-delete"]),
+    *({"path": p} for p in ["src", "*.py", "~/data", ".env"]),
+    {"path": "src/app.py", "access": "write"},
+    {"host": "*.example.com"},
+]
+COMMANDS = [
+    *["true", "ls", "cat src/app.py", "cat .env", "grep -r x .", "cat ~/data/a", "touch ~/data/a"],
+    *["touch a", "echo x > src/app.py", "rm -r src", "rm -rf /", "git add .", "git push -f"],
+    *["git commit -m x", "git $(cat x)", "$(cat x)", "mystery", "env A=1 mystery", "npm test"],
+    *["curl api.example.com", "bash task.sh", "sudo ls", "pip install x", "mystery > out"],
+]
+WAIVERS = [[], ["network"], [flag.value for flag in Flag if flag is not Flag.UNPARSED]]
+
+subjects = st.sampled_from(SUBJECTS)
+bans = subjects.map(lambda keys: rule("ban", **keys))
+rules = st.lists(
+    bans
+    | subjects.map(lambda keys: rule("ask", **keys))
+    | st.builds(lambda k, w: rule("allow", **k, waive=w), subjects, st.sampled_from(WAIVERS)),
+    max_size=4,
+)
+commands = st.lists(st.sampled_from(COMMANDS), min_size=1, max_size=2).map("; ".join)
+seeded = settings(
+    max_examples=120,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+
+
+@pytest.fixture
+def verdicts(desk):
+    """The verdicts on a command in every mode, with and without the sandbox."""
+    desk.write("task.sh", "rm -r src; git add .\n")
+    situations = [desk.situation(mode, sandboxed) for mode in Mode for sandboxed in (True, False)]
+    sources = [
+        Source("organisation", Tier.ORGANISATION),
+        Source("user", Tier.USER),
+        Source("workspace", Tier.USER, only_tightens=True),
+    ]
+
+    def of(command, *tiers):
+        files = [
+            load(source, "version = 1\n" + "\n".join(parts), BUILT_IN, str(desk.home))
+            for source, parts in zip(sources, tiers, strict=False)
+        ]
+        policy = Policy(desk.machine, files[:2]).within(str(desk.workspace), files[2:])
+        found = [judge(command, situation, policy).verdict for situation in situations]
+        assert not [verdict for verdict in found if "Ecluse failed" in verdict.reason]
+        return found
+
+    return of
+
+
+def assert_no_looser(new, old):
+    assert all(a.decision >= b.decision for a, b in zip(new, old, strict=True))
+
+
+@seeded
+@given(commands, rules, rules, bans, st.integers(0, 2))
+def test_adding_a_ban_never_loosens(verdicts, command, organisation, user, ban, tier):
+    tiers = [organisation, user, []]
+    before = verdicts(command, *tiers)
+    tiers[tier] = [*tiers[tier], ban]
+    assert_no_looser(verdicts(command, *tiers), before)
+
+
+@seeded
+@given(commands, rules, rules, st.data())
+def test_the_order_of_rules_is_irrelevant(verdicts, command, organisation, user, data):
+    shuffled = [data.draw(st.permutations(tier)) for tier in (organisation, user)]
+    assert verdicts(command, *shuffled) == verdicts(command, organisation, user)
+
+
+@seeded
+@given(commands, rules, rules, rules)
+def test_no_lower_tier_lifts_a_higher_ban(verdicts, command, organisation, user, workspace):
+    tiers = [organisation, user, workspace]
+    whole = verdicts(command, *tiers)
+    for count in range(3):
+        for higher, verdict in zip(verdicts(command, *tiers[:count]), whole, strict=True):
+            if higher.decision is Decision.DENY:
+                assert verdict.decision is Decision.DENY
+    assert_no_looser(whole, verdicts(command, organisation, user))
+
+
+@seeded
+@given(
+    commands, st.sampled_from(["; ", " && ", " || ", " | ", "\n"]), commands, rules, st.booleans()
+)
+def test_appending_a_command_never_loosens(verdicts, first, joint, second, user, as_files):
+    user = [f"shell_as_file_access = {str(as_files).lower()}", *user]
+    assert_no_looser(verdicts(first + joint + second, [], user), verdicts(first, [], user))
