@@ -57,7 +57,11 @@ class Project(Desk):
     def mislabelled(self, table):
         """Of a table from label to commands, those whose label is not among their labels."""
         found = ((label, text, self.labels(text)) for label in table for text in table[label])
-        return [f"{text!r}: {sorted(got)}, not {label}" for label, text, got in found if label not in got]
+        return [
+            f"{text!r}: {sorted(got)}, not {label}"
+            for label, text, got in found
+            if label not in got
+        ]
 
 
 @pytest.fixture

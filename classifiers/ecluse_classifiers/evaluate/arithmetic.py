@@ -18,6 +18,7 @@ _NAME = re.compile(
     (?:(?P<element>\[)|(?P<replaced>=(?!=))|(?P<changed>\+\+|--|(?:[-+*/%&|^]|<<|>>)=))?""",
     re.X,
 )
+_SETS_ELEMENT = re.compile(r"\]\s*+([-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)").search
 
 
 def evaluate_word(ev: Evaluation, word: Word) -> None:
@@ -36,18 +37,18 @@ def evaluate(ev: Evaluation, expression: Value) -> None:
         text = text_of(value) or ""
         if "$" in text or "`" in text:
             _expand_again(ev, text)
+        certain = value is expression and not re.search("[?&|]", text)
+        sets_element = _SETS_ELEMENT(text)
         for found in _NAME.finditer(text):
             name = found["name"]
             if name not in seen and not found["replaced"]:
                 seen.add(name)
                 held = lookup(ev, name)
                 pending += held if isinstance(held, tuple) else [held] if held else []
-            if found["element"] and re.search(r"\]\s*([-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)", text):
+            if found["element"] and (sets_element or found["stepped"]):
                 assign(ev, name, UNKNOWN)
             elif found["stepped"] or found["replaced"] or found["changed"]:
-                _assign_number(
-                    ev, name, certain=value is expression and not re.search("[?&|]", text)
-                )
+                _assign_number(ev, name, certain)
 
 
 def _assign_number(ev: Evaluation, name: str, certain: bool) -> None:

@@ -9,6 +9,7 @@ from ecluse_classifiers.evaluate import assignments, conditions, folders
 from ecluse_classifiers.evaluate.assignments import split_options
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.nested import run_in_new_shell, run_text
+from ecluse_classifiers.evaluate.patterns import MAX_WORDS
 from ecluse_classifiers.evaluate.scripts import script_text
 from ecluse_classifiers.evaluate.state import Outcome, States, either, merged
 from ecluse_classifiers.evaluate.variables import reveal, set_option
@@ -24,7 +25,7 @@ _FOLLOWED = frozenset(
 _INERT = frozenset(
     """allexport errexit errtrace functrace hashall monitor noclobber noexec notify nounset
     pipefail verbose xtrace extglob failglob expand_aliases inherit_errexit huponexit checkwinsize
-    histappend shift_verbose""".split()  # noqa: SIM905
+    histappend shift_verbose""".split()
 )
 _MAX_TRAPS = 32
 
@@ -53,7 +54,8 @@ def _set(ev: Evaluation, argv: Sequence[Value]) -> None:
         if words and isinstance(words[-1], Computed):
             _option(ev, words[-1], True)
     first = ev.state.arguments[0] if ev.state.arguments else Computed()
-    ev.state = structs.replace(ev.state, arguments=(first, *words[::-1]))
+    arguments = (first, *words[::-1]) if len(words) <= MAX_WORDS else None
+    ev.state = structs.replace(ev.state, arguments=arguments)
 
 
 def _shopt(ev: Evaluation, argv: Sequence[Value]) -> None:
@@ -127,7 +129,7 @@ def _alias(ev: Evaluation, argv: Sequence[Value]) -> None:
 
 
 _RESERVED_WORDS = frozenset(
-    "! [[ { } case coproc do done elif else esac fi for function if select then time until while".split()  # noqa: SIM905
+    "! [[ { } case coproc do done elif else esac fi for function if select then time until while".split()
 )
 
 

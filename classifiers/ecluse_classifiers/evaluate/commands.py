@@ -163,8 +163,8 @@ class _Loop:
     def repeat(self, states: States, begin: Callable[[States], States]) -> States:
         """Go round until no new state appears. Returns every state at the head of the loop."""
         for count in range(_MAX_ROUNDS):
-            if self.ev.exhausted():
-                break
+            if count and self.ev.exhausted():
+                return [forgotten(widened(states)[0])]
             made = len(self.ev.files.made)
             grown = merged(states, either(self.round(begin(states))))
             grown = widened(grown) if count else grown
@@ -228,16 +228,14 @@ def _iterate(ev: Evaluation, node: tree.For, values: list[Value], states: States
             after = merged(after, [ev.state])
         return after
 
-    for value in values:
-        if ev.exhausted():
-            value = Computed(many=True)
+    for index, value in enumerate(values):
+        if index and ev.exhausted():
+            break
         if isinstance(value, Computed) and value.many:
             one = structs.replace(value, many=False, prefix="")
             states = loop.repeat(states or loop.entry, partial(bound, value=one))
         else:
             states = either(loop.round(bound(states, value)))
-        if ev.steps < 0 and value == Computed(many=True):
-            break
     if not values:
         loop.round([])
     return merged(states, loop.ended)

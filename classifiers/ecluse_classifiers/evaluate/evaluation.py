@@ -23,7 +23,7 @@ from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, LimitError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
 from ecluse_classifiers.values import UNKNOWN, Piece, Value
 
-#: Work allowed beyond one step for each character of the command; a step is a command or a word.
+#: Work allowed beyond one step for every two characters of the command; a step is a command or a word.
 _SPARE_STEPS = 30_000
 #: Entries of folders that one analysis may look at.
 MAX_ENTRIES = 200_000
@@ -54,6 +54,7 @@ class Evaluation(ABC):
     concurrent = False  # inside a pipeline or a background job
     single_program = False  # do not follow what the program starts
     relinked = False  # the command makes, moves or removes a symlink
+    gave_up = False
     entries_left = MAX_ENTRIES
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
     loops: tuple[tuple[States, States], ...] = ()  # states at each `break` and `continue`
@@ -64,7 +65,7 @@ class Evaluation(ABC):
         self.context = context
         self.files = Overlay(context.files)
         self.state = State(context.cwd, context.cwd)
-        self.steps = _SPARE_STEPS + size
+        self.steps = _SPARE_STEPS + size // 2
         self.findings: list[Finding] = []
         self.invocations: list[Invocation] = []
         self.paths: list[PathEffect] = []
@@ -118,8 +119,11 @@ class Evaluation(ABC):
 
     def exhausted(self) -> bool:
         """Whether to stop repeating work. Each part of the text is still visited once."""
-        if self.steps < 0:
+        if self.steps < 0 and not self.gave_up:
+            self.gave_up = True
             self.unknown("The command repeats too much to be followed in full.")
+            # What was passed over may start any program, which a ban must take into account.
+            self.invocations.append(Invocation(None, (None,), frozenset(), (None,), self.span))
         return self.steps < 0
 
     def descend(self) -> None:
@@ -130,7 +134,7 @@ class Evaluation(ABC):
     def look_into(self, path: str) -> str | None:
         """A file's text, noting that the analysis depends on it."""
         contents = self.files.read(path, MAX_BYTES)
-        if contents is None or b"\0" in contents or self.steps < 0:
+        if contents is None or b"\0" in contents or self.exhausted():
             return None
         self.steps -= len(contents) // 100
         self.scripts[path] = hashlib.sha256(contents).hexdigest()

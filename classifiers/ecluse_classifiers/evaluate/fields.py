@@ -117,10 +117,17 @@ def _globbed(ev: Evaluation, field: _Field) -> list[Value]:
     pattern = "".join(escaped(text) if quoted else text for text, quoted in field)
     exotic = is_exotic(active) or ("[" in active and any(q and text for text, q in field[1:]))
     if exotic:
-        pattern = "/".join("*" if has_wildcard(part) else part for part in pattern.split("/"))
-    found = glob(ev, pattern, literal)
+        pattern = "/".join(map(_loosened, pattern.split("/")))
+    found = None if ev.exhausted() else glob(ev, pattern, literal)
     if found is None:
         ev.unknown("A pattern matches files that cannot be listed beforehand.")
         return [Computed(guess=literal, many=True)]
     ev.steps -= len(found)
     return [Computed(guess=path, many=True) for path in found] if exotic else list(found)
+
+
+def _loosened(component: str) -> str:
+    """A simple pattern that matches at least what this one does."""
+    if not has_wildcard(component):
+        return component
+    return ".*" if component[0] == "." else "*"

@@ -15,6 +15,8 @@ from ecluse_classifiers.files import Kind
 from ecluse_classifiers.values import UNKNOWN, Value, text_of
 
 _MAX_STACK = 64
+_MAX_FOLDER_NAME = 1024
+_UNDOING = (Access.DELETE, Access.ATTRIBUTES)
 
 
 def enter(ev: Evaluation, folder: Value) -> str | None:
@@ -40,6 +42,8 @@ def cd(ev: Evaluation, argv: Sequence[Value]) -> Outcome:
 
 def _change(ev: Evaluation, target: Value, physical: bool) -> Outcome:
     state = ev.state
+    if len(state.pwd or "") > _MAX_FOLDER_NAME:
+        state = ev.state = _moved(state, None, None)
     if "CDPATH" in state.variables and (text_of(target) or "")[:1] not in ("/", "."):
         target = UNKNOWN
     if not isinstance(target, str) or physical or (state.pwd is None and target[:1] != "/"):
@@ -62,9 +66,6 @@ def _is_there(ev: Evaluation, folder: str) -> bool:
         return False
     undone = (effect.path for effect in ev.paths if effect.access in _UNDOING)
     return not any(folder.startswith(path) for path in undone)
-
-
-_UNDOING = (Access.DELETE, Access.ATTRIBUTES)
 
 
 def _is_passable(ev: Evaluation, target: str) -> bool:

@@ -82,12 +82,15 @@ def analyse_argv(argv: Sequence[str], context: Context) -> Analysis:
 
 
 def analyse_accesses(accesses: Iterable[tuple[Access, str, Extent]], context: Context) -> Analysis:
-    """What a file request does."""
+    """What a file request does. A path that is both read and deleted is moved."""
     ev = _Interpreter(context, 0)
+    accesses = list(accesses)
+    read = {path for access, path, _ in accesses if access is Access.READ}
+    moved = {path for access, path, _ in accesses if access is Access.DELETE} & read
     for access, path, extent in accesses:
         tree = None if extent is Extent.ONE else Selection(narrowed=extent is Extent.SOME)
-        if access is Access.DELETE:
+        if access is Access.DELETE and path not in moved:
             paths.delete(ev, path, tree)
         else:
-            paths.touch(ev, access, path, tree)
+            paths.touch(ev, access, path, tree, follow=path not in moved)
     return ev.analysis()

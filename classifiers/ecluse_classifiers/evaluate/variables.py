@@ -14,12 +14,12 @@ _MAX_VARIABLES = 500
 _MAX_VALUE = 1 << 15
 _NUMERIC = frozenset(
     """? $ ! RANDOM SRANDOM SECONDS LINENO PIPESTATUS UID EUID PPID BASHPID SHLVL EPOCHSECONDS
-    BASH_SUBSHELL OPTIND""".split()  # noqa: SIM905
+    BASH_SUBSHELL OPTIND""".split()
 )
 #: Variables that bash itself fills with text from the command.
 _DYNAMIC = frozenset(
     """_ - BASH_REMATCH BASH_COMMAND BASH_EXECUTION_STRING BASH_ARGV BASH_ARGV0 BASH_ALIASES
-    BASH_CMDS FUNCNAME DIRSTACK COPROC""".split()  # noqa: SIM905
+    BASH_CMDS FUNCNAME DIRSTACK COPROC""".split()
 )
 
 
@@ -29,8 +29,10 @@ def lookup(ev: Evaluation, name: str) -> Binding:
         return NUMBER
     if name in _DYNAMIC:
         return UNKNOWN
+    if ev.steps < 0 and ev.exhausted():
+        return UNKNOWN
     if name in state.variables:
-        return UNKNOWN if ev.steps < 0 else state.variables[name]
+        return state.variables[name]
     if name in ("@", "*", "#", "BASH_SOURCE") or name.isdigit():
         return _argument(state.arguments, name)
     if name == "HOME":

@@ -55,9 +55,9 @@ def expand(ev: Evaluation, word: Word) -> list[Value]:
     braced = any(
         type(part) is Text and not part.quoted and "{" in part.value for part in word.parts
     )
-    variants = expand_braces(word.parts) if braced else [word.parts]
+    variants = [word.parts] if not braced else None if ev.exhausted() else expand_braces(word.parts)
     values: list[Value] = []
-    if variants is not None and (len(variants) == 1 or not ev.exhausted()):
+    if variants is not None:
         for parts in variants:
             values += fields(ev, _pieces(ev, parts))
             if len(values) > MAX_WORDS:
@@ -65,6 +65,7 @@ def expand(ev: Evaluation, word: Word) -> list[Value]:
         else:
             ev.steps -= len(values)
             return values
+    ev.steps -= MAX_WORDS
     ev.unknown(f"A word expands to more than {MAX_WORDS:,} words, or cannot be followed.")
     _pieces(ev, word.parts)
     return [ANY_WORDS]

@@ -35,6 +35,7 @@ def command(site: Site, words: Sequence[Value], tool: bool = False) -> None:
     ev.descend()
     stdin = ev.stdin
     for argv in _with_inputs(site, words):
+        ev.steps -= 1 + len(argv) // 4
         if site.behaviour.input.startswith("arguments"):
             ev.stdin = UNKNOWN
         ev.start(argv, tool)
@@ -45,6 +46,8 @@ def command(site: Site, words: Sequence[Value], tool: bool = False) -> None:
 def command_nearby(site: Site, words: Sequence[Value]) -> None:
     """A command that runs in the folder of each path that is found."""
     command(site, words)
+    if site.ev.exhausted():
+        return
     state = site.ev.state
     site.ev.state = structs.replace(state, cwd=None, pwd=None)
     command(site, [word for word in words if word != site.behaviour.placeholder] + [""])
@@ -87,7 +90,7 @@ def _inputs(site: Site, by_line: bool) -> list[Value]:
     if not source.startswith("arguments"):
         return [Computed(listing=site.listing(), many=True)]
     stdin = site.ev.stdin if source == "arguments" else UNKNOWN
-    text = text_of(stdin)
+    text = None if site.ev.exhausted() else text_of(stdin)
     if text is None:
         return [Computed(listing=stdin.listing if isinstance(stdin, Computed) else None, many=True)]
     items = [line.strip() for line in text.splitlines()] if by_line else text.split()

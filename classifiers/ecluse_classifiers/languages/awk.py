@@ -19,6 +19,7 @@ _KEYWORDS = frozenset({"print", "printf", "return", "case", "in", "else", "do", 
 _AMBIGUOUS = frozenset({"++", "--", "length", "getline"})
 _CONTINUES_LINE = frozenset({",", "&&", "||", "?", ":", "\n"})
 _ENDS = frozenset({";", "}", "\n", "", ")"})
+_ACTIVE = re.compile(r"system|getline|ENVIRON|ARGV|SYMTAB|[|>@]")
 _REGEX_TOKEN = "/regex/"
 _UNREADABLE = '"'
 
@@ -28,15 +29,16 @@ def _tokens(program: str) -> list[str]:
     tokens, position = ["\n"], 0
     conditions: list[bool] = []  # for each open bracket: does it hold a statement's condition?
     after_condition = False
+    last_active = max((found.start() for found in _ACTIVE.finditer(program)), default=-1)
     while (found := _TOKEN(program, position)) and found[1]:
         token, position, previous = found[1], found.end(), tokens[-1]
         if token == "/" and (after_condition or not _ends_operand(previous)):
             regex = _REGEX(program, position)
             # Old awks end the expression at a slash in brackets, and would run what follows.
-            if regex is None or (re.search(r"(?<!\\)/.", regex[0]) and _is_active(regex[0])):
+            if regex is None or (re.search(r"(?<!\\)/.", regex[0]) and _ACTIVE.search(regex[0])):
                 return [*tokens, _UNREADABLE, ""]
             token, position = _REGEX_TOKEN, regex.end()
-        elif token == "/" and previous in _AMBIGUOUS and _is_active(program[position:]):
+        elif token == "/" and previous in _AMBIGUOUS and position <= last_active:
             return [*tokens, _UNREADABLE, ""]
         if token == "(":
             conditions.append(previous in ("if", "while", "for"))
@@ -44,9 +46,6 @@ def _tokens(program: str) -> list[str]:
         if token != "\n" or previous not in _CONTINUES_LINE:
             tokens.append(token)
     return [*tokens, ""]
-
-
-_is_active = re.compile(r"system|getline|[|>@]").search
 
 
 def _ends_operand(token: str) -> bool:

@@ -9,14 +9,14 @@ FORMAT_VERSION = 1
 #: Roles that take all the words after them, and so end the options.
 REST_ROLES = frozenset(
     """command command-nearby tool shell-words shell-command shell-file package-script
-    git-alias""".split()  # noqa: SIM905
+    git-alias""".split()
 )
 ROLES = REST_ROLES | frozenset(
     """text list inspect read write append edit delete attributes mkdir list-tree read-tree
     edit-tree delete-tree delete-some unpack rewrite mention folder base new-repository copy move hardlink symlink into
     onto run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     host url package process service disk variable placeholder repository git-remote git-file
-    git-setting arguments arguments-from-elsewhere""".split()  # noqa: SIM905
+    git-setting arguments arguments-from-elsewhere""".split()
 )
 
 Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]
