@@ -39,7 +39,7 @@ def test_work_with_a_rebuildable_name_is_covered(project, setup, folder):
 
 
 def test_a_folder_that_becomes_tracked_is_not_reported_as_new(project):
-    project.sh("git init -q; mkdir .cache; echo 1 > .cache/a")
+    project.sh("git init -q; mkdir .cache; echo 1 > .cache/a; sleep 0.1")
     assert not any(".cache" in path for path in project.run("git add .cache"))
     assert project.run("echo 2 > .cache/a") == {".cache/a": "changed"}
 

@@ -45,6 +45,13 @@ def test_a_secret_file_stays_hidden_under_another_name(project):
     assert "COLOUR" not in diff(project)
 
 
+def test_a_banned_file_stays_hidden_when_its_folder_is_renamed(project):
+    project.sh("mkdir d; echo plum > d/banned; echo pear > d/other")
+    project.run("mv d e")
+    shown = diff(project, banned=lambda path: path == str(project.root / "d/banned"))
+    assert ("plum" in shown, "pear" in shown) == (False, True)
+
+
 def test_odd_names_stay_text(project):
     project.run("mkdir $'\\xff\\n\\e[2J'; echo 1 > $'\\xfe\\n'")
     assert all(line.isprintable() for line in diff(project).encode().decode().split("\n"))

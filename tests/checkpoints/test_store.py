@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from ecluse.checkpoints.model import Caps, CheckpointError
+from ecluse.checkpoints.model import Caps, CheckpointError, Operation
 from tests.support.checkpoints import Project
+from tests.support.daemon import eventually
 
 DAY = 24 * 3600
 
@@ -149,3 +150,16 @@ def test_what_is_unused_expires_and_what_is_running_stays(project, monkeypatch):
     days_pass(monkeypatch, 15)
     project.store.prune([])
     assert list(project.state.glob("*/*")) == []
+
+
+def test_many_workspaces_hold_few_descriptors(project):
+    def use(numbers):
+        for number in numbers:
+            (root := project.root / str(number)).mkdir()
+            history = project.store.history(str(root), project.history.places)
+            history.begin(Operation("id", "", "")).finish()
+
+    use(range(16))
+    held = len(os.listdir("/proc/self/fd"))
+    use(range(16, 24))
+    eventually(lambda: len(os.listdir("/proc/self/fd")) <= held)

@@ -84,7 +84,7 @@ def test_is_never_redirected_by_a_symlink(project, planned):
     plan = undo.plan(project.history) if planned else None
     project.sh("cp d/* ../outside; rm -r d; ln -s ../outside d")
     plan = plan or undo.plan(project.history)
-    refused = plan.refused + undo.apply(project.history, plan).refused
+    refused = undo.apply(project.history, plan).refused
     assert {"d/changed", "d/deleted"} <= {each.path for each in refused}
     assert project.sh("cd ../outside; grep . *") == "changed:2\ncreated:2\n"
 
@@ -115,6 +115,13 @@ def test_a_session_is_undone_but_not_a_persons_edit_within_it(project):
     project.run("echo 2 | tee -a a b", "a", "b")
     assert list(project.undo(session="one")) == ["b"]
     assert project.sh("ls; cat a b") == "a\nb\nd\n0\n1\nmine\n2\n"
+
+
+def test_a_session_takes_in_its_sub_agents(project):
+    project.run("touch a", session="child", ancestors=("one",))
+    project.run("touch b", session="one more")
+    assert project.undo(session="one") == {}
+    assert list(project.picture()) == ["b"]
 
 
 def test_a_session_with_an_undo_in_it_is_undone(project):

@@ -33,15 +33,15 @@ class Project:
         self.store = Store(str(self.state), caps)
         self.history = self.store.history(str(self.root), Places(str(self.folder / "home")))
 
-    def begin(self, *targets, session="one"):
+    def begin(self, *targets, session="one", ancestors=()):
         """Of the whole workspace, unless targets are named."""
         self.last = f"op{next(_numbers)}x"
         paths = [str(self.root / target) for target in targets] or None
-        return self.history.begin(Operation(self.last, session, "a test"), paths)
+        return self.history.begin(Operation(self.last, session, "a test", ancestors), paths)
 
-    def run(self, script, *targets, session="one"):
+    def run(self, script, *targets, **whose):
         """Runs a script as an operation, and gives its changes as {path: action}."""
-        checkpoint = self.begin(*targets, session=session)
+        checkpoint = self.begin(*targets, **whose)
         self.sh(script)
         self.report = checkpoint.finish()
         return actions(self.report.changes)
@@ -52,9 +52,8 @@ class Project:
     def undo(self, operation="", session=""):
         """Gives what was refused, as {path: reason}."""
         selection = Selection(operation, session) if operation or session else None
-        plan = undo.plan(self.history, selection)
-        outcome = undo.apply(self.history, plan)
-        return {each.path: each.reason for each in plan.refused + outcome.refused}
+        outcome = undo.apply(self.history, undo.plan(self.history, selection))
+        return {each.path: each.reason for each in outcome.refused}
 
     def picture(self):
         return picture(self.root)

@@ -33,7 +33,7 @@ CREATE TABLE files (
 ) WITHOUT ROWID;
 CREATE INDEX marked_files ON files (mark, stamp) WHERE mark IS NOT NULL;
 CREATE TABLE operations (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, session TEXT, time REAL,
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, sessions TEXT, time REAL,
     state TEXT, operation BLOB, targets BLOB
 );
 CREATE INDEX operations_by_state ON operations (state);

@@ -7,16 +7,6 @@ import tempfile
 _TIMEOUT_SECONDS = 30
 
 
-def git_folder(repository: str) -> str:
-    """In a linked worktree or a submodule, `.git` is a file that names the real folder."""
-    path = os.path.join(repository, ".git")
-    if not os.path.isfile(path):
-        return path
-    with open(path, "rb") as file:
-        named = file.readline(4096).removeprefix(b"gitdir: ").rstrip(b"\r\n")
-    return os.path.join(repository, os.fsdecode(named.replace(b"\0", b"")))
-
-
 def tracked_files(repository: str) -> list[str] | None:
     """Relative paths. None if git cannot tell."""
     listing = _ask(repository, "ls-files", "-z")

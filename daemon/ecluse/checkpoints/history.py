@@ -27,6 +27,8 @@ from ecluse_classifiers.places import Places, is_within
 # Priming lets go of the database this often, so that an edit hardly waits for it.
 _TURN_SECONDS = 0.02
 
+_Test = Callable[[str], bool]
+
 
 class History:
     def __init__(self, recorder: Recorder, places: Places, caps: Caps) -> None:
@@ -62,24 +64,39 @@ class History:
         with self.recorder.working():
             return tuple(map(self.review().change, self.recorder.journal.steps(selection)))
 
-    def diffs(self, selection: Selection, secret_files: bool = False) -> tuple[Diff, ...]:
-        """Masked. Only a person may be given `secret_files`: masking can miss a value."""
-        with self.recorder.working():
-            return tuple(self.review().diffs(self.recorder.journal.steps(selection), secret_files))
+    def diffs(
+        self, selection: Selection, secret_files: bool = False, banned: _Test | None = None
+    ) -> tuple[Diff, ...]:
+        """Masked. Only a person may be given `secret_files`, since masking can miss a value.
 
-    def diff(self, selection: Selection, secret_files: bool = False) -> str:
-        return "".join(diff.text for diff in self.diffs(selection, secret_files))
+        The content of a `banned` path, which is absolute, is left out too.
+        """
+
+        def is_withheld(path: str) -> bool:
+            is_secret = not secret_files and self.places.is_secret(path, self.recorder.root)
+            return is_secret or (banned is not None and banned(path))
+
+        with self.recorder.working():
+            return tuple(self.review().diffs(self.recorder.journal.steps(selection), is_withheld))
+
+    def diff(
+        self, selection: Selection, secret_files: bool = False, banned: _Test | None = None
+    ) -> str:
+        return "".join(diff.text for diff in self.diffs(selection, secret_files, banned))
 
     def review(self) -> Review:
         chunks = self.recorder.database.chunks
         return Review(self.recorder.root, self.places, lambda content: b"".join(chunks(content)))
 
-    def close(self) -> None:
-        """Stops priming, and frees memory and watches. Later calls still work."""
-        self._closing.set()
+    def release(self) -> None:
+        """Frees memory, descriptors and watches. Later calls still work, at first more slowly."""
         with self._surveying:
-            self._closing.clear()
             self.recorder.close()
+
+    def close(self) -> None:
+        """Stops priming for good."""
+        self._closing.set()
+        self.release()
 
     def _begin(self, operation: Operation, targets: set[str]) -> "Checkpoint":
         recorder = self.recorder

@@ -112,12 +112,12 @@ class Journal:
 
     def steps(self, selection: Selection) -> list[Step]:
         """One for each path that ended up different, in the order of the paths."""
-        column, value = ("id", selection.operation)
+        condition, value = "id = ?", selection.operation
         if not value:
-            column, value = "session", selection.session
+            condition, value = "instr(sessions, ?)", f"<{selection.session}>"
         rows = self._database.execute(
             "SELECT path, before, after, shared FROM operations"
-            f" JOIN steps ON steps.operation = id WHERE {column} = ? ORDER BY steps.rowid",
+            f" JOIN steps ON steps.operation = id WHERE {condition} ORDER BY steps.rowid",
             value,
         )
         chains: dict[str, list[Step]] = {}
@@ -156,7 +156,7 @@ class Journal:
         cursor = self._database.execute(
             "INSERT INTO operations VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             operation.id,
-            operation.session or None,
+            "".join(f"<{session}>" for session in operation.sessions),
             time.time(),
             state,
             msgpack.encode(operation),

@@ -44,8 +44,14 @@ class Operation(Struct, frozen=True):
     id: str
     session: str
     summary: str
+    #: The sessions above a sub-agent's, whose diffs and undos take in its work.
+    ancestors: tuple[str, ...] = ()
     #: Set if this operation is an undo.
     undoes: Selection | None = None
+
+    @property
+    def sessions(self) -> tuple[str, ...]:
+        return (self.session, *self.ancestors) if self.session else ()
 
 
 class Action(StrEnum):

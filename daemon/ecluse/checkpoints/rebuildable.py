@@ -4,6 +4,7 @@ import os
 
 from ecluse.checkpoints import git
 from ecluse.checkpoints.entry import stamp
+from ecluse.sandbox.workspace.repository import Repository
 from ecluse_classifiers.places import Names
 
 # A plain word such as `target` can name anything. One of these shows that a tool made the folder.
@@ -39,7 +40,7 @@ class Rebuildable:
 
     def _tracked_folders(self, repository: str) -> set[str] | None:
         try:
-            current = stamp(os.stat(os.path.join(git.git_folder(repository), "index")))
+            current = stamp(os.stat(f"{Repository.at(repository).git_folder}/index"))
         except (FileNotFoundError, NotADirectoryError):
             return set()
         except OSError:

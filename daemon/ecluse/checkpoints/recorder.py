@@ -95,12 +95,7 @@ class Recorder:
         self.record(scan, stale)
         left_out = set(filter(scope.covers, scan.left_out))
         if sources := left_out - self._rebuildable.among(left_out):
-            # They were there all along, so that finding their files is no change.
-            scan.cover(sources)
-            stale = dict(scan.stale(sources, self._watcher.watch))
-            self.require_room(stale)
-            for path in stale:
-                scan.record(path)
+            self._adopt(sources)
         return tuple(sorted(filter(scope.covers, self.index.marked(Mark.NO_COPY))))
 
     def collect(self, scope: Scope) -> None:
@@ -135,6 +130,16 @@ class Recorder:
         # The write-ahead log holds a second copy for a while.
         if 2 * growth > shutil.disk_usage(self.database.folder).free:
             raise CheckpointError(f"There is too little space for copies in {self.database.folder}")
+
+    def _adopt(self, folders: set[str]) -> None:
+        """Covers folders that were left out. Their files were there all along: no change."""
+        for folder in folders:
+            self.index.remove(folder)
+        scan = self.scan()
+        stale = dict(scan.stale(folders, self._watcher.watch))
+        self.require_room(stale)
+        for path in stale:
+            scan.record(path)
 
     def _recover(self, abandoned: set[str]) -> None:
         for scope in self.journal.running():

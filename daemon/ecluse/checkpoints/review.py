@@ -42,9 +42,12 @@ class Review:
     def report(self, steps: Sequence[Step]) -> Report:
         return Report(tuple(map(self.change, steps)), tuple(self._secrets(steps)))
 
-    def diffs(self, steps: Sequence[Step], secret_files: bool) -> Iterator[Diff]:
+    def diffs(self, steps: Sequence[Step], is_withheld: Callable[[str], bool]) -> Iterator[Diff]:
         room = MAX_DIFF_CHARACTERS
-        hidden = set() if secret_files else self._secret_contents(steps)
+        # By content, so that a withheld file stays so when it is renamed.
+        withheld = (step for step in steps if is_withheld(step.path))
+        entries = (entry for step in withheld for entry in (step.before, step.after))
+        hidden = {entry.content for entry in entries if entry and entry.content}
         # Git's own files come last, so that they never crowd out the work.
         for shown, step in enumerate(sorted(steps, key=lambda step: self._is_gits(step.path))):
             if room <= 0:
@@ -61,19 +64,13 @@ class Review:
         if not files:
             return Diff(path, _note(path, f"{before} -> {after}"))
         if any(file.content in hidden for file in files):
-            return Diff(path, _note(path, "a secret file, whose content is not shown"), cut=True)
+            return Diff(path, _note(path, "its content is secret, and not shown"), cut=True)
         if not all(is_kept(file) and file.size <= MAX_COMPARED_BYTES for file in files):
             return Diff(path, _note(path, f"{before} -> {after}, not compared"), cut=True)
         diff = diff_file(path, self._bytes(step.before), self._bytes(step.after))
         if diff.text and (not step.before or not step.after or before == after):
             return diff
         return replace(diff, text=_note(path, f"{before} -> {after}") + diff.text)
-
-    def _secret_contents(self, steps: Sequence[Step]) -> set[bytes]:
-        """By content, so that a secret file stays hidden when it is renamed."""
-        secret = (step for step in steps if self._places.is_secret(step.path, self._root))
-        entries = (entry for step in secret for entry in (step.before, step.after))
-        return {entry.content for entry in entries if entry and entry.content}
 
     def _secrets(self, steps: Sequence[Step]) -> Iterator[WrittenSecret]:
         room = MAX_SEARCHED_BYTES

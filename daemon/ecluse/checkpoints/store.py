@@ -5,6 +5,7 @@ import hashlib
 import os
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Collection
 from contextlib import ExitStack
 
@@ -17,6 +18,8 @@ from ecluse.checkpoints.retention import Copies, Holding, Scratch, shrink
 from ecluse_classifiers.places import Places
 
 _IDLE_SECONDS = 30 * 60
+# Each holds an inotify instance, of which a user has only 128 for all programs.
+_MOST_OPEN = 16
 
 
 class Store:
@@ -26,6 +29,7 @@ class Store:
         self._sessions = os.path.join(self._state_folder, "sessions")
         self._caps = caps or Caps()
         self._histories: dict[str, History] = {}  # by folder
+        self._open: OrderedDict[str, History] = OrderedDict()  # the last one asked for is last
         self._lock = threading.Lock()
 
     def history(self, workspace: str, places: Places) -> History:
@@ -37,7 +41,10 @@ class Store:
                 rebuildable = Rebuildable(places.rebuildable, self._state_folder)
                 recorder = Recorder(workspace, folder, rebuildable, self._caps)
                 self._histories[folder] = History(recorder, places, self._caps)
-            history = self._histories[folder]
+            history = self._open[folder] = self._histories[folder]
+            self._open.move_to_end(folder)
+            if len(self._open) > _MOST_OPEN:
+                threading.Thread(target=self._open.popitem(last=False)[1].release).start()
         history.places = places
         return history
 
@@ -81,7 +88,7 @@ class Store:
         history = self._histories.get(folder)
         in_use = history is not None and time.time() - last_use(folder) < _IDLE_SECONDS
         if history and not in_use:
-            history.close()
+            history.release()
         database = Database(folder)
         stack.callback(database.close)
         return Copies(database, in_use)

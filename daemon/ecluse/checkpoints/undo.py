@@ -32,7 +32,9 @@ class Plan(Struct, frozen=True):
 
 
 class Outcome(Struct, frozen=True):
+    operation: Operation
     changes: tuple[Change, ...]
+    #: The plan's refusals, then any further ones.
     refused: tuple[Refusal, ...]
 
 
@@ -49,8 +51,7 @@ def plan(history: History, selection: Selection | None = None) -> Plan:
     chosen = [
         each
         for each in reversed(past)
-        if each.operation.id == selection.operation
-        or (selection.session and each.operation.session == selection.session)
+        if each.operation.id == selection.operation or selection.session in each.operation.sessions
     ]
     what = selection.operation or f"session {selection.session}"
     operation = Operation(new_id(), "", f"undo {what}", undoes=selection)
@@ -73,7 +74,7 @@ def apply(history: History, shown: Plan) -> Outcome:
             done = recorder.journal.steps(Selection(operation.id))
             recorder.journal.close(operation.id, State.FINISHED)
     changes = tuple(map(history.review().change, done))
-    return Outcome(changes, _refusals(history, restorer.refused))
+    return Outcome(operation, changes, shown.refused + _refusals(history, restorer.refused))
 
 
 class _Planner:
@@ -196,7 +197,7 @@ def _last(past: list[Past]) -> Selection:
 def _in_full(selection: Selection, past: list[Past]) -> Selection:
     if selection.operation:
         return Selection(_match("operation", selection.operation, {p.operation.id for p in past}))
-    sessions = {each.operation.session for each in past} - {""}
+    sessions = {session for each in past for session in each.operation.sessions}
     return Selection(session=_match("session", selection.session, sessions))
 
 

@@ -3,24 +3,20 @@
 It only spares the scan before a command. The scan after one never relies on it.
 """
 
-import ctypes
-import fcntl
-import os
-import struct
-import termios
-from collections.abc import Iterator
+import sys
+from contextlib import suppress
 
 import psutil
 
 from ecluse.checkpoints.tree import is_absence
+from ecluse.sandbox.inside.inotify import ADDED, CHANGED_MODE, OVERFLOW, REMOVED, Inotify
 from ecluse_classifiers.places import is_within
 
 # From inotify(7).
-_MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVED_FROM, _MOVED_TO = 0x2, 0x4, 0x8, 0x40, 0x80
-_CREATE, _DELETE, _UNMOUNT, _OVERFLOW, _IGNORED = 0x100, 0x200, 0x2000, 0x4000, 0x8000
-_ONLY_FOLDER, _NO_FOLLOW = 0x1000000, 0x2000000
-_EVENTS = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
-_HEADER = struct.Struct("iIII")
+_WRITTEN, _CLOSED_AFTER_WRITE, _UNMOUNTED, _DROPPED = 0x2, 0x8, 0x2000, 0x8000
+_EVENTS = ADDED | REMOVED | CHANGED_MODE | _WRITTEN | _CLOSED_AFTER_WRITE
+# Busy writers must not keep a checkpoint reading events for ever.
+_MOST_EVENTS = 100_000
 
 # Any other file system may be changed by another machine, of which the kernel knows nothing.
 _LOCAL = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs", "overlay"})
@@ -38,56 +34,44 @@ class Watcher:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        self._descriptor = -1
+        self._inotify: Inotify | None = None
         self._folders: dict[int, str] = {}
 
     def touched(self) -> set[str]:
         """Since the last call. The caller must `watch` each folder there before it looks inside."""
-        # Watching the root again tells whether it is still the same folder.
-        if self._descriptor < 0 or self._folders.get(self._add(self._root)) != self._root:
-            self._restart()
-            return {self._root}
-        paths = set()
-        for number, mask, name in self._events():
-            folder = self._folders.get(number, self._root)
-            if mask & _IGNORED:
-                self._folders.pop(number, None)
-            elif mask & (_OVERFLOW | _UNMOUNT):
-                paths.add(self._root)
-            elif number in self._folders:
-                paths.add(f"{folder}/{name}" if name else folder)
-        return paths
+        with suppress(OSError):
+            if self._inotify and (paths := self._drain(self._inotify)) is not None:
+                return paths
+        self.close()
+        if sys.platform == "linux" and is_local(self._root):
+            with suppress(OSError):
+                self._inotify = Inotify()
+        return {self._root}
 
     def watch(self, folder: str) -> None:
-        if self._descriptor < 0:
-            return
-        if (number := self._add(folder)) >= 0:
-            self._folders[number] = folder
-        elif not is_absence(OSError(ctypes.get_errno(), "")):
-            self.close()
+        try:
+            if self._inotify:
+                self._folders[self._inotify.watch(folder, _EVENTS)] = folder
+        except OSError as error:
+            if not is_absence(error):
+                self.close()
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-        self._descriptor = -1
+        if self._inotify:
+            self._inotify.close()
+        self._inotify = None
         self._folders.clear()
 
-    def _restart(self) -> None:
-        self.close()
-        if hasattr(self._libc, "inotify_init1") and is_local(self._root):
-            self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-
-    def _add(self, folder: str) -> int:
-        flags = _EVENTS | _ONLY_FOLDER | _NO_FOLLOW
-        return int(self._libc.inotify_add_watch(self._descriptor, os.fsencode(folder), flags))
-
-    def _events(self) -> Iterator[tuple[int, int, str]]:
-        """Those queued now: a busy writer must not keep this reading for ever."""
-        (size,) = struct.unpack("i", fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)))
-        data = os.read(self._descriptor, size) if size else b""
-        position = 0
-        while position < len(data):
-            number, mask, _, length = _HEADER.unpack_from(data, position)
-            position += _HEADER.size + length
-            yield number, mask, os.fsdecode(data[position - length : position].rstrip(b"\0"))
+    def _drain(self, inotify: Inotify) -> set[str] | None:
+        # Watching the root again tells whether it is still the same folder.
+        if self._folders.get(inotify.watch(self._root, _EVENTS)) != self._root:
+            return None
+        paths = set()
+        for count, (watch, kind, name) in enumerate(inotify.events()):
+            if kind & (OVERFLOW | _UNMOUNTED) or count > _MOST_EVENTS:
+                return None
+            if kind & _DROPPED:
+                self._folders.pop(watch, None)
+            elif folder := self._folders.get(watch):
+                paths.add(f"{folder}/{name}" if name else folder)
+        return paths

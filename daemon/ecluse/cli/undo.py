@@ -84,12 +84,12 @@ def _undo(history: History, selection: Selection | None, dry_run: bool, yes: boo
     with closing(AuditTrail()) as trail:
         trail.append(_audit_record(history, plan))
     outcome = undo.apply(history, plan)
-    _show_refused(outcome.refused)
+    _show_refused(outcome.refused[len(plan.refused) :])
     if outcome.changes:
-        left = len(plan.refused) + len(outcome.refused)
+        left = len(outcome.refused)
         result = f"Undone, but for {left} refused above." if left else "Undone."
         click.echo(f"{result} To take this back: ecluse undo {plan.operation.id}")
-    return not plan.refused and not outcome.refused
+    return not outcome.refused
 
 
 def _audit_record(history: History, plan: undo.Plan) -> Record:
