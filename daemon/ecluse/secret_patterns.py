@@ -97,10 +97,12 @@ _VALUE = r"""(?:
     (?:[;|&<>()](?=[^\s"'`/=]{0,64}[\d!@\#%^*])[^\s"'`/=]{1,64}(?=\r?$))?)
 )"""
 _REFERENCE = r"""(?x)
-    .*(?:\$[({]|`|\{\{) | \$[A-Za-z_]\w*(?:$|\W) | \$[\d@*]?$ | %(?:[s(]|\w+%)
-  | \{[\w.!:]*\}?$ | \[ | \#[0-9a-fA-F]{6}$
-  | <.*>$ | (?:~|\.{0,2})/[a-z_.-][\w./-]*$(?<![\w/]{30}) | (.)\1*$
-  | (?i:true|false|yes|no|none|null|nil|undefined)\b
+    .*(?:\$[({]|`|\{\{)                                 # a substitution or a template
+  | \$(?:[A-Za-z_]\w*(?:$|[/:.,$\\-])|[\d@*]?$)          # a variable
+  | %(?:s$|\(|\w+%) | \{[\w.!:]*\}?$ | <.*>$ | (.)\1*$  # a placeholder
+  | (?:~|\.{0,2})/[a-z_.-][\w./-]*$(?<![\w/]{30})       # a path
+  | \[ | \#[0-9a-fA-F]{6}$                              # a list, a pattern or a colour
+  | (?i:true|false|yes|no|none|null|nil|undefined)[,}\]]*$
 """
 _NAME = r"""
     (?P<word>pass(?:word|wd|phrase)|(?<=[_.-])pass|pwd|secret|token|(?<=_)auth
@@ -108,13 +110,17 @@ _NAME = r"""
       | (?-i:(?<=_)(?<!CACHE_)(?<!PUBLIC_)KEY))
     (?:[_-]?(?:base|value|prod|\d{1,2}))?
 """
-_ASSIGNMENT = rf"""(?imx) (?=[aeklmpst]) {_NAME} (?:\\?["']\]?)?
-    (?P<sign>=(?![=>~])|[ \t]{{1,40}}(?::\ ?str(?:ing)?\ )?[:?]?=[ \t]{{0,40}}|:\ ?str(?:ing)?\ =\ |
-      \ ?=>\ ?|:(?!:)[ \t]{{0,40}}|>(?=[^<\s]{{1,200}}</)|\ ) {_VALUE}"""
-_EXPRESSION = r"""(?x)
-    [!*&]?[A-Za-z_][\w.?]*+(?:(?:[(\[]|<(?!/))(?![^)\]>]*[!@\#%^])|[,)](?!\w))
-  | [a-z_]\w*(?:\.[A-Za-z_]\w*+)+(?![^\s;,)?!])
+_SIGN = r"""
+    =(?![=>~])                                           # NAME=x
+  | (?::\ ?str(?:ing)?)?[ \t]{1,40}[:?]?=[ \t]{0,40}     # name = x, name := x, name: str = x
+  | \ ?=>\ ? | :(?!:)[ \t]{0,40}                         # name => x, name: x
+  | >(?=[^<\s]{1,200}</)                                 # <name>x</name>
+  | [ ]                                                  # --name x
 """
+# The look-ahead, at the first letters of the names, only saves time.
+_ASSIGNMENT = rf"""(?imx) (?=[aeklmpst]) {_NAME} (?:\\?["']\]?)? (?P<sign>{_SIGN}) {_VALUE}"""
+_CALL = r"[!*&]?[A-Za-z_][\w.?]*+(?:[(\[]|<(?!/))(?![^)\]>]*[!@#%^])"
+_ARGUMENT_OR_FIELD = r"[&*]?[A-Za-z_]\w*+[,)](?!\w)|[a-z_]\w*(?:\??\.[A-Za-z_]\w*+)+(?![^\s;,)?!])"
 _TYPES = frozenset({"str", "string", "bytes", "text", "any", "bool", "boolean", "number", "int"})
 
 
@@ -138,7 +144,7 @@ def _is_credential(match: re.Match[str], is_password: bool) -> bool:
     """Tells `password = "x"` and `PASSWORD=x` from `password = read()` and `token: str`."""
     word, sign, value = match["word"], match["sign"], match["quoted"] or match["bare"]
     before = match.string[max(0, match.start() - 40) : match.start()]
-    is_option = _compile(r"(?:^|\s)--(?!no-)[\w.=-]*$").search(before) is not None
+    is_option = _compile(r"(?:^|\s)(?:--(?!no-)|ENV )[\w.=-]*$").search(before) is not None
     if sign == " " and (value[0] == "-" or not is_option):
         # As in `aws configure set aws_secret_access_key ...`, and not as in a sentence.
         return before.endswith(("_", ":", "-")) and _looks_generated(value)
@@ -146,12 +152,16 @@ def _is_credential(match: re.Match[str], is_password: bool) -> bool:
         return _looks_generated(value)
     if len(value) < 3 or (not is_password and (len(value) < 6 or _is_number(value))):
         return False
-    if match["bare"] and _is_expression(match):
+    if _reads_as(_CALL, match):
         return False
     if is_option or (sign == "=" and word.isupper()):
         return True
     if match["quote"]:
-        return not _is_label(value, word) and (is_password or word.isupper() or not is_plain(value))
+        # To a lexer, a "token" is any word.
+        is_lexeme = word in ("token", "Token") and is_plain(value)
+        return not is_lexeme and not _is_label(value, word)
+    if _reads_as(_ARGUMENT_OR_FIELD, match):
+        return False
     if is_plain(value):
         return is_password and _is_setting(match, before)
     return is_password or _looks_generated(value, 8)
@@ -167,9 +177,9 @@ def _is_setting(match: re.Match[str], before: str) -> bool:
     return sign == ">" or (sign[0] == ":" and "=" not in sign and ends_line and not is_type)
 
 
-def _is_expression(match: re.Match[str]) -> bool:
-    following = match.string[match.start("bare") : match.end() + 2]
-    return _compile(_EXPRESSION).match(following) is not None
+def _reads_as(code: str, match: re.Match[str]) -> bool:
+    following = match.string[match.start("bare") : match.end() + 2] if match["bare"] else ""
+    return _compile(code).match(following) is not None
 
 
 def _is_label(value: str, word: str) -> bool:

@@ -19,13 +19,22 @@ def command(session: str) -> None:
         raise click.ClickException("`ecluse approve` needs a terminal.")
     # `ecluse --help` imports every command, and these take a quarter of a second.
     from ecluse.cli.approver.screen import Approver
-    from ecluse.client import AsyncClient, ensure_daemon
+    from ecluse.client import AsyncClient, Client, ClientError, ensure_daemon
     from ecluse.rpc.instance import StartError
 
     try:
         ensure_daemon()
-    except StartError as error:
+        with Client(approver=True) as client:
+            session = session and _whole_id(session, [each.id for each in client.list_sessions()])
+    except (StartError, ClientError) as error:
         raise click.ClickException(str(error)) from error
     approver = Approver(lambda: AsyncClient(approver=True), session)
     approver.run()
     sys.exit(approver.return_code)
+
+
+def _whole_id(start: str, ids: list[str]) -> str:
+    found = [each for each in ids if each.startswith(start)]
+    if len(found) != 1:
+        raise click.UsageError(f"--session matches {len(found)} open sessions, not one.")
+    return found[0]

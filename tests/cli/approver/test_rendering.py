@@ -71,7 +71,7 @@ def test_no_field_is_obeyed_or_can_forge_a_label():
         text = shown(request, unfolded=True)
         assert text.replace("\n", "").isprintable()
         assert "\nForged" not in text
-        assert text.count(r"[red]x[/] :smile: \x1b]0;title\x07\x9b2J\r\u202e") > 20
+        assert text.count(r"[red]x[/] :smile: \x1b]0;title\x07\x9b2J\r\u202e") >= 20
 
 
 def test_a_long_part_is_never_cut_in_silence():

@@ -32,20 +32,29 @@ _Rows = Iterator[tuple[str, Text]]
 
 def render(request: Request, unfolded: bool = False) -> Table:
     """Folded, it has no technical detail, and a very long part is cut with a warning."""
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in _rows(request):
-        if text:
-            table.add_row(label, text if unfolded else _folded(text))
+    table = _table(_rows(request), unfolded)
     if unfolded:
         ids = f"request {request.id}, session {request.session_id}"
         table.add_row("Detail", _text(f"{request.detail}\n{ids}".strip(), "dim"))
     return table
 
 
+def render_preview(preview: Preview) -> Table:
+    return _table(_preview(preview), unfolded=True)
+
+
 def asker(request: Request) -> str:
     return one_line(" > ".join(name or "an agent" for name in request.chain or ("",)))
+
+
+def _table(rows: _Rows, unfolded: bool) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        if text:
+            table.add_row(label, text if unfolded else _folded(text))
+    return table
 
 
 def _rows(request: Request) -> _Rows:
@@ -56,21 +65,28 @@ def _rows(request: Request) -> _Rows:
     findings = request.verdict.findings if request.verdict else ()
     if request.topic is Topic.COMMAND:
         yield "Command", _command(request.command, findings)
-    elif request.command != request.summary:
-        yield request.topic.title(), _text(request.command)
+    elif (whole := _subject(request)) != request.summary:
+        yield request.topic.title(), _text(whole)
     if request.verdict:
         yield "Why", Text(one_line(request.verdict.reason))
     yield "Findings", _lines(map(_finding, findings))
-    yield "Files", Text(", ".join(map(one_line, request.targets)))
+    files = request.plan.files if request.plan else request.targets
+    yield "Files", Text(", ".join(map(one_line, files)))
     yield "Grants", _list(request.grants)
     if request.plan:
         yield from _plan(request.plan, request.plan_verdicts)
     if request.question:
-        yield "Question", _text(request.question.text)
         yield "Options", _list(request.question.options, numbered=True)
     yield "Diff", _diff("".join(diff.text for diff in request.diffs))
     if request.preview:
         yield from _preview(request.preview)
+
+
+def _subject(request: Request) -> str:
+    """All of what the summary may have shortened."""
+    if request.plan:
+        return request.plan.summary
+    return request.question.text if request.question else request.command
 
 
 def _from_home(path: str) -> str:
@@ -79,9 +95,7 @@ def _from_home(path: str) -> str:
 
 
 def _plan(plan: Plan, verdicts: Sequence[Verdict]) -> _Rows:
-    yield "Plan", _text(plan.summary)
     yield "Steps", _list(plan.steps, numbered=True)
-    yield "Changes", _list(plan.files)
     yield "Needs", _list(plan.dependencies)
     yield "Check", _text(plan.verification)
     pairs = zip_longest(plan.commands, verdicts[: len(plan.commands)])

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import ClassVar
 
+from grpc import StatusCode
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
@@ -206,6 +207,8 @@ class Approver(App[None]):
                 await client.answer_request(request.id, accept, message)
         except ClientError as error:
             self._tell(f"Your answer did not count: {error}", "bold red")
+            if error.code not in (StatusCode.NOT_FOUND, StatusCode.UNAVAILABLE):
+                self._update(request)  # it still waits
         else:
             done = "Rejected" if not accept else "Answered" if request.question else "Accepted"
             self._tell(f"{done}: {request.summary}", "green" if accept else "")
