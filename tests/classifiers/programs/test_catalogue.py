@@ -1,0 +1,46 @@
+"""Users' own programs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from ecluse_classifiers.programs import BUILT_IN, CatalogueError
+
+MANUAL = (Path(__file__).parents[3] / "docs/programs.md").read_text()
+NOTES = re.search(r"```toml\n(.*?)```", MANUAL, re.S)[1]
+
+
+@pytest.mark.parametrize("saved", [NOTES, "\ufeff" + NOTES, NOTES.replace("\n", "\r\n")])
+def test_the_manuals_example_works_as_a_users_file(project, saved):
+    assert project.labels("notes show README.md") == {"unknown"}
+    project.write(project.user_file.parent / "programs.d/notes.toml", saved)
+    project.restart()
+    assert project.labels("notes -q -C src cat ../.env") == {"secret"}
+    assert project.labels("notes export README.md out.html") == {"edit"}
+    assert project.labels("notes export -n README.md out.html") == {"read"}
+    assert project.labels("notes export --other README.md out.html") == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[mine]", "version = 1"),
+        ("version = 1\n[rm]", "`rm` is already described"),
+        ('version = 1\n["git ship"]', "`git` is already described"),
+        ('version = 1\n["mine|mkfs.new"]', "`mkfs.new` is already described"),
+        ("version = 1\n[git-push]", "`git-push` is already described"),
+        ("version = 1\n[_shared]", "`_shared` is already described"),
+        ("version = 1\n[mine]\noperand = 'read'", "unknown field `operand`"),
+        ("version = 1\n[mine]\noperands = 'reed*'", "`reed` is not a role"),
+        ("version = 1\n[mine]\nflags = 'netwerk'", "netwerk"),
+        ("version = 1\n[mine]\nlike = 'absent'", "no entry `absent`"),
+        ("version = 1\n[mine]\nlike = 'mine'", "circle"),
+        ("version = 1\n[mine]\nroles.x = [['(', 'text']]", "missing )"),
+        ('version = 1\n["mine run"]', "no entry `mine`"),
+        ("version = 1\n[mine", "line 2|end of document"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_its_name_and_the_cause(text, cause):
+    with pytest.raises(CatalogueError, match=rf"mine\.toml: .*({cause.replace(')', '[)]')})"):
+        BUILT_IN.extended([("mine.toml", text)])
