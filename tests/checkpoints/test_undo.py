@@ -143,6 +143,14 @@ def test_keeps_even_a_large_file_that_it_overwrites(project):
     assert (project.undo(), project.picture()) == ({}, after)
 
 
+def test_leaves_a_file_that_it_has_no_room_to_keep(project):
+    project.restart(Caps(store_bytes=1 << 20))
+    project.sh("echo 1 > a")
+    project.run("rm a; head -c 2000000 /dev/zero > flood")
+    assert project.undo() == {"flood": "there is no room to keep a copy of it"}
+    assert set(project.picture()) == {"a", "flood"}
+
+
 def test_leaves_a_renamed_large_file_where_it_is(project):
     project.restart(Caps(file_bytes=100))
     project.sh("head -c 200 /dev/urandom > a")

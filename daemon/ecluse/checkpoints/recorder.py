@@ -99,14 +99,18 @@ class Recorder:
         return tuple(sorted(filter(scope.covers, self.index.marked(Mark.NO_COPY))))
 
     def collect(self, scope: Scope) -> None:
-        """Finds what an operation has done. Without room for copies, it is still listed."""
+        """Finds what an operation has done."""
         scan = self.scan()
-        stale = dict(scan.stale(scope.paths))
-        try:
-            self.require_room(stale)
-        except CheckpointError:
-            scan.limit = 0
-        self.record(scan, stale)
+        self._record_somehow(scan, dict(scan.stale(scope.paths)))
+
+    def refresh(self, paths: Iterable[str]) -> None:
+        """Just these paths, and nothing below them."""
+        scan = self.scan()
+        self._record_somehow(scan, {path: scan.growth(path) for path in sorted(self.widen(paths))})
+
+    def room(self) -> int:
+        """For new copies. The write-ahead log holds each a second time for a while."""
+        return min(shutil.disk_usage(self.database.folder).free // 2, self._caps.store_bytes)
 
     def record(self, scan: Scan, paths: Iterable[str]) -> None:
         """An operation that named a path is its author; else any that may write anywhere."""
@@ -127,9 +131,16 @@ class Recorder:
         if self.index.kept_bytes() + growth > self._caps.workspace_bytes:
             cap = format_size(self._caps.workspace_bytes)
             raise CheckpointError(f"The workspace holds more than the {cap} that checkpoints keep")
-        # The write-ahead log holds a second copy for a while.
-        if 2 * growth > shutil.disk_usage(self.database.folder).free:
+        if growth > self.room():
             raise CheckpointError(f"There is too little space for copies in {self.database.folder}")
+
+    def _record_somehow(self, scan: Scan, stale: dict[str, int]) -> None:
+        """Without room for copies, changes are still listed."""
+        try:
+            self.require_room(stale)
+        except CheckpointError:
+            scan.limit = 0
+        self.record(scan, stale)
 
     def _adopt(self, folders: set[str]) -> None:
         """Covers folders that were left out. Their files were there all along: no change."""

@@ -63,6 +63,13 @@ class Scan:
                         on_folder(folder)
                     yield from self._stale_in(folder, folders)
 
+    def growth(self, path: str) -> int:
+        """The bytes that recording the path would add."""
+        try:
+            return self._growth(path, self._tree.status(path))
+        except PermissionError:
+            return 0
+
     def look(self, path: str) -> Entry | None:
         """The present state, with a copy made. The index stays as it is."""
         return self._present(path, self._tree.status(path), *self._index.get(path))

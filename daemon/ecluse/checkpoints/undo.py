@@ -2,13 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterable
 
 from msgspec import Struct
 
 from ecluse.checkpoints import git
 from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept, lineage, same
 from ecluse.checkpoints.history import History
+from ecluse.checkpoints.index import Mark
 from ecluse.checkpoints.journal import Past, Scope, State, new_id
 from ecluse.checkpoints.model import Change, CheckpointError, Operation, Selection
 from ecluse.checkpoints.recorder import Recorder
@@ -84,14 +84,18 @@ class _Planner:
         self._recorder = recorder
         self.steps: dict[str, Step] = {}
         self.refused: dict[str, str] = {}
-        self._scan = recorder.scan()
-        recorder.record(self._scan, sorted(recorder.widen(step.path for step in done)))
+        recorder.refresh(step.path for step in done)
+        self._only_caches = set(recorder.index.marked(Mark.LEFT_OUT))
         for step in done:
             self._consider(step, resumed)
         self._spare_moved_files(done)
-        self._spare_repositories()
-        self._spare_full_folders()
-        self._refuse_orphans()
+        self._spare_what_cannot_be_kept()
+        remaining = None
+        while remaining != len(self.steps):  # what stays can make more stay
+            remaining = len(self.steps)
+            self._spare_repositories()
+            self._spare_full_folders()
+            self._refuse_orphans()
 
     def _consider(self, done: Step, resumed: bool) -> None:
         now = self._now(done.path)
@@ -122,7 +126,15 @@ class _Planner:
         lost = {step.before.size for step in done if step.before and not is_kept(step.before)}
         for step in list(self.steps.values()):
             if step.before and step.before.size and step.before.size in lost:
-                self._refuse([step.path], "may be a renamed file of which no copy was kept")
+                self._refuse(step.path, "may be a renamed file of which no copy was kept")
+
+    def _spare_what_cannot_be_kept(self) -> None:
+        room = self._recorder.room()
+        present = ((step.before, path) for path, step in self.steps.items() if step.before)
+        for size, path in sorted((now.size, path) for now, path in present if not is_kept(now)):
+            room -= size
+            if room < 0:
+                self._refuse(path, "there is no room to keep a copy of it")
 
     def _spare_repositories(self) -> None:
         """A repository goes back whole or not at all, and keeps objects that others may need."""
@@ -138,21 +150,17 @@ class _Planner:
                     del self.steps[path]
 
     def _spare_full_folders(self) -> None:
-        left_out = self._scan.left_out.copy()
         for path, step in reversed(list(self.steps.items())):
             if not is_folder(step.before) or is_folder(step.after):
                 continue
             inside = (f"{path}/{name}" for name in self._recorder.tree.listing(path))
             if not (staying := {each for each in inside if each not in self.steps}):
                 continue
-            if step.after is None and staying <= left_out:
+            if step.after is None and staying <= self._only_caches:
                 del self.steps[path]
-                left_out.add(path)
-            elif folder := self._git_folder(path):
-                whole = [each for each in self.steps if self._git_folder(each) == folder]
-                self._refuse(whole, "the repository has changed since")
+                self._only_caches.add(path)
             else:
-                self._refuse([path], "holds other files")
+                self._refuse(path, "holds other files")
 
     def _refuse_orphans(self) -> None:
         for path, step in list(self.steps.items()):
@@ -160,12 +168,11 @@ class _Planner:
             if step.after and path != self._recorder.root:
                 planned = self.steps.get(parent)
                 if not is_folder(planned.after if planned else self._now(parent)):
-                    self._refuse([path], "its folder has been removed or replaced since")
+                    self._refuse(path, "its folder has been removed or replaced since")
 
-    def _refuse(self, paths: Iterable[str], reason: str) -> None:
-        for path in paths:
-            self.steps.pop(path, None)
-            self.refused[path] = reason
+    def _refuse(self, path: str, reason: str) -> None:
+        del self.steps[path]
+        self.refused[path] = reason
 
     def _now(self, path: str) -> Entry | None:
         return self._recorder.index.get(path)[0]
