@@ -10,7 +10,8 @@ from click.testing import CliRunner
 
 from ecluse.audit import Answer, AuditTrail, Event, Record
 from ecluse.cli.main import main
-from tests.support.checkpoints import Project
+from ecluse.client import Write
+from tests.support.daemon import Daemon
 
 PUSH = {"session": "aaaa", "operation": "op1", "workspace": "/w", "command": "git push"}
 
@@ -85,15 +86,24 @@ def test_following(trail):
             follower.send_signal(signal.SIGTERM)
 
 
-def test_the_diff_of_an_operation_and_of_a_sub_agents_session(trail, tmp_path):
-    project = Project(tmp_path)
-    child = {"session": "cccc", "workspace": f"{project.root}/sub"}
-    trail.append(Record(event=Event.OPENED, detail={"top_workspace": str(project.root)}, **child))
-    for script in ("echo one > f", "echo PASSWORD=hunter2 >> f"):
-        project.run(script, session="cccc")
-        trail.append(Record(event=Event.DECISION, operation=project.last, **child))
-    project.store.close()
-    assert log("--diff", project.last).stdout.endswith(" one\n+PASSWORD=•••••••\n")
-    assert log("--diff", "--session", "cc").stdout.endswith("+one\n+PASSWORD=•••••••\n")
+def test_diffs_of_what_a_daemon_did_after_it_has_stopped(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        (daemon.workspace / "sub").mkdir()
+        parent = daemon.open("auto")
+        child = daemon.open(parent_id=parent, workspace=str(daemon.workspace / "sub"))
+        daemon.agent.access_file(parent, Write("top", "parent\n"))
+        daemon.agent.access_file(child, Write("f", "one\n"))
+        last = daemon.agent.access_file(child, Write("f", "one\nPASSWORD=hunter2\n")).permit
+
+    def diff(*arguments):
+        return daemon.cli("log", "--diff", *arguments).stdout
+
+    assert "+parent\n" in diff(parent)
+    assert diff(last.operation_id[:8]).endswith(" one\n+PASSWORD=•••••••\n")
+    assert diff("--session", child[:8]).endswith("+one\n+PASSWORD=•••••••\n")
+
+
+def test_a_diff_needs_an_id_that_names_one_thing(trail):
+    trail.append(Record(event=Event.DECISION, session="bbbb", operation="op2"))
     assert "Several ids" in log("--diff", "op").stderr
     assert "No id" in log("--diff", "zz").stderr

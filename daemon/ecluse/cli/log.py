@@ -180,5 +180,5 @@ def _select(query: Query) -> tuple[Selection, Record]:
 def _top_workspace(record: Record) -> str:
     """A sub-agent's checkpoints are kept with its top session's."""
     for entry in audit.read_entries(Query(events=(Event.OPENED,), session=record.session), last=1):
-        return str(entry.record.detail.get("top_workspace", record.workspace))
+        return str(entry.record.detail.get("top_workspace") or record.workspace)
     return record.workspace
