@@ -11,10 +11,12 @@ import click
 import msgspec
 
 from ecluse import settings
+from ecluse.checkpoints.model import Preview
 from ecluse.cli.explain import explain
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
 from ecluse.policy.documents import did_you_mean
 from ecluse.policy.judge import judge
+from ecluse.policy.model import Policy
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
 from ecluse.policy.workspace import WorkspaceError, resolve_workspace
@@ -36,6 +38,7 @@ class BadInput(click.ClickException):
 @profile_option
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as one JSON object.")
 @click.option("--batch", is_flag=True, help="Answer JSON Lines from standard input.")
+@click.option("--deep", is_flag=True, help="Also try it on a throwaway copy; show what it did.")
 @click.option("--disposable", is_flag=True, hidden=True, expose_value=False)  # as `run` takes it
 def command(
     text: str | None,
@@ -44,6 +47,7 @@ def command(
     profile: str,
     as_json: bool,
     batch: bool,
+    deep: bool,
 ) -> None:
     """Explain the verdict on a shell command, without running it.
 
@@ -55,18 +59,46 @@ def command(
     """
     if batch == (text is not None):
         raise click.UsageError("Give either one quoted COMMAND or --batch.")
+    if batch and deep:
+        raise click.UsageError("--deep previews one command, not a batch.")
+    store = PolicyStore()
     try:
-        mode = mode or settings.load().default_mode
+        mode = mode or store.policy().permitted(settings.load().default_mode)
         if text is None:
-            _answer_batch(mode, workspace, profile)
+            _answer_batch(store, mode, workspace, profile)
             return
         root, cwd = locate(workspace)
     except (WorkspaceError, settings.SettingsError) as error:
         raise BadInput(one_line(str(error))) from None
     situation = Situation(root, cwd, mode, detect_level()[0] is Level.FULL, profile)
-    verdict = judge(text, situation, PolicyStore().policy(root)).verdict
-    click.echo(_as_json(verdict, situation) if as_json else explain(text, verdict))
+    policy = store.policy(root)
+    verdict = judge(text, situation, policy).verdict
+    preview = _preview(text, situation, policy, verdict) if deep else None
+    if as_json:
+        extra = {"preview": msgspec.to_builtins(preview)} if preview else {}
+        click.echo(json.dumps(_details(verdict, situation) | extra))
+    else:
+        click.echo(explain(text, verdict))
+        if preview:
+            _show(preview)
     sys.exit(EXIT_STATUS[verdict.decision])
+
+
+# Only --deep pays for importing the sandbox and rich.
+def _preview(text: str, situation: Situation, policy: Policy, verdict: Verdict) -> Preview:
+    from ecluse.cli.preview import preview_alone
+
+    if verdict.decision is Decision.DENY:
+        return Preview(unavailable="A refused command is never previewed.")
+    return preview_alone(text, situation, policy)
+
+
+def _show(preview: Preview) -> None:
+    import rich
+
+    from ecluse.cli.approver.rendering import render_preview
+
+    rich.print(render_preview(preview))
 
 
 def _summary(verdict: Verdict) -> dict[str, Any]:
@@ -79,13 +111,13 @@ def _summary(verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def _as_json(verdict: Verdict, situation: Situation) -> str:
+def _details(verdict: Verdict, situation: Situation) -> dict[str, Any]:
     findings = [
         {name: getattr(finding, name) for name in ("flag", "span", "message", "targets", "script")}
         for finding in verdict.findings
     ]
     where = {"mode": situation.mode, "workspace": situation.workspace}
-    return json.dumps(_summary(verdict) | where | {"findings": findings})
+    return _summary(verdict) | where | {"findings": findings}
 
 
 class _Line(msgspec.Struct):
@@ -96,8 +128,7 @@ class _Line(msgspec.Struct):
     profile: str | None = None
 
 
-def _answer_batch(mode: Mode, workspace: str | None, profile: str) -> None:
-    store = PolicyStore()
+def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile: str) -> None:
     for programs in store.policy().programs.values():
         programs.load_all()
     gc.freeze()  # what has been loaded stays, so no collection need look through it again

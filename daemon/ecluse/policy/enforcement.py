@@ -42,6 +42,11 @@ def ban_on_host(host: str, situation: Situation, policy: Policy) -> Verdict | No
     return _ban_among(matches, situation.mode, policy)
 
 
+def bans_any_host(situation: Situation, policy: Policy) -> bool:
+    bans = (rule for matcher in policy.matchers() for rule in matcher.host_bans())
+    return any(rule.applies_in(situation.mode) for rule in bans)
+
+
 def ban_on_path(access: Access, path: str, situation: Situation, policy: Policy) -> Verdict | None:
     """`path` is absolute, with symlinks resolved."""
     effect = PathEffect(access, path, path)

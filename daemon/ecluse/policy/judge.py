@@ -102,6 +102,8 @@ def examine(
 
 def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str) -> list[Match]:
     matches = list(policy.system.matches(analysis, context.files))
+    if any(match.certain for match in matches):
+        return matches  # no rule can change that, so nothing need search the tree of `rm -r /`
     for matcher in policy.matchers(profile):
         matches += matcher.matches(analysis, context.files, context.sandboxed)
     if analysis.uses:

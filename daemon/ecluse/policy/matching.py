@@ -1,14 +1,17 @@
 """Finds the rules that an analysis matches."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from os.path import basename
 
 from ecluse.policy.match import Match
 from ecluse.policy.patterns import WORKSPACE, Fit
-from ecluse.policy.rules import Rule, RuleIndex, ancestors
+from ecluse.policy.rules import FolderRules, Rule, RuleIndex, ancestors
 from ecluse.policy.verdict import Decision
 from ecluse_classifiers.analysis import (
     CHANGES,
+    SHELL,
     Access,
     Analysis,
     Extent,
@@ -20,10 +23,13 @@ from ecluse_classifiers.analysis import (
 )
 from ecluse_classifiers.files import FileSystem, Kind
 from ecluse_classifiers.places import is_within
+from ecluse_classifiers.programs.arguments import unknown_invocation
+from ecluse_classifiers.values import UNKNOWN
 
-#: How many entries of a tree are searched for a path that a rule names.
+#: How many entries of a command's trees are searched for paths that rules name.
 SEARCH_LIMIT = 50_000
 
+_MOST_RUNNER_WORDS = 32
 _GIT_FLAGS = (Flag.GIT_COMMIT, Flag.GIT_PUSH, Flag.GIT_DISCARD, Flag.GIT_WRITE)
 
 
@@ -35,24 +41,30 @@ class Matcher:
         self._root = root
 
     def matches(self, analysis: Analysis, files: FileSystem, masked: bool) -> Iterator[Match]:
-        """With `masked`, a sandbox hides what may not be read from whatever reads a whole tree."""
-        index = self._index
+        """With `masked`, the full sandbox will hide banned paths and check each exec."""
+        index, doubted = self._index, _doubted(masked)
         for invocation in analysis.invocations:
-            yield from self._command_matches(invocation)
+            yield from self._command_matches(invocation, doubted)
+        for script in _interpreted_scripts(analysis):
+            found = self._command_matches(script, doubted)
+            yield from (match for match in found if match.rule.decision is not Decision.ALLOW)
         if index.flags:
             yield from self._flag_matches(analysis)
-        if index.hosts.entries:
+        if index.hosts:
             for use in analysis.uses:
                 if use.resource is Resource.HOST:
-                    yield from self.host_matches(use)
-        if index.paths.entries:
+                    yield from self.host_matches(use, doubted)
+        if index.paths:
+            allowance = iter(range(SEARCH_LIMIT))
             for effect in analysis.paths:
                 yield from self.path_matches(effect)
                 if effect.extent is not Extent.ONE:
-                    yield from self._tree_matches(effect, files, masked)
+                    yield from self._tree_matches(effect, files, masked, allowance)
 
-    def _command_matches(self, invocation: Invocation) -> Iterator[Match]:
-        for pattern, rule in self._index.near_command(invocation):
+    def _command_matches(
+        self, invocation: Invocation, doubted: Sequence[Decision]
+    ) -> Iterator[Match]:
+        for pattern, rule in self._index.near_command(invocation, doubted):
             if rule.decision is Decision.ALLOW:
                 if pattern.allows(invocation):
                     yield Match(rule, invocation)
@@ -68,9 +80,10 @@ class Matcher:
                 rules = (rule for flag in _GIT_FLAGS for rule in by_flag.get(flag, ()))
                 yield from (Match(rule, call, certain=False) for rule in rules)
 
-    def host_matches(self, use: Use) -> Iterator[Match]:
+    def host_matches(self, use: Use, doubted: Sequence[Decision] = ()) -> Iterator[Match]:
         if use.name is None:
-            yield from (Match(rule, use, certain=False) for _, rule in self._index.hosts.entries)
+            every = self._index.hosts.every(*doubted)
+            yield from (Match(rule, use, certain=False) for _, rule in every)
             return
         for pattern, rule in self._index.near_host(use.name):
             if (fit := pattern.fit(use.name)) is not Fit.NO:
@@ -92,42 +105,49 @@ class Matcher:
             if access in pattern.accesses and pattern.covers(form)
         ]
 
-    def _tree_matches(self, effect: PathEffect, files: FileSystem, masked: bool) -> Iterator[Match]:
+    def _tree_matches(
+        self, effect: PathEffect, files: FileSystem, masked: bool, allowance: Iterator[int]
+    ) -> Iterator[Match]:
         """The bans and asks on what lies below a folder that is read or changed as a tree."""
         changing = effect.access in CHANGES
         certain = effect.extent is Extent.ALL and (changing or not masked)
-        anchored, wild = self._rules_below(effect.path, effect.access)
-        if changing:  # whether or not it exists yet: `mv a b` brings b/c into being
-            yield from (Match(rule, effect, certain) for rule in anchored)
-        wanted = wild if changing else anchored | wild
-        if masked and not certain:
-            wanted = {rule for rule in wanted if rule.decision is Decision.ASK}
-        for count, path in enumerate(self._walk(effect.path, files) if wanted else ()):
-            found = wanted.intersection(self.rules_on(path, effect.access))
-            yield from (Match(rule, effect, certain) for rule in found)
-            wanted = wanted - found if found else wanted
-            if not wanted or count == SEARCH_LIMIT:
-                yield from (Match(rule, effect, certain=False) for rule in wanted)
-                return
+        # `mv a b` brings b/c into being, and no mount can guard what does not exist yet.
+        is_new = changing and files.kind(effect.path) is None
+        decisions = _doubted(masked and not certain and not is_new)
+        anchored, wild = self._rules_below(effect, decisions)
+        if changing:
+            yield from (Match(rule, effect, certain or is_new) for rule in chain(*anchored))
+        if not (sought := wild if changing else anchored + wild):
+            return
+        found: set[Rule] = set()
+        for path in self._walk(effect.path, files):
+            found.update(self.rules_on(path, effect.access))
+            if next(allowance, None) is None:
+                yield from (Match(rule, effect, certain=False) for rule in chain(*sought))
+                break
+        yield from (Match(rule, effect, certain) for rule in found if rule.decision in decisions)
 
-    def _rules_below(self, folder: str, access: Access) -> tuple[set[Rule], set[Rule]]:
+    def _rules_below(
+        self, effect: PathEffect, decisions: Sequence[Decision]
+    ) -> tuple[list[list[Rule]], list[list[Rule]]]:
         """Rules that are anchored below a folder, and those whose wildcards may reach below it."""
-        index, forms = self._index, self._forms(folder)
-        anchored = [entry for form in forms for entry in index.below.get(form, ())]
-        starts = [start for form in forms for start in (form, *ancestors(form))]
-        if self._is_above_root(folder):
-            anchored += index.below.get(WORKSPACE, ())
-            starts.append(WORKSPACE)
-        wild = [entry for start in starts for entry in index.wild.get(start, ())]
-        return (
-            {rule for pattern, rule in anchored if access in pattern.accesses},
-            {rule for pattern, rule in wild if access in pattern.accesses},
-        )
+        keys = [(decision, effect.access) for decision in decisions]
+
+        def pick(rules: FolderRules, folders: list[str]) -> list[list[Rule]]:
+            tables = [rules[folder] for folder in folders if folder in rules]
+            return [table[key] for table in tables for key in keys if key in table]
+
+        folders = self._folder_forms(effect.path)
+        above = [folder for form in folders for folder in ancestors(form)]
+        return pick(self._index.below, folders), pick(self._index.wild, folders + above)
+
+    def host_bans(self) -> Iterator[Rule]:
+        return (rule for _, rule in self._index.hosts.every(Decision.DENY))
 
     def candidates(self, files: FileSystem) -> Iterator[str]:
         """Paths among which are all that bans name. Bare names are sought in the workspace only."""
-        for pattern, rule in self._index.paths.entries:
-            if rule.decision is Decision.DENY and pattern.is_literal:
+        for pattern, _ in self._index.paths.every(Decision.DENY):
+            if pattern.is_literal:
                 yield re.sub(f"^{WORKSPACE}", lambda _: self._root, pattern.glob)
         starts = self._index.wild.keys()
         if starts:
@@ -150,17 +170,33 @@ class Matcher:
 
     def _leads_to_rule(self, folder: str) -> bool:
         below, wild = self._index.below, self._index.wild
-        forms = [WORKSPACE, folder] if self._is_above_root(folder) else self._forms(folder)
         return any(
             form in below or form in wild or not wild.keys().isdisjoint(ancestors(form))
-            for form in forms
+            for form in self._folder_forms(folder)
         )
 
-    def _is_above_root(self, folder: str) -> bool:
-        return folder != self._root and is_within(self._root, folder)
+    def _folder_forms(self, folder: str) -> list[str]:
+        """A folder above the workspace holds all that relative patterns name."""
+        return [folder, WORKSPACE] if is_within(self._root, folder) else self._forms(folder)
 
     def _forms(self, path: str) -> list[str]:
         """The path as absolute patterns see it, and as relative ones do."""
         if self._root and is_within(path, self._root):
             return [path, WORKSPACE + path[len(self._root) :]]
         return [path]
+
+
+def _doubted(masked: bool) -> Sequence[Decision]:
+    """The kinds of rule for which a possible match matters: a sandbox settles bans by itself."""
+    return (Decision.ASK,) if masked else (Decision.ASK, Decision.DENY)
+
+
+def _interpreted_scripts(analysis: Analysis) -> Iterator[Invocation]:
+    """`bash deploy.sh now` as `deploy.sh now`, which is how a rule names it."""
+    for finding in analysis.findings:
+        if finding.flag is Flag.RUNS_CODE and finding.targets and finding.invocation != SHELL:
+            runner, name = analysis.invocations[finding.invocation], basename(finding.targets[0])
+            for index, word in enumerate(runner.argv[1:_MOST_RUNNER_WORDS], 1):
+                if word and basename(word) == name:
+                    argv = [UNKNOWN if each is None else each for each in runner.argv[index:]]
+                    yield unknown_invocation(name, argv, runner.span, SHELL, runner.script)

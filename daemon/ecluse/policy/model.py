@@ -103,6 +103,10 @@ class Policy:
             return f"there is no profile `{profile}`{did_you_mean(profile, self.profiles)}"
         return None
 
+    def permitted(self, wanted: Mode) -> Mode:
+        """What a default mode comes to: the highest permitted mode that is not above it."""
+        return max((mode for mode in self.modes if mode <= wanted), default=wanted)
+
     def file_forbidding(self, mode: Mode) -> PolicyFile:
         return next(file for file in self.files if mode not in file.settings.modes)
 

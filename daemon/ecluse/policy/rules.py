@@ -1,20 +1,22 @@
 """Rules, and an index that finds the few which concern a command among thousands."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from ecluse.policy.patterns import CommandPattern, HostPattern, PathPattern, tokens_of
 from ecluse.policy.verdict import Decision, Mode, Tier
-from ecluse_classifiers.analysis import Flag, Invocation
+from ecluse_classifiers.analysis import Access, Flag, Invocation
 
 #: What an allow rule waives without being told to.
 WAIVED = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN, Flag.GIT_WRITE})
 
 Pattern = CommandPattern | PathPattern | HostPattern | Flag
-_Entry = TypeVar("_Entry")
+_Pattern = TypeVar("_Pattern", bound=CommandPattern | PathPattern | HostPattern)
 
 
 class Rule(Struct, frozen=True, eq=False):
@@ -41,21 +43,32 @@ class Rule(Struct, frozen=True, eq=False):
         return mode is not Mode.SKIP or self.tier is not Tier.USER
 
 
-class _Shelves(Generic[_Entry]):
-    """Files each entry under one token that all its matches contain: the least crowded one."""
+class _Shelves(Generic[_Pattern]):
+    """Files each rule under one token that all its matches contain: the least crowded one."""
 
     def __init__(self) -> None:
-        self._shelves: dict[str | None, list[_Entry]] = {}
-        self.entries: list[_Entry] = []
+        self._shelves: dict[str | None, list[tuple[_Pattern, Rule]]] = {}
+        self._by_decision: dict[Decision, list[tuple[_Pattern, Rule]]] = {}
 
-    def add(self, entry: _Entry, tokens: list[str]) -> None:
-        token = min(reversed(tokens), key=lambda t: len(self._shelves.get(t, ())), default=None)
-        self._shelves.setdefault(token, []).append(entry)
-        self.entries.append(entry)
+    def __bool__(self) -> bool:
+        return bool(self._shelves)
 
-    def near(self, tokens: Iterable[str | None]) -> list[_Entry]:
+    def add(self, pattern: _Pattern, rule: Rule) -> None:
+        tokens = reversed(pattern.tokens)
+        token = min(tokens, key=lambda each: len(self._shelves.get(each, ())), default=None)
+        self._shelves.setdefault(token, []).append((pattern, rule))
+        self._by_decision.setdefault(rule.decision, []).append((pattern, rule))
+
+    def near(self, tokens: Iterable[str | None]) -> list[tuple[_Pattern, Rule]]:
         shelves = self._shelves
         return [entry for token in shelves.keys() & {None, *tokens} for entry in shelves[token]]
+
+    def every(self, *decisions: Decision) -> list[tuple[_Pattern, Rule]]:
+        return [entry for decision in decisions for entry in self._by_decision.get(decision, ())]
+
+
+#: The bans and asks that a folder concerns, by decision and access.
+FolderRules = dict[str, dict[tuple[Decision, Access], list[Rule]]]
 
 
 class RuleIndex:
@@ -63,13 +76,11 @@ class RuleIndex:
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.flags: dict[Flag, list[Rule]] = {}
-        self.hosts = _Shelves[tuple[HostPattern, Rule]]()
-        self.paths = _Shelves[tuple[PathPattern, Rule]]()
-        #: For a folder, the bans and asks on paths that are anchored below it.
-        self.below: dict[str, list[tuple[PathPattern, Rule]]] = {}
-        #: For a folder, the bans and asks whose wildcards start there.
-        self.wild: dict[str, list[tuple[PathPattern, Rule]]] = {}
-        self._programs: dict[str | None, _Shelves[tuple[CommandPattern, Rule]]] = {}
+        self.hosts = _Shelves[HostPattern]()
+        self.paths = _Shelves[PathPattern]()
+        self.below: FolderRules = {}  # on paths that are anchored below the folder
+        self.wild: FolderRules = {}  # whose wildcards start in the folder
+        self._programs: dict[str | None, _Shelves[CommandPattern]] = defaultdict(_Shelves)
         self._any_program: list[tuple[CommandPattern, Rule]] = []
         for rule in rules:
             for pattern in rule.patterns:
@@ -79,31 +90,33 @@ class RuleIndex:
         if isinstance(pattern, Flag):
             self.flags.setdefault(pattern, []).append(rule)
         elif isinstance(pattern, HostPattern):
-            self.hosts.add((pattern, rule), pattern.tokens)
+            self.hosts.add(pattern, rule)
         elif isinstance(pattern, PathPattern):
-            self._add_path(pattern, rule)
+            self.paths.add(pattern, rule)
+            if rule.decision is not Decision.ALLOW:
+                self._add_to_folders(pattern, rule)
         elif "*" in pattern.program:
             self._any_program.append((pattern, rule))
         else:
-            shelves = self._programs.setdefault(pattern.program, _Shelves())
-            shelves.add((pattern, rule), pattern.tokens)
+            self._programs[pattern.program].add(pattern, rule)
 
-    def _add_path(self, pattern: PathPattern, rule: Rule) -> None:
-        self.paths.add((pattern, rule), pattern.tokens)
-        if rule.decision is not Decision.ALLOW:
-            for folder in ancestors(pattern.stem):
-                self.below.setdefault(folder, []).append((pattern, rule))
-            if not pattern.is_literal:
-                self.wild.setdefault(pattern.stem, []).append((pattern, rule))
+    def _add_to_folders(self, pattern: PathPattern, rule: Rule) -> None:
+        tables = [self.below.setdefault(folder, {}) for folder in ancestors(pattern.stem)]
+        if not pattern.is_literal:
+            tables.append(self.wild.setdefault(pattern.stem, {}))
+        for table, access in product(tables, pattern.accesses):
+            table.setdefault((rule.decision, access), []).append(rule)
 
-    def near_command(self, invocation: Invocation) -> list[tuple[CommandPattern, Rule]]:
+    def near_command(
+        self, invocation: Invocation, doubted: Iterable[Decision] = ()
+    ) -> list[tuple[CommandPattern, Rule]]:
+        """With all the program's rules of the `doubted` kinds, if a word of it is computed."""
         shelves = self._programs.get(invocation.program)
         if shelves is None:
             return self._any_program
-        if None in invocation.argv:
-            return shelves.entries + self._any_program
         words = [os.path.normpath(w) if w and "/" in w else w for w in invocation.words]
-        return shelves.near([*words, *invocation.options, *invocation.argv]) + self._any_program
+        near = shelves.near([*words, *invocation.options, *invocation.argv]) + self._any_program
+        return near + shelves.every(*doubted) if None in invocation.argv else near
 
     def near_path(self, path: str) -> list[tuple[PathPattern, Rule]]:
         return self.paths.near(tokens_of(path))

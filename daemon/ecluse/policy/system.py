@@ -65,6 +65,7 @@ class SystemBans:
         for effect in analysis.paths:
             if rule := self.ban_on(effect, files):
                 yield Match(rule, effect)
+                break
         for use in analysis.uses:
             if use.resource in _BANNED_RESOURCES:
                 yield Match(_BANNED_RESOURCES[use.resource], use)
@@ -124,12 +125,13 @@ class SystemBans:
 
 def _commands_ecluse(call: Invocation) -> bool:
     """Whether it is a use of Ecluse's command line that only a person may make."""
-    if call.program != "ecluse" or not call.words or "--help" in call.options:
+    if call.program != "ecluse" or not call.words or call.argv[2:] == ("--help",):
         return False
     subcommand, *operands = call.words
     if subcommand in _PERSONS_SUBCOMMANDS or (subcommand == "mode" and operands):
         return True
-    return subcommand not in _INSPECTING_SUBCOMMANDS and not _RAISED_MODES.isdisjoint(call.options)
+    is_raised = any(option.lower() in _RAISED_MODES for option in call.options)
+    return is_raised and subcommand not in _INSPECTING_SUBCOMMANDS
 
 
 def _may_select_us(pattern: str) -> bool:

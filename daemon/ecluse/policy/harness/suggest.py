@@ -26,7 +26,6 @@ Argv = tuple[str, ...]
 
 # Whatever destroys, or reaches credentials or the system, deserves a person's look each time.
 _SUGGESTED = WAIVED | {Flag.GIT_COMMIT, Flag.PACKAGE_INSTALL, Flag.NETWORK}
-_OPAQUE = (Flag.RUNS_CODE, Flag.UNKNOWN)
 _SOURCE = Source("suggestions", Tier.USER)
 _UNSPELLABLE = re.compile(r"[*•\n]")  # a wildcard, a masked secret, or a script
 
@@ -134,8 +133,10 @@ def _may_end_openly(group: _Part, policy: Policy) -> bool:
     if not analysis.findings or not analysis.invocations:
         return False
     last = analysis.invocations[-1]
-    is_opaque = any(finding.flag in _OPAQUE for finding in analysis.findings)
-    return not is_opaque or len(last.words) > last.subcommands or _is_shipped(last)
+    if Flag.UNKNOWN in analysis.flags:
+        return False
+    names_its_code = len(last.words) > last.subcommands
+    return Flag.RUNS_CODE not in analysis.flags or names_its_code or _is_shipped(last)
 
 
 def _is_shipped(invocation: Invocation) -> bool:

@@ -24,7 +24,7 @@ _FILE_TOOLS: dict[str, list[AccessName]] = {
 }
 # Claude Code lets no wildcard rule for these cover what they start, where Ecluse would.
 _STARTERS = frozenset(
-    "find watch setsid ionice flock timeout time nice nohup stdbuf command builtin xargs".split()  # noqa: SIM905
+    "find watch setsid ionice flock timeout time nice nohup stdbuf command builtin xargs".split()
 )
 
 
