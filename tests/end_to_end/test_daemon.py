@@ -5,13 +5,14 @@ import shutil
 import signal
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from ecluse.client import Answer, Client, Read, TerminalSize
+from ecluse.client import Answer, Client, Decision, Read, TerminalSize
 from ecluse.v1 import agent_service_pb2, agent_service_pb2_grpc, verdict_pb2
 from tests.support.calls import ban, fails, is_running, meanwhile, run
 from tests.support.daemon import Daemon, eventually
@@ -161,3 +162,13 @@ def test_a_daemon_that_cannot_start_says_why(tmp_path):
     (machine.config / "settings.toml").write_text("version = 2\n")
     done = machine.cli("run", "true")
     assert (done.returncode, "version = 1" in done.stderr) == (125, True)
+
+
+@pytest.mark.usefixtures("daemon")
+def test_the_demo():
+    demo = [sys.executable, ROOT / "examples/demo.py"]
+    lines = subprocess.run(demo, capture_output=True, text=True, check=True).stdout.splitlines()
+    verdicts = [word for line in lines if (word := line.partition(":")[0]) in tuple(Decision)]
+    assert verdicts == ["allow", "ask", "deny"]
+    assert "hi" in lines
+    assert lines[-1].endswith("Stopped.")

@@ -112,6 +112,17 @@ def test_a_secret_files_diff_goes_only_to_the_approver_socket(daemon):
     assert "COLOUR" not in for_agent.diff
 
 
+def test_a_subagents_work_is_its_parents_too_but_it_sees_only_its_folder(daemon):
+    (daemon.workspace / "docs").mkdir()
+    (daemon.workspace / "top.txt").write_text("not for the child\n")
+    parent = daemon.open("auto")
+    child = daemon.open(parent_id=parent, workspace="docs")
+    with daemon.answering():
+        daemon.agent.access_file(child, Write("../top.txt", ""))
+    assert "-not for the child" in daemon.agent.get_diff(parent).diff
+    assert "not for the child" not in daemon.agent.get_diff(child).diff
+
+
 def test_a_deep_preview_shows_the_real_diff_and_changes_nothing(daemon):
     add_wrecker(daemon.workspace)
     session = daemon.open()

@@ -51,6 +51,7 @@ def test_a_subagent_has_at_most_what_its_parent_has(daemon):
     parent = daemon.open("auto", limits={"memory": 1 << 30})
     child = daemon.agent.open_session(parent_id=parent, limits={"memory": 2 << 30, "wall_time": 5})
     assert (child.mode, child.workspace) == (Mode.AUTO, str(daemon.workspace))
+    assert (child.parent_id, daemon.approver.get_session(child.id).parent_id) == ("", parent)
     assert (child.limits["memory"], child.limits["wall_time"]) == (1 << 30, 5)
     with fails("PERMISSION_DENIED", "at most its parent's"):
         daemon.open("contained", parent_id=parent)

@@ -35,7 +35,7 @@ async def serving(sessions: Sessions, path: str, *, approver: bool) -> AsyncIter
     _add(server, AGENT_SERVICE, AgentService(sessions, approver=approver))
     _add(server, APPROVER_SERVICE, ApproverService(sessions) if approver else None)
     names = [AGENT_SERVICE.full_name, *([APPROVER_SERVICE.full_name] if approver else [])]
-    checks = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    checks = health.aio.HealthServicer()
     for name in names:
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)

@@ -19,6 +19,7 @@ from ecluse.settings import SettingsError
 
 # A status travels in the trailers, which clients cap at 8 KiB.
 _MAX_MESSAGE_BYTES = 1200
+_MAX_MASKED = 20_000  # far more than is sent, so that no secret is cut before it is recognised
 
 _BY_TYPE: dict[type, StatusCode] = {
     errors.InvalidError: StatusCode.INVALID_ARGUMENT,
@@ -51,7 +52,7 @@ log = logging.getLogger(__name__)
 
 def status_of(error: Exception) -> Any:
     """A rich status, whose ErrorInfo names the part of Ecluse that objected."""
-    from google.rpc import error_details_pb2, status_pb2
+    from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
     from grpc_status import rpc_status
 
     code, message = _code(error), str(error)
@@ -59,7 +60,7 @@ def status_of(error: Exception) -> Any:
     if code is StatusCode.INTERNAL:
         log.error("A call failed", exc_info=error)
         reason, message = "INTERNAL", f"Ecluse failed: {error!r}"
-    short = mask(message).encode(errors="backslashreplace")[:_MAX_MESSAGE_BYTES]
+    short = mask(message[:_MAX_MASKED]).encode(errors="backslashreplace")[:_MAX_MESSAGE_BYTES]
     status = status_pb2.Status(code=code.value[0], message=short.decode(errors="ignore"))
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain="ecluse"))
     return rpc_status.to_status(status)

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from ecluse.policy.enforcement import ban_on_exec, ban_on_host, banned_paths
+from ecluse.policy.enforcement import ban_on_exec, ban_on_host, banned_paths, bans_any_host
 from ecluse.policy.model import Policy
-from ecluse.policy.patterns import HostPattern
-from ecluse.policy.verdict import Decision, Situation
+from ecluse.policy.verdict import Situation
 from ecluse.sandbox.model import Exec
 
 
@@ -28,13 +27,7 @@ class LiveBans:
         return verdict.reason if verdict else None
 
     def cover_hosts(self) -> bool:
-        situation, policy = self._current()
-        return any(
-            isinstance(pattern, HostPattern)
-            for rule in policy.rules
-            if rule.decision is Decision.DENY and rule.applies_in(situation.mode)
-            for pattern in rule.patterns
-        )
+        return bans_any_host(*self._current())
 
     def paths(self) -> tuple[Sequence[str], Sequence[str]]:
         banned = banned_paths(*self._current())

@@ -21,7 +21,7 @@ from ecluse.sessions.work import by_size
 async def check(session: Session, call: CheckRequest) -> Checked:
     if call.command is None and (call.deep or call.grants):
         raise InvalidError("only a command takes extra grants or a deep preview")
-    situation = session.situation(session.folder(call.cwd) if call.cwd else session.cwd)
+    situation = session.situation(session.folder(call.cwd))
     proposal = await by_size(_size(call), partial(_propose, session, call, situation))
     if call.command is None or not call.deep or proposal.verdict.decision is Decision.DENY:
         await record_decision(session, proposal, check=True)

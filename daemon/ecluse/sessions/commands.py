@@ -37,7 +37,7 @@ async def execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
         return
     stays = False
     try:
-        run = await uninterrupted(_start(operation, call, permit))
+        run = await uninterrupted(session.spawn(_start(operation, call, permit)))
         if permit.answer:
             await emit(permit)
         await emit(Started(operation.id))

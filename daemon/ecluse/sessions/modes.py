@@ -15,8 +15,7 @@ _VERSION_CONTROL = (".git", ".hg", ".jj", ".svn")
 
 def default_mode(policy: Policy, at_least: Mode = Mode.PLAN) -> Mode:
     """The user's default or, if the policy forbids that, the highest permitted mode below it."""
-    wanted = max(settings.load().default_mode, at_least)
-    return max((mode for mode in policy.modes if mode <= wanted), default=wanted)
+    return policy.permitted(max(settings.load().default_mode, at_least))
 
 
 def store_default(mode: Mode, policy: Policy, trail: AuditTrail) -> None:

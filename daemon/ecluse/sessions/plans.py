@@ -59,9 +59,9 @@ async def ask(session: Session, question: Question) -> Reply:
 
 
 def _masker(words: Plan | Question) -> Masker:
-    parts: list[str] = []
-    map_text(words, lambda part: parts.append(part) or part)
-    if not structs.astuple(words)[0].strip():
+    fields = structs.astuple(words)
+    parts = [part for each in fields for part in ([each] if isinstance(each, str) else each)]
+    if not parts[0].strip():
         raise InvalidError("a plan needs a summary, and a question needs its text")
     if sum(map(len, parts)) + len(parts) > MAX_WORDS:
         raise InvalidError(f"a plan or a question has at most {MAX_WORDS} characters")

@@ -23,10 +23,10 @@ from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
 
 MAX_TEXT = 1 << 20
 MAX_GRANTS = 100
+MAX_ARGUMENT = 8192  # an extra grant, or a search's pattern
 
 # With no flags but these, the analysis lists every path that is changed.
 _PATH_FLAGS = {Flag.RECURSIVE_DELETE, Flag.OUTSIDE_WORKSPACE, Flag.SECRET, Flag.PROTECTED_PATH}
-_FILE_TOOLS = {files.ListFolder: "list"}
 
 
 class Proposal(Struct, frozen=True):
@@ -49,7 +49,7 @@ class Proposal(Struct, frozen=True):
     @property
     def binding(self) -> object:
         """What an acceptance is good for. If any of it changes, a person is asked again."""
-        ruling = self.situation.mode, self.verdict.decision, self.verdict.rule
+        ruling = self.verdict.decision, self.verdict.rule
         return self.situation.cwd, self.analysis, self.grants, self.file, self.fingerprint, ruling
 
     @property
@@ -67,8 +67,8 @@ class Proposal(Struct, frozen=True):
 def of_command(
     command: str, situation: Situation, policy: Policy, extra: Sequence[str] = ()
 ) -> Proposal:
-    if len(extra) > MAX_GRANTS:
-        raise InvalidError(f"a request names at most {MAX_GRANTS} extra grants")
+    if len(extra) > MAX_GRANTS or any(len(name) > MAX_ARGUMENT for name in extra):
+        raise InvalidError(f"give at most {MAX_GRANTS} extra grants, of {MAX_ARGUMENT} characters")
     if extra:
         judged = judge(command, situation, policy, analyse_extra(extra, policy.context(situation)))
     else:
@@ -82,6 +82,8 @@ def of_file(
     request: files.FileRequest, situation: Situation, policy: Policy, scratch: str = ""
 ) -> Proposal:
     """`scratch` is the real place of the session's /tmp, if the request is to share it."""
+    if isinstance(request, files.Search) and len(request.pattern) > MAX_ARGUMENT:
+        raise InvalidError(f"a pattern has at most {MAX_ARGUMENT} characters")
     is_scratch = policy.context(situation).is_scratch
 
     def relocate(path: str) -> str:
@@ -89,7 +91,7 @@ def of_file(
 
     located = files.locate(request, situation.cwd, policy.places.home, relocate)
     judged = judge_files(located.accesses, situation, policy)
-    tool = _FILE_TOOLS.get(type(request), type(request).__name__.lower())
+    tool = type(request).__name__.lower().removesuffix("folder")
     text = files.describe(located.request, situation.workspace)
     proposal = _proposal(Topic.FILE, tool, text, situation, policy, judged)
     return structs.replace(proposal, file=located.request)

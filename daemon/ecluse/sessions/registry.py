@@ -179,12 +179,12 @@ class Sessions:
             session.history(session.policy()).prime()
 
 
-def describe(session: Session) -> SessionInfo:
+def describe(session: Session, *, approver: bool) -> SessionInfo:
     policy, options = session.policy(), session.options
     notices = modes.notices(session.mode, session.workspace, session.is_contained)
     return SessionInfo(
         id=session.id,
-        parent_id=options.parent_id,
+        parent_id=options.parent_id if approver else "",  # with it, a child could act as its parent
         client=options.client,
         workspace=session.workspace,
         cwd=session.cwd,

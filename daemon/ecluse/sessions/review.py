@@ -44,11 +44,11 @@ def _undone(operation_id: str, done: undo.Plan | undo.Outcome) -> Undone:
 
 
 def _selection(session: Session, history: History, operation_id: str) -> Selection:
-    """A session sees its own operations, and undos, which belong to nobody."""
+    """A session sees its own operations, its sub-agents', and undos, which belong to nobody."""
     if not operation_id:
         return Selection(session=session.id)
     owners = {past.operation.id: past.operation for past in history.operations()}
     owner = owners.get(operation_id)
-    if owner and owner.session != session.id and owner.undoes is None:
+    if owner and session.id not in owner.sessions and owner.undoes is None:
         raise NotFoundError(f"the session has no operation {operation_id!r}")
     return Selection(operation_id)

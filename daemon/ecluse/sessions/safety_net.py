@@ -39,7 +39,9 @@ class SafetyNet:
         if not changed and not proposal.is_opaque:
             return False
         history = self._session.history(proposal.policy)
-        operation = model.Operation(self._operation_id, self._session.id, headline(proposal.text))
+        *above, own = (each.id for each in self._session.lineage)
+        summary = headline(proposal.text)
+        operation = model.Operation(self._operation_id, own, summary, ancestors=tuple(above))
         targets = None if proposal.is_opaque else changed
         taking = asyncio.create_task(asyncio.to_thread(self._begin, history, operation, targets))
         slow = False

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib import metadata
 
 from ecluse import settings
@@ -32,6 +33,7 @@ class AgentService:
         """`approver`: the caller speaks for the person, and so may raise modes and see secrets."""
         self._sessions = sessions
         self._approver = approver
+        self._describe = partial(describe, approver=approver)
 
     async def get_status(self, _call: calls.GetStatusRequest) -> Status:
         shared, problems = self._sessions.shared, self._sessions.problems()
@@ -52,13 +54,13 @@ class AgentService:
         )
 
     async def open_session(self, call: calls.OpenSessionRequest) -> SessionInfo:
-        return describe(self._sessions.open(call, approver=self._approver))
+        return self._describe(self._sessions.open(call, approver=self._approver))
 
     async def get_session(self, call: calls.GetSessionRequest) -> SessionInfo:
-        return describe(self._sessions.get(call.session_id))
+        return self._describe(self._sessions.get(call.session_id))
 
     async def set_mode(self, call: calls.SetModeRequest) -> SessionInfo:
-        return describe(self._sessions.set_mode(call, approver=self._approver))
+        return self._describe(self._sessions.set_mode(call, approver=self._approver))
 
     async def close_session(self, call: calls.CloseSessionRequest) -> None:
         await self._sessions.close(self._sessions.get(call.session_id), "Its client closed it.")
@@ -137,7 +139,7 @@ class ApproverService:
         self._approvals.answer(call.request_id, call.accept, call.message)
 
     async def list_sessions(self, _call: calls.ListSessionsRequest) -> tuple[SessionInfo, ...]:
-        return tuple(map(describe, self._sessions.by_id.values()))
+        return tuple(describe(each, approver=True) for each in self._sessions.by_id.values())
 
     async def set_default_mode(self, call: calls.SetDefaultModeRequest) -> None:
         modes.store_default(

@@ -27,6 +27,7 @@ from ecluse.sessions.bans import LiveBans
 from ecluse.sessions.calls import OpenSessionRequest
 from ecluse.sessions.errors import ExhaustedError, NotFoundError
 from ecluse.sessions.results import Reply, Request, Topic, Waiting
+from ecluse_classifiers.places import is_within
 
 if TYPE_CHECKING:
     from ecluse.sessions.jobs import Run
@@ -104,10 +105,11 @@ class Session:
 
     def folder(self, cwd: str) -> str:
         """The real working folder of a call that names `cwd`, as the disk is now."""
-        workspace, folder = resolve_workspace(self.workspace, os.path.join(self.cwd, cwd))
-        if workspace != self.workspace:
-            raise WorkspaceError(f"the workspace {self.workspace} now leads to {workspace}")
-        return folder
+        named = os.path.join(self.cwd, cwd)
+        if os.path.isdir(named) and is_within(real := os.path.realpath(named), self.workspace):
+            return real
+        workspace, _ = resolve_workspace(self.workspace, named)  # which names the usual causes
+        raise WorkspaceError(f"the workspace {self.workspace} now leads to {workspace}")
 
     def situation(self, folder: str) -> Situation:
         return Situation(self.workspace, folder, self.mode, self.is_contained, self.options.profile)
@@ -140,8 +142,9 @@ class Session:
 
     def record(self, event: Event, **fields: Any) -> None:
         """Raises AuditError, in which case what was to be recorded must not happen."""
-        common = {"session": self.id, "client": self.options.client, "mode": self.mode}
-        self.shared.trail.append(Record(event=event, workspace=self.workspace, **common | fields))
+        fields = {"mode": self.mode, "client": self.options.client, **fields}
+        record = Record(event=event, session=self.id, workspace=self.workspace, **fields)
+        self.shared.trail.append(record)
 
     def is_attended(self) -> bool:
         """Whether an approver would see this session's requests now."""

@@ -546,18 +546,14 @@ class ExecuteResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    PREPARING_FIELD_NUMBER: _builtins.int
     DECIDED_FIELD_NUMBER: _builtins.int
     WAITING_FIELD_NUMBER: _builtins.int
+    PREPARING_FIELD_NUMBER: _builtins.int
     PERMIT_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     DETACHED_FIELD_NUMBER: _builtins.int
     FINISHED_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def preparing(self) -> _changes_pb2.Progress:
-        """It waits for the workspace's first checkpoint."""
-
     @_builtins.property
     def decided(self) -> _approvals_pb2.Decided:
         """The verdict."""
@@ -565,6 +561,10 @@ class ExecuteResponse(_message.Message):
     @_builtins.property
     def waiting(self) -> _approvals_pb2.Waiting:
         """A person is being asked."""
+
+    @_builtins.property
+    def preparing(self) -> _changes_pb2.Progress:
+        """It waits for its checkpoint, which takes long only the first time."""
 
     @_builtins.property
     def permit(self) -> _approvals_pb2.Permit:
@@ -589,9 +589,9 @@ class ExecuteResponse(_message.Message):
     def __init__(
         self,
         *,
-        preparing: _changes_pb2.Progress | None = ...,
         decided: _approvals_pb2.Decided | None = ...,
         waiting: _approvals_pb2.Waiting | None = ...,
+        preparing: _changes_pb2.Progress | None = ...,
         permit: _approvals_pb2.Permit | None = ...,
         started: _jobs_pb2.Started | None = ...,
         output: _jobs_pb2.Chunk | None = ...,
@@ -602,7 +602,7 @@ class ExecuteResponse(_message.Message):
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["decided", b"decided", "detached", b"detached", "event", b"event", "finished", b"finished", "output", b"output", "permit", b"permit", "preparing", b"preparing", "started", b"started", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["preparing", "decided", "waiting", "permit", "started", "output", "detached", "finished"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["decided", "waiting", "preparing", "permit", "started", "output", "detached", "finished"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

@@ -182,7 +182,7 @@ class SessionInfo(_message.Message):
     id: _builtins.str
     """Names the session in every other call. Whoever has it can act in the session."""
     parent_id: _builtins.str
-    """The parent of a sub-agent's session."""
+    """The parent of a sub-agent's session. Given only on the approver socket."""
     client: _builtins.str
     """The name that its client gave."""
     workspace: _builtins.str
