@@ -34,6 +34,7 @@ class Shape(Enum):
     ANY = 0
     WORD = 1  # in plain names, none of which can pass for an option
     NUMBER = 2  # in its numbers alone
+    EXACT = 3  # not at all, but the word may be absent
 
 
 class Computed(Struct, frozen=True):
@@ -69,6 +70,8 @@ class Treatment(Enum):
 Piece = tuple[Value, Treatment]
 
 UNKNOWN = Computed()
+ANY_WORDS = Computed(many=True)
+ANY_ELEMENTS = (ANY_WORDS,)
 NUMBER = Computed(guess="1", shape=Shape.NUMBER)
 WORD = Computed(guess="word", shape=Shape.WORD)
 

@@ -11,7 +11,7 @@ from ecluse_classifiers.evaluate.nested import foreign_text
 from ecluse_classifiers.evaluate.variables import INHERITED, assign, lookup
 from ecluse_classifiers.syntax import ParseError, parse_expansions
 from ecluse_classifiers.syntax.tree import Word
-from ecluse_classifiers.values import NUMBER, UNKNOWN, Shape, Value, joined, text_of
+from ecluse_classifiers.values import ANY_ELEMENTS, NUMBER, UNKNOWN, Shape, Value, joined, text_of
 
 _NAME = re.compile(
     r"""(?P<stepped>(?:\+\+|--)\s{0,9})?(?<![\w#])(?P<name>[A-Za-z_]\w*+)\s*+
@@ -46,7 +46,7 @@ def evaluate(ev: Evaluation, expression: Value) -> None:
                 held = lookup(ev, name)
                 pending += held if isinstance(held, tuple) else [held] if held else []
             if found["element"] and (sets_element or found["stepped"]):
-                assign(ev, name, UNKNOWN)
+                assign(ev, name, ANY_ELEMENTS)
             elif found["stepped"] or found["replaced"] or found["changed"]:
                 _assign_number(ev, name, certain)
 

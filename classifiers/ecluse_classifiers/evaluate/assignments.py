@@ -20,7 +20,15 @@ from ecluse_classifiers.evaluate.variables import (
 )
 from ecluse_classifiers.evaluate.words import ASSIGNMENT, expand, expand_whole, expand_words
 from ecluse_classifiers.syntax.tree import ArrayLiteral, Assignment, Text, Word
-from ecluse_classifiers.values import UNKNOWN, Computed, Value, after, joined, prefix_of
+from ecluse_classifiers.values import (
+    ANY_ELEMENTS,
+    UNKNOWN,
+    Computed,
+    Value,
+    after,
+    joined,
+    prefix_of,
+)
 
 DECLARERS = frozenset({"export", "declare", "typeset", "local", "readonly"})
 _ARRAY_PLACEHOLDER = "=\0"
@@ -33,8 +41,7 @@ def perform(ev: Evaluation, assignment: Assignment) -> None:
             expand_whole(ev, assignment.index)
         else:
             arithmetic.evaluate_word(ev, assignment.index)
-        ev.on_assignment(assignment.name, scalar(value))
-        assign(ev, assignment.name, UNKNOWN)
+        assign(ev, assignment.name, ANY_ELEMENTS)
     else:
         set_variable(ev, assignment.name, value, assignment.append)
 
@@ -46,13 +53,14 @@ def set_variable(ev: Evaluation, name: str, value: Binding, append: bool = False
     elif append:
         value = joined([scalar(held), scalar(value)])
     if isinstance(held, tuple) and not isinstance(value, tuple):
-        value = (scalar(value), *held[1:])  # plain assignment sets an array's first element
-    assign(ev, name, UNKNOWN if isinstance(value, tuple) and len(value) > MAX_WORDS else value)
+        # Plain assignment sets an array's first element.
+        value = (scalar(value), *(held if held[:1] == ANY_ELEMENTS else held[1:]))
+    assign(ev, name, ANY_ELEMENTS if isinstance(value, tuple) and len(value) > MAX_WORDS else value)
 
 
 def _elements(held: Binding) -> tuple[Value, ...]:
     if isinstance(held, Computed):
-        return (Computed(many=True),)
+        return ANY_ELEMENTS
     return held if isinstance(held, tuple) else () if held is None else (held,)
 
 
@@ -63,11 +71,11 @@ def _value(ev: Evaluation, name: str, word: Word) -> Binding:
     elements = expand_words(ev, array.elements)
     keyed = [element for element in array.elements if _is_keyed(element)]
     if f"table:{name}" in ev.state.settings:
-        return UNKNOWN
+        return ANY_ELEMENTS
     for element in keyed:
         text = expand_whole(ev, element)
         arithmetic.evaluate(ev, text.rpartition("]=")[0] if isinstance(text, str) else text)
-    return UNKNOWN if keyed else tuple(elements)
+    return ANY_ELEMENTS if keyed else tuple(elements)
 
 
 def _is_keyed(element: Word) -> bool:
@@ -140,12 +148,12 @@ def _declare_one(
         value = _value(ev, name, next_array())
     elif equals and ("a" in letters.lower() or isinstance(lookup(ev, name), tuple)):
         arithmetic.expand_again(ev, scalar(value))  # `declare -a x='($(a))'` runs a
-        value = UNKNOWN
+        value = ANY_ELEMENTS
     if local:
         _shadow(ev, name, letters)
     _set_attributes(ev, name, letters.replace("r", ""))
     if equals:
-        set_variable(ev, name, UNKNOWN if "[" in reference else value, reference.endswith("+"))
+        set_variable(ev, name, ANY_ELEMENTS if "[" in reference else value, reference.endswith("+"))
     _set_attributes(ev, name, letters)
 
 
@@ -205,7 +213,8 @@ def read(ev: Evaluation, argv: Sequence[Value]) -> None:
     whole_lines = plain and len(names) == 1 and ev.state.variables.get("IFS", "") == ""
     listed = ev.stdin if isinstance(ev.stdin, Computed) and ev.stdin.listing else UNKNOWN
     for name in names or ["REPLY" if argv[0] == "read" else "MAPFILE"]:
-        assign(ev, arithmetic.variable_name(ev, name) or "_", listed if whole_lines else UNKNOWN)
+        value = listed if whole_lines else UNKNOWN if plain else ANY_ELEMENTS
+        set_variable(ev, arithmetic.variable_name(ev, name) or "_", value)
 
 
 def getopts(ev: Evaluation, argv: Sequence[Value]) -> None:

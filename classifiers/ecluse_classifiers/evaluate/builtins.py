@@ -129,7 +129,8 @@ def _alias(ev: Evaluation, argv: Sequence[Value]) -> None:
 
 
 _RESERVED_WORDS = frozenset(
-    "! [[ { } case coproc do done elif else esac fi for function if select then time until while".split()
+    """! [[ { } case coproc do done elif else esac fi for function if select then time until
+    while""".split()
 )
 
 

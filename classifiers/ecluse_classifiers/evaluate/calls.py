@@ -123,16 +123,9 @@ def _apply_roles(site: Site) -> None:
     ev, call, behaviour = site.ev, site.call, site.behaviour
     late = _apply_options(site) if call.given else ()
     for value, role in behaviour.touches:
-        apply_role(site, role, [value])
+        apply_role(site, role, [_at_home(ev, value)])
     site.recursive = behaviour.recursive
-    bases = [given for given in late if "base" in given.option.roles]
-    for position, role, words in _operand_roles(site):
-        while bases and bases[0].operands_before <= position + (not call.operands) * len(
-            call.given
-        ):
-            apply_role(site, "base", bases.pop(0).values[:1] or [""])
-        if role != "text":
-            apply_role(site, role, words)
+    _apply_operands(site, [given for given in late if "base" in given.option.roles])
     if site.sources or site.targets:
         for target, into in site.targets or ((None, False),):
             transfer(ev, site.sources or [], target, into, site.tree)
@@ -145,6 +138,25 @@ def _apply_roles(site: Site) -> None:
         finish_sed(site)
     if behaviour.input:
         apply_role(site, behaviour.input, [ev.stdin])
+
+
+def _at_home(ev: Evaluation, value: str) -> str:
+    return ev.context.places.home + value[1:] if value[:2] in ("~", "~/") else value
+
+
+def _apply_operands(site: Site, bases: list[Given]) -> None:
+    """Each operand is relative to the `base` options before it."""
+    bases.reverse()
+    for position, role, words in _operand_roles(site):
+        while bases and bases[-1].operands_before <= position:
+            apply_role(site, "base", bases.pop().values or [""])
+        if role != "text":
+            apply_role(site, role, words)
+    if bases:
+        # Some programs obey one that comes last, too.
+        for base in reversed(bases):
+            apply_role(site, "base", base.values or [""])
+        _apply_operands(site, [])
 
 
 def _apply_options(site: Site) -> list[Given]:
@@ -168,7 +180,7 @@ def _operand_roles(site: Site) -> Iterator[tuple[int, str, Sequence[Value]]]:
     if behaviour.default is not None and len(operands) <= len(roles.first) + len(roles.last):
         split = min(len(roles.first), len(operands))
         if roles.repeated or len(operands) < len(roles.first):
-            operands = [*operands[:split], behaviour.default, *operands[split:]]
+            operands = [*operands[:split], _at_home(site.ev, behaviour.default), *operands[split:]]
     last_from = max(len(operands) - len(roles.last), len(roles.first))
     for position, operand in enumerate(operands):
         if position < len(roles.first):

@@ -15,7 +15,7 @@ from ecluse_classifiers.evaluate.state import Outcome, States, either, forgotten
 from ecluse_classifiers.evaluate.variables import assign
 from ecluse_classifiers.evaluate.words import expand_whole, expand_words
 from ecluse_classifiers.syntax import tree
-from ecluse_classifiers.values import UNKNOWN, Computed, Value
+from ecluse_classifiers.values import ANY_WORDS, UNKNOWN, Computed, Value
 
 _MAX_ROUNDS = 12
 _MAX_FUNCTIONS = 500
@@ -208,9 +208,9 @@ def _for(ev: Evaluation, node: tree.For, states: States) -> Outcome:
         if node.words is not None:
             values = expand_words(ev, node.words)
         else:
-            values = [*state.arguments[1:]] if state.arguments else [Computed(many=True)]
+            values = [*state.arguments[1:]] if state.arguments else [ANY_WORDS]
         if node.select:
-            values = [Computed(many=True), *values]
+            values = [ANY_WORDS, *values]
             assign(ev, "REPLY", UNKNOWN)
         ended = merged(ended, _iterate(ev, node, values, [ev.state]))
     return ended, ended

@@ -23,7 +23,7 @@ from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, LimitError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
 from ecluse_classifiers.values import UNKNOWN, Piece, Value
 
-#: Work allowed beyond one step for every two characters of the command; a step is a command or a word.
+#: Steps (commands and expanded words) allowed beyond one for every two characters of the text.
 _SPARE_STEPS = 30_000
 #: Entries of folders that one analysis may look at.
 MAX_ENTRIES = 200_000

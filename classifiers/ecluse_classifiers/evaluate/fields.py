@@ -6,10 +6,18 @@ from msgspec import structs
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.patterns import MAX_WORDS, escaped, glob, has_wildcard, is_exotic
-from ecluse_classifiers.values import Computed, Piece, Shape, Treatment, Value, joined
+from ecluse_classifiers.values import (
+    ANY_WORDS,
+    Computed,
+    Piece,
+    Shape,
+    Treatment,
+    Value,
+    joined,
+    text_of,
+)
 
 DEFAULT_SEPARATORS = " \t\n"
-ANY_WORDS = Computed(many=True)
 _Field = list[tuple[str, bool]]  # texts, and whether each is quoted
 
 
@@ -58,10 +66,7 @@ def _guessed_fields(ev: Evaluation, pieces: list[Piece], whole: Computed) -> lis
     plain = "IFS" not in ev.state.variables and not _globs(pieces) and len(found) == 1
     if whole.shape is not Shape.ANY and plain and found[0] == whole.guess:
         return [whole]
-    guesses: list[Value] = [
-        Computed(guess=value if isinstance(value, str) else value.guess, many=True)
-        for value in found
-    ]
+    guesses: list[Value] = [Computed(guess=text_of(value), many=True) for value in found]
     return guesses or [ANY_WORDS]
 
 
@@ -123,7 +128,7 @@ def _globbed(ev: Evaluation, field: _Field) -> list[Value]:
         ev.unknown("A pattern matches files that cannot be listed beforehand.")
         return [Computed(guess=literal, many=True)]
     ev.steps -= len(found)
-    return [Computed(guess=path, many=True) for path in found] if exotic else list(found)
+    return [Computed(guess=text_of(path), many=True) for path in found] if exotic else found
 
 
 def _loosened(component: str) -> str:

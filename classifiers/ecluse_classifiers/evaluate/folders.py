@@ -16,7 +16,6 @@ from ecluse_classifiers.values import UNKNOWN, Value, text_of
 
 _MAX_STACK = 64
 _MAX_FOLDER_NAME = 1024
-_UNDOING = (Access.DELETE, Access.ATTRIBUTES)
 
 
 def enter(ev: Evaluation, folder: Value) -> str | None:
@@ -61,18 +60,14 @@ def _change(ev: Evaluation, target: Value, physical: bool) -> Outcome:
 
 
 def _is_there(ev: Evaluation, folder: str) -> bool:
-    """Whether a folder exists, with nothing earlier in the command that could have removed it."""
-    if ev.files.kind(folder) is not Kind.FOLDER or len(ev.paths) > 1000:
-        return False
-    undone = (effect.path for effect in ev.paths if effect.access in _UNDOING)
-    return not any(folder.startswith(path) for path in undone)
+    return ev.files.kind(folder) is Kind.FOLDER and not ev.files.is_endangered(folder)
 
 
 def _is_passable(ev: Evaluation, target: str) -> bool:
     """`cd absent/..` fails, although its end exists."""
     names = target.split("/")
     before = ("/".join(names[:index]) for index, name in enumerate(names) if name == ".." and index)
-    return all(ev.files.kind(locate(ev, path or "/") or "") is Kind.FOLDER for path in before)
+    return all(_is_there(ev, locate(ev, path or "/") or "") for path in before)
 
 
 def _moved(state: State, cwd: str | None, pwd: str | None) -> State:

@@ -19,12 +19,19 @@ def output(site: Site) -> Value:
     if prints == "listing":
         return Computed(listing=site.listing())
     if prints == "temporary":
-        return UNKNOWN if operands or "TMPDIR" in ev.state.variables else _TEMPORARY
+        return _temporary(site)
     if prints == "workspace":
         return repository.work_tree(ev, ev.state.cwd or "") or UNKNOWN
     if prints == "cwd":
         return ev.state.cwd or UNKNOWN
     return {"number": NUMBER, "word": WORD}.get(prints, UNKNOWN)
+
+
+def _temporary(site: Site) -> Value:
+    """A stand-in for a new name in /tmp."""
+    template, *others = site.call.operands or [_TEMPORARY]
+    plain = isinstance(template, str) and os.path.dirname(template) == "/tmp" and not others
+    return template if plain and "TMPDIR" not in site.ev.state.variables else UNKNOWN
 
 
 def _passed_on(site: Site) -> Value:

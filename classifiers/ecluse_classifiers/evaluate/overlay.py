@@ -16,7 +16,15 @@ class Overlay:
         self.links: dict[str, str] = {}
         self.copies: dict[str, str] = {}  # from the new path to the one whose contents it has
         self.texts: dict[str, str] = {}
+        self.endangered: set[str] = set()  # perhaps deleted, or made unreadable
         self._children: dict[str, set[str]] = {}
+
+    def is_endangered(self, path: str) -> bool:
+        while path and self.endangered:
+            if path in self.endangered:
+                return True
+            path = path.rpartition("/")[0]
+        return False
 
     def make(self, path: str, kind: Kind) -> None:
         self.made[path] = kind

@@ -3,12 +3,14 @@
 import re
 
 from ecluse_classifiers.evaluate import arithmetic
-from ecluse_classifiers.evaluate.evaluation import Evaluation
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.patterns import escaped, has_wildcard, is_exotic, matches
 from ecluse_classifiers.evaluate.state import Binding
 from ecluse_classifiers.evaluate.variables import INHERITED, assign, lookup, reveal, scalar
 from ecluse_classifiers.syntax.tree import Parameter, Word
 from ecluse_classifiers.values import (
+    ANY_ELEMENTS,
+    ANY_WORDS,
     NUMBER,
     UNKNOWN,
     Computed,
@@ -40,6 +42,8 @@ def expand_parameter(ev: Evaluation, part: Parameter) -> list[Piece]:
         return [(scalar(value), treatment)]
     if part.quoted and "*" in (part.name, index):
         return [(UNKNOWN if "IFS" in ev.state.variables else joined([*value], " "), treatment)]
+    if not part.quoted and "IFS" in ev.state.variables and len(value) > 1:
+        return [(ANY_WORDS, treatment)]  # the elements are joined by a separator, then split
     gap: Piece = ("", Treatment.BREAK)
     return [piece for element in value for piece in (gap, (element, treatment))][1:]
 
@@ -56,6 +60,8 @@ def _index(ev: Evaluation, part: Parameter) -> Value | None:
 
 def _held(ev: Evaluation, part: Parameter, index: Value | None) -> Binding:
     if not part.name:
+        ev.unknown("A bad substitution makes bash abandon the rest of the line.")
+        _operand(ev, part.argument)
         return UNKNOWN
     held = lookup(ev, part.name)
     if part.prefix != "!":
@@ -64,7 +70,9 @@ def _held(ev: Evaluation, part: Parameter, index: Value | None) -> Binding:
         return NUMBER if isinstance(held, tuple) else UNKNOWN
     reference = scalar(_selected(held, index))
     name = arithmetic.variable_name(ev, reference)
-    if name and name not in ev.state.variables:
+    if name is not None and not re.fullmatch(r"[A-Za-z_]\w*|\d+", name):
+        ev.unknown(f"Uses {shown(name)} as a variable's name.")
+    elif name and name not in ev.state.variables:
         reveal(ev, name)
     return lookup(ev, name) if name == reference and name and index is None else UNKNOWN
 
@@ -75,7 +83,7 @@ def _selected(held: Binding, index: Value | None) -> Binding:
             return (Computed(guess=held.guess, shape=held.shape, many=True),)
         return held if isinstance(held, tuple) else () if held is None else (held,)
     if index is None or index == "0":
-        return (held[0] if held else None) if isinstance(held, tuple) else held
+        return (scalar(held) if held else None) if isinstance(held, tuple) else held
     if not isinstance(held, tuple) or any(isinstance(v, Computed) and v.many for v in held):
         return NUMBER if held is NUMBER else UNKNOWN
     if isinstance(index, str) and re.fullmatch(r"-?[1-9]\d{0,8}", index):
@@ -123,9 +131,9 @@ def _operated(ev: Evaluation, part: Parameter, value: Binding) -> Binding:
             arithmetic.expand_again(ev, UNKNOWN if "\\" in (text_of(element) or "") else element)
     if isinstance(value, tuple):
         if part.operator in (":", "@", "*") or part.operator in _DEFAULTS:
-            return (Computed(many=True),)
+            return ANY_ELEMENTS
         return tuple(_changed(ev, part.operator, item, argument, replacement) for item in value)
-    return _changed(ev, part.operator, scalar(value), argument, replacement)
+    return None if value is None else _changed(ev, part.operator, value, argument, replacement)
 
 
 def _changed(

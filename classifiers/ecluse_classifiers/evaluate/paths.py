@@ -142,6 +142,8 @@ def is_disk(ev: Evaluation, path: str) -> bool:
 
 def _note_change(ev: Evaluation, access: Access, path: str) -> None:
     kind = ev.files.kind(path)
+    if access is not Access.WRITE:
+        ev.files.endangered.add(path)
     if kind is Kind.LINK:
         ev.relinked = True
     elif access is Access.WRITE and kind is None:
@@ -193,6 +195,8 @@ def _touch_computed(
         return
     if value.guess is not None:
         touch(ev, access, value.guess, tree, follow=access is not Access.DELETE)
+        if value.shape is Shape.EXACT:
+            return
         folder, name = os.path.split(value.guess)
         if value.shape is Shape.NUMBER and len(value.prefix) >= len(folder):
             names = Selection((re.sub(r"\d+", "*", name),), narrowed=True)
@@ -233,13 +237,21 @@ def _touch_listing(
                     record(ev, access, target, entry, Extent.ONE)
 
 
-def fill(ev: Evaluation, folder: Value) -> None:
+def guard_settings_folder(ev: Evaluation, path: str | None) -> None:
+    """Flag a folder such as `.claude` whose contents are replaced by ones that are not known."""
+    if path and os.path.basename(path) in ev.context.places.protected_parents:
+        message = f"Can replace the settings in {shown(ev.shorten(path))}."
+        ev.flag(Flag.PROTECTED_PATH, message, (path,))
+
+
+def fill(ev: Evaluation, folder: Value) -> str | None:
     """Writes to files below a folder that are not named one by one."""
     path = touch(ev, Access.WRITE, folder)
     if path:
         ev.paths.append(PathEffect(Access.WRITE, path, path, Extent.SOME, ev.span, ev.invocation))
         if ev.files.made.get(path) is Kind.FILE:
             ev.files.make(path, Kind.FOLDER)
+    return path
 
 
 def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
@@ -280,7 +292,7 @@ def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
 def mention(ev: Evaluation, value: Value) -> None:
     """Text that may be a path: a read where it names one that exists, or leads out."""
     if not isinstance(value, str):
-        if value.listing or value.shape is Shape.ANY:
+        if value.shape in (Shape.ANY, Shape.EXACT):
             touch(ev, Access.READ, value)
         return
     path = locate(ev, value) if 0 < len(value) < _MAX_PATH and "\n" not in value else None

@@ -10,7 +10,7 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths import locate
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.syntax.tree import Parameter, Part, Text
-from ecluse_classifiers.values import GlobMatch
+from ecluse_classifiers.values import Computed, GlobMatch, Shape, Value
 
 #: The most words that one expansion may give.
 MAX_WORDS = 10_000
@@ -75,7 +75,7 @@ def matches(text: str, pattern: str) -> bool:
     return fnmatchcase(text, pattern.replace("[^", "[!"))
 
 
-def glob(ev: Evaluation, pattern: str, literal: str) -> list[str] | None:
+def glob(ev: Evaluation, pattern: str, literal: str) -> list[Value] | None:
     """The paths that a pattern gives in the real folder, or None if that cannot be told."""
     components = pattern.split("/")
     found = [""]
@@ -86,11 +86,25 @@ def glob(ev: Evaluation, pattern: str, literal: str) -> list[str] | None:
         ]
         if len(found) > MAX_WORDS or ev.entries_left < 0 or ev.state.cwd is None:
             return None
-    paths = [path for path in found if path and _exists(ev, path)]
-    if not paths and "nullglob" not in ev.state.settings:
-        paths = [literal]
     whole = _whole_folder(components, literal)
-    return [_marked(path, whole) for path in sorted(paths)]
+    paths = [_marked(path, whole) for path in sorted(found) if path and _exists(ev, path)]
+    values = [path if _is_settled(ev, path) else _perhaps(path) for path in paths]
+    if "nullglob" not in ev.state.settings and not any(isinstance(v, str) for v in values):
+        unmatched = _marked(literal, whole)
+        values.append(_perhaps(unmatched) if values else unmatched)
+    return values
+
+
+def _is_settled(ev: Evaluation, path: str) -> bool:
+    """Whether the path is there however the earlier parts of the command have turned out."""
+    if not ev.files.made and not ev.files.endangered:
+        return True
+    real = locate(ev, path, follow=False) or ""
+    return ev.context.files.kind(real) is not None and not ev.files.is_endangered(real)
+
+
+def _perhaps(path: str) -> Value:
+    return Computed(guess=path, shape=Shape.ANY if path[0] == "-" else Shape.EXACT, many=True)
 
 
 def _step(ev: Evaluation, folder: str, component: str, last: bool, first: bool) -> Iterator[str]:

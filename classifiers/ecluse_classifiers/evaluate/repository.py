@@ -10,7 +10,8 @@ from ecluse_classifiers.places import is_within
 _MAX_SETTINGS_BYTES = 1 << 20
 _LINE = re.compile(
     r"""^[ \t]*(?:\[(?P<section>[\w.-]+)(?:[ \t]+"(?P<subsection>[^"\n]*)")?\][ \t]*)?
-    (?:(?P<key>[A-Za-z][\w-]*)[ \t]*=[ \t]*(?P<value>(?:\\.|"(?:\\.|[^"\\\n])*+"|[^\n\#;"\\])*+))?""",
+    (?:(?P<key>[A-Za-z][\w-]*)[ \t]*=[ \t]*
+    (?P<value>(?:\\.|"(?:\\.|[^"\\\n])*+"|[^\n\#;"\\])*+))?""",
     re.M | re.S | re.X,
 )
 _ESCAPES = {"n": "\n", "t": "\t", "\n": ""}

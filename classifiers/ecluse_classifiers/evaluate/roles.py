@@ -137,7 +137,7 @@ def _new_repository(site: Site, value: Value) -> None:
 
 
 def _unpack(site: Site, value: Value) -> None:
-    paths.fill(site.ev, value)
+    paths.guard_settings_folder(site.ev, paths.fill(site.ev, value))
     site.ev.unknown(f"Writes files whose names are not known beforehand in {shown(value)}.")
 
 

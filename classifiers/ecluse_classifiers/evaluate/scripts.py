@@ -27,6 +27,8 @@ def run_file(ev: Evaluation, file: Value) -> str | None:
     download = ev.flows_from(Flag.NETWORK)
     message = f"Runs the code in {shown(file)}{', after a download' if download else ''}."
     ev.flag(Flag.RUNS_CODE, message, (path,) if path else ())
+    if path in ev.files.made and path not in ev.files.texts:
+        ev.unknown(f"The command itself writes {shown(file)}.")
     if path and (is_within(path, ev.context.workspace) or ev.context.is_scratch(path)):
         return None if ev.single_program else path
     return None

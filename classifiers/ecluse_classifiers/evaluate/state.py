@@ -1,9 +1,9 @@
-"""The state of a shell at one point, and how the states of different paths through a script meet."""
+"""The state of a shell at one point, and how the states of different branches meet."""
 
 from msgspec import Struct, structs
 
 from ecluse_classifiers.syntax.tree import Function
-from ecluse_classifiers.values import NUMBER, UNKNOWN, Shape, Value, text_of
+from ecluse_classifiers.values import ANY_ELEMENTS, NUMBER, UNKNOWN, Shape, Value, text_of
 
 #: More paths than this are merged into one, which forgets where they differ.
 MAX_STATES = 8
@@ -90,6 +90,8 @@ def _joined_tables(first: dict[str, Binding], second: dict[str, Binding]) -> dic
         values = [side[name] for side in (first, second) if name in side]
         if len(values) == 2 and values[0] == values[1]:
             table[name] = values[0]
+        elif any(isinstance(value, tuple) for value in values):
+            table[name] = ANY_ELEMENTS
         else:
             table[name] = NUMBER if all(map(_is_number, values)) else UNKNOWN
     return table

@@ -2,9 +2,16 @@
 
 import os.path
 
-from ecluse_classifiers.analysis import Access, Extent, Flag
+from ecluse_classifiers.analysis import Access, Extent
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.paths import fill, kind_of, locate, record, touch
+from ecluse_classifiers.evaluate.paths import (
+    fill,
+    guard_settings_folder,
+    kind_of,
+    locate,
+    record,
+    touch,
+)
 from ecluse_classifiers.evaluate.walk import walk
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
@@ -73,9 +80,7 @@ def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | N
 
 
 def _check_new_link(ev: Evaluation, path: str, target: str | None) -> None:
-    if os.path.basename(path) in ev.context.places.protected_parents:
-        message = f"Makes {shown(ev.shorten(path))}, which holds settings, a link to another place."
-        ev.flag(Flag.PROTECTED_PATH, message, (path,))
+    guard_settings_folder(ev, path)
     if ev.files.links.get(path, target) != target and target is not None:
         ev.unknown(f"The link {shown(ev.shorten(path))} gets more than one target.")
 

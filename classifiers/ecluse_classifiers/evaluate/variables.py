@@ -109,5 +109,6 @@ def set_option(ev: Evaluation, option: str, on: bool = True) -> None:
 def scalar(value: Binding) -> Value:
     """What `$name` gives: an array's first element, and nothing for what is unset."""
     if isinstance(value, tuple):
-        return value[0] if value else ""
+        first = value[0] if value else ""
+        return UNKNOWN if isinstance(first, Computed) and first.many else first
     return "" if value is None else value

@@ -8,11 +8,12 @@ from msgspec import structs
 
 from ecluse_classifiers.evaluate import arithmetic
 from ecluse_classifiers.evaluate.evaluation import Evaluation
-from ecluse_classifiers.evaluate.fields import ANY_WORDS, fields
+from ecluse_classifiers.evaluate.fields import fields
 from ecluse_classifiers.evaluate.nested import in_subshell, output_of, share_input
 from ecluse_classifiers.evaluate.parameters import expand_parameter
 from ecluse_classifiers.evaluate.patterns import MAX_WORDS, expand_braces
 from ecluse_classifiers.evaluate.variables import lookup, scalar
+from ecluse_classifiers.syntax import tree
 from ecluse_classifiers.syntax.tree import (
     Arithmetic,
     CommandSubstitution,
@@ -23,6 +24,7 @@ from ecluse_classifiers.syntax.tree import (
     Word,
 )
 from ecluse_classifiers.values import (
+    ANY_WORDS,
     NUMBER,
     UNKNOWN,
     Computed,
@@ -112,7 +114,8 @@ def _substitution(ev: Evaluation, part: Part) -> Piece:
         output = _without_newlines(output_of(ev, part.body, [ev.state]))
         return output, Treatment.QUOTED if part.quoted else Treatment.SPLIT
     if isinstance(part, ProcessSubstitution):
-        return _pipe(ev, part), Treatment.QUOTED
+        empty = isinstance(part.body, tree.Sequence) and not part.body.commands
+        return ("", Treatment.SPLIT) if empty else (_pipe(ev, part), Treatment.QUOTED)
     if isinstance(part, Arithmetic):
         arithmetic.evaluate_word(ev, part.expression)
         return NUMBER, Treatment.QUOTED
