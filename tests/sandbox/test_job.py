@@ -64,13 +64,13 @@ async def test_input_to_a_running_job(either):
 
 
 async def test_terminal(either):
-    job = await either.start("tty; read a; stty size </dev/tty; sleep 30", terminal=(24, 80))
+    job = await either.start("tty; read a; echo $(stty size </dev/tty); read b", terminal=(24, 80))
     seen = b""
     job.resize(30, 100)
     await job.write(b"\n")
     async for chunk in job.output():
         seen += chunk.data
-        if b"30 100" in seen:
+        if seen.endswith(b"30 100\r\n"):
             await job.write(b"\x03")
     assert b"/dev/pts/" in seen
     assert (await job.wait()).status == 130

@@ -89,7 +89,7 @@ class Box:
         )
         self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), **identity}
         self.bans = StandInBans(hidden=[str(self.state / "ecluse")])
-        self.machine = Machine(level, "the test chose it")
+        self.machine = Machine(level, "the test chose it", str(self.state / "ecluse"))
         self.sandboxes = []
         self.sandbox = self.new_session()
 
@@ -175,12 +175,11 @@ class Sleeper:
         return sum(each.info["cmdline"] == self.argv for each in psutil.process_iter(["cmdline"]))
 
 
-async def _box(tmp_path, monkeypatch, level):
+async def _box(tmp_path, level):
     if level is Level.FULL and LEVEL is not Level.FULL:
         pytest.skip(PROBLEM)
     if level is Level.LANDLOCK and (LEVEL is Level.NONE or not landlock.version()):
         pytest.skip("the kernel has no Landlock")
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     made = Box(tmp_path, level)
     yield made
     await made.close()
@@ -189,8 +188,8 @@ async def _box(tmp_path, monkeypatch, level):
 
 def _fixture(*levels):
     @pytest.fixture(params=levels)
-    async def fixture(request, tmp_path, monkeypatch):
-        async for made in _box(tmp_path, monkeypatch, request.param):
+    async def fixture(request, tmp_path):
+        async for made in _box(tmp_path, request.param):
             yield made
 
     return fixture

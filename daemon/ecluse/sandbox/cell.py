@@ -5,7 +5,6 @@ import errno
 import logging
 import os
 import signal
-import tempfile
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -13,23 +12,22 @@ from contextlib import suppress
 from msgspec import structs
 
 from ecluse.sandbox.access.git_config import record_branch_keys
-from ecluse.sandbox.access.mount import Kind, Mount
-from ecluse.sandbox.children import Child, entering, in_namespace, python_running, required
+from ecluse.sandbox.children import Child, in_namespace
 from ecluse.sandbox.covers import Cover
 from ecluse.sandbox.family import tag_of
 from ecluse.sandbox.inside import channel
 from ecluse.sandbox.inside.enter import FREEZE, HIDE, NO_OVERLAY, PIN
 from ecluse.sandbox.job import Job
+from ecluse.sandbox.launch import Launch
 from ecluse.sandbox.levels import kernel_version
 from ecluse.sandbox.model import Blocked, Level, NoOverlayError, Obstacle, SandboxError
 from ecluse.sandbox.network import Network
-from ecluse.sandbox.notifications import EXECS, RENAMES, HeldCall, Listener
+from ecluse.sandbox.notifications import EXECS, HeldCall, Listener
 from ecluse.sandbox.obstacles import hidden_path
-from ecluse.sandbox.scratch import Scratch, remove_tree
+from ecluse.sandbox.scratch import Scratch
 from ecluse.sandbox.view import View
 
 _log = logging.getLogger(__name__)
-_HELPER_LOST = "its sandbox ended"
 
 
 class StaleError(SandboxError):
@@ -42,11 +40,9 @@ class Cell:
         self.covers: frozenset[Cover] = frozenset()
         self.jobs: dict[int, Job] = {}
         self.retired = False  # takes no more jobs
-        self.occupied = False  # has processes besides the helper
+        self.is_new = True
         self.last_used = time.monotonic()
-        self._scratch = scratch
-        self._held: list[str] = []
-        self._folder = ""
+        self._launch = Launch(view, scratch)
         self._child: Child | None = None
         self._process = self._namespace = -1
         self._listener: Listener | None = None
@@ -57,14 +53,7 @@ class Cell:
         self._loop = asyncio.get_running_loop()
 
     async def open(self, network: Network | None) -> None:
-        view = self.view
-        resting = self._launch(network)
-        notify = (
-            [] if view.level is Level.NONE else [*EXECS, *(RENAMES if view.changes_git else ())]
-        )
-        rules = (view.rights, view.ports) if view.level is Level.LANDLOCK else None
-        self._send(({"notify": notify, "wide": view.wide, "landlock": rules},))
-        assert self._child is not None
+        self._child = self._launch.start(network)
         message, handles = await self._child.receive()
         if not message:
             failure = await self.close()
@@ -75,8 +64,7 @@ class Cell:
             self._listener = Listener(listener[0])
             self._loop.add_reader(listener[0], self._on_call, self._listener)
         self._loop.add_reader(self._child.channel, self._on_message, self._child)
-        if resting:
-            self._send(("expect", [mount.target for mount in resting], []))
+        self._send(("expect", self._launch.movable, []))
 
     async def cover(self, covers: Collection[Cover], again: bool = False) -> None:
         """Running jobs are paused meanwhile. If it fails, they are ended."""
@@ -114,6 +102,11 @@ class Cell:
                     os.close(files.popitem()[1])
             await started
 
+    def forget_if_gone(self, job: Job) -> None:
+        """Only the helper knows for sure, and only of the last job: a count can miss a fork."""
+        if len(self.jobs) > 1 and not (job.family.pids() or job.family.pids()):
+            self._forget(job)
+
     def end(self, reason: str = "") -> None:
         """Starts to close. The jobs that are still running are told why."""
         if self._closing is None:
@@ -128,37 +121,6 @@ class Cell:
         assert self._closing is not None
         return await asyncio.shield(self._closing)
 
-    def _launch(self, network: Network | None) -> list[Mount]:
-        """Starts the helper. Gives the mounts that rest in the session's scratch space."""
-        view, argv = self.view, python_running("helper")
-        if view.level is not Level.FULL:
-            self._child = Child(argv)
-            return []
-        self._held, resting = self._scratch.hold(view.mounts)
-        layers = [mount for mount in view.mounts if mount.kind is Kind.LAYER]
-        overlays = [self._prepare_overlay(mount) for mount in layers]
-        merged = {
-            m: f"{folder}/merged" for m, (_, _, folder, _) in zip(layers, overlays, strict=True)
-        }
-        links = [mount for mount in resting if mount.kind is Kind.LINK]  # already made
-        rest = structs.replace(view, mounts=tuple(m for m in view.mounts if m not in links))
-        argv = [required("bwrap"), *rest.bubblewrap_options(merged), "--", *argv]
-        if view.host_network or network is None:
-            self._child = Child(argv)
-        else:
-            as_owner = view.has_user_namespace
-            self._child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
-        return [mount for mount in resting if mount not in links]
-
-    def _prepare_overlay(self, mount: Mount) -> tuple[str, str, str, bool]:
-        self._folder = self._folder or tempfile.mkdtemp(
-            prefix="overlays-", dir=self._scratch.folder
-        )
-        folder, upper = tempfile.mkdtemp(dir=self._folder), os.path.join(mount.layer, "upper")
-        for path in (upper, f"{folder}/work", f"{folder}/merged"):
-            os.makedirs(path, exist_ok=True)
-        return mount.source, upper, folder, mount.target == self.view.required_layer
-
     def _send(self, message: channel.Message, descriptors: Sequence[int] = ()) -> None:
         if self._child is not None and self._closing is None:
             self._child.send(message, descriptors)
@@ -169,22 +131,22 @@ class Cell:
             case ("started",) | ("stale",) | ("failed", _):
                 self._on_start(message, descriptors)
             case ("ended", processes, occupied, opened):
-                self.occupied = occupied
-                self._on_ended(processes, opened)
+                self._count_ended(processes, opened)
+                self._forget_ended(occupied)
             case ("exposed", paths):
                 repair = self._loop.create_task(self._repair(set(paths)))
                 self._repairs.add(repair)
                 repair.add_done_callback(self._repairs.discard)
             case _:
                 self._loop.remove_reader(child.channel)
-                self.end(_HELPER_LOST)
+                self.end("its sandbox ended")
 
     def _on_start(self, message: channel.Message, terminal: list[int]) -> None:
         if self._starting is None:
             return
         (job, started), self._starting = self._starting, None
         if message[0] == "started":
-            self.jobs[job.family.tag], self.occupied = job, True
+            self.jobs[job.family.tag], self.is_new = job, False
             job.last_resort = lambda: self.end("another command in its sandbox would not stop")
             job.started(*terminal)
             started.set_result(None)
@@ -194,7 +156,7 @@ class Cell:
         else:
             started.set_exception(SandboxError(f"the command could not be started: {message[1]}"))
 
-    def _on_ended(
+    def _count_ended(
         self, processes: list[tuple[int, int | None, float, int]], opened: list[str]
     ) -> None:
         for tag, code, cpu_time, peak_memory in processes:
@@ -203,18 +165,19 @@ class Cell:
                 job.note(map(hidden_path, opened))
                 if code is not None:
                     job.end_shell(code)
-        for job in list(self.jobs.values()):
-            if job.shell_ended.is_set() and not (self.occupied and job.family.pids()):
-                self.forget(job)
 
-    def forget(self, job: Job) -> None:
-        """The job has no process left."""
+    def _forget_ended(self, occupied: bool) -> None:
+        for job in list(self.jobs.values()):
+            if not occupied:
+                self._forget(job)
+            elif job.shell_ended.is_set():
+                self.forget_if_gone(job)
+
+    def _forget(self, job: Job) -> None:
         self.jobs.pop(job.family.tag, None)
         self.last_used = time.monotonic()
         job.end_shell()
         job.gone.set()
-        if self.occupied and not self.jobs and self._starting is None:
-            self.end()  # what is left forks too fast to be counted
 
     async def _repair(self, paths: set[str]) -> None:
         covers = [cover for cover in self.covers if cover.path in paths and cover.how != PIN]
@@ -244,8 +207,7 @@ class Cell:
         if job is None and self._starting is not None:
             job = self._starting[0]
             if tag == tag_of(os.getpid()):  # untagged: the helper is starting that job's shell
-                job.family.found(held.pid, self._other_tasks())
-                return None
+                return self._limit(job, held.pid)
             job = job if tag == job.family.tag else None
         return None if job is not None and job.permits(held.program()) else errno.EPERM
 
@@ -258,10 +220,16 @@ class Cell:
                 return 0
         return None
 
-    def _other_tasks(self) -> int | None:
-        if not self.view.has_user_namespace or kernel_version() < (5, 14):
-            return None
-        return 1 + sum(max(job.family.tasks, 1) for job in self.jobs.values())
+    def _limit(self, job: Job, shell: int) -> int | None:
+        # From Linux 5.14 the kernel counts tasks for each user namespace.
+        counted = self.view.has_user_namespace and kernel_version() >= (5, 14)
+        others = 1 + sum(max(each.family.tasks, 1) for each in self.jobs.values())
+        try:
+            job.family.found(shell, others if counted else None)
+        except OSError as error:
+            _log.error("a command's limits could not be set: %s", error)
+            return error.errno or errno.EPERM
+        return None
 
     async def _close(self) -> str:
         failure = ""
@@ -280,7 +248,7 @@ class Cell:
             jobs += [job] if job.family.is_founded else []
         for job in jobs:
             await job.family.exterminate()
-            self.forget(job)
+            self._forget(job)
         self._release()
         return failure
 
@@ -290,6 +258,4 @@ class Cell:
             os.close(self._listener.descriptor)
         for descriptor in {self._process, self._namespace} - {-1}:
             os.close(descriptor)
-        self._scratch.release(self._held)
-        if self._folder:
-            remove_tree(self._folder)
+        self._launch.clear_up()

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -63,12 +64,14 @@ def covers_for(
 
 def anchored_secrets(view: View, places: Places) -> list[str]:
     """The secrets with a fixed place, such as /etc/shadow, that the view would show."""
-    found: list[str] = []
-    for pattern in places.secret.patterns:
-        fixed = re.split(r"[^/]*[*?\[]", pattern)[0]
-        if pattern.startswith("/") and any(view.places_of(fixed)):
-            found += map(os.path.realpath, glob.glob(pattern, include_hidden=True))
-    return found
+    found = (glob.glob(pattern, include_hidden=True) for pattern in _anchored_in(view, places))
+    return [os.path.realpath(path) for paths in found for path in paths]
+
+
+@lru_cache(maxsize=32)
+def _anchored_in(view: View, places: Places) -> list[str]:
+    anchored = [pattern for pattern in places.secret.patterns if pattern.startswith("/")]
+    return [p for p in anchored if any(view.places_of(re.split(r"[^/]*[*?\[]", p)[0]))]
 
 
 def _is_in_banned_folder(source: str, target: str, banned: Sequence[str]) -> bool:

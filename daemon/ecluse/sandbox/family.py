@@ -38,8 +38,10 @@ def take_census() -> Census:
     census: Census = defaultdict(list)
     for name in os.listdir("/proc"):
         if name.isdigit():
-            with suppress(OSError):
+            try:
                 census[tag_of(int(name))].append(int(name))
+            except OSError:  # it has ended, or is another user's
+                continue
     return census
 
 
@@ -90,6 +92,8 @@ class Family:
             self._cgroup.kill()
         for pid in self.pids():
             with suppress(ProcessLookupError, PermissionError):
+                if number == signal.SIGKILL and not self._outsider:
+                    os.killpg(os.getpgid(pid), number)  # at once, so that no fork slips through
                 os.kill(pid, number)
 
     async def exterminate(self) -> None:

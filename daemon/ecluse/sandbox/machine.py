@@ -21,12 +21,12 @@ _OUTSIDE_ENTRIES = 20_000
 
 
 class Machine:
-    def __init__(self, level: Level, problem: str = "", cgroups: Path | None = None) -> None:
+    def __init__(self, level: Level, problem: str, state: str, cgroups: Path | None = None) -> None:
         self.level = level
         self.problem = problem
         self.cgroups = cgroups
         self.watchdog = Watchdog()
-        self._state = os.path.realpath(locations.state_folder())
+        self._state = os.path.realpath(state)
         self._guards: dict[tuple[object, ...], Guard] = {}
         self._users: Counter[Guard] = Counter()
         self._expiry: dict[Guard, asyncio.TimerHandle] = {}
@@ -35,7 +35,8 @@ class Machine:
     async def detect(cls) -> "Machine":
         """Call it before starting any child: only a lone process can take over its cgroup."""
         cgroups = claim_delegated()
-        return cls(*await asyncio.to_thread(detect_level), cgroups)
+        level, problem = await asyncio.to_thread(detect_level)
+        return cls(level, problem, locations.state_folder(), cgroups)
 
     def folder_for(self, workspace: str) -> str:
         """Where what lasts from one session in this workspace to the next is kept."""
@@ -68,7 +69,7 @@ class Machine:
             if len(self._expiry) > _MOST_KEPT:
                 self._drop(next(iter(self._expiry)))
 
-    def outside_guard(self, folder: str, workspace: str, places: Places) -> Guard:
+    def guard_once(self, folder: str, workspace: str, places: Places) -> Guard:
         """For one command that was granted this folder, which may be huge."""
         return Guard(folder, places, skipped=[workspace, self._state], budget=_OUTSIDE_ENTRIES)
 

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ecluse.limits import Limits
 from ecluse.sandbox.access.mount import Kind
+from ecluse.sandbox.access.peers import listening_ports
 from ecluse.sandbox.covers import Cover
 from ecluse.sandbox.inside.enter import HIDE, PIN
 from ecluse.sandbox.model import Blocked, Level, Obstacle, Stream
@@ -19,7 +20,7 @@ from ecluse_classifiers.places import is_within
 
 _REFUSED_WRITE = re.compile(r"read-only file system|resource busy|EROFS|EBUSY", re.IGNORECASE)
 _REFUSED = re.compile(
-    rf"{_REFUSED_WRITE.pattern}|no such file|permission denied|not permitted|ENOENT|EACCES"
+    rf"{_REFUSED_WRITE.pattern}|no such file|permission denied|ENOENT|EACCES"
     "|directory nonexistent",
     re.IGNORECASE,
 )
@@ -27,6 +28,11 @@ _NO_NETWORK = re.compile(
     r"network is unreachable|failure in name resolution|could not resolve host"
     "|ENETUNREACH|EAI_AGAIN|UnknownHostException",
     re.IGNORECASE,
+)
+_REFUSED_PORT = re.compile(
+    r"^(?=.*(?:refused|failed to connect))"
+    r".*?(?:localhost|127\.0\.0\.1|::1)\W{0,4}(?:port\W)?(\d{1,5})",
+    re.IGNORECASE | re.MULTILINE,
 )
 _LIMIT_SIGNS = {
     "file_size": re.compile(rb"File too large|File size limit exceeded|EFBIG"),
@@ -69,8 +75,19 @@ def explain(
         found = (_stopped(path, line, view, covers) for path in _paths_in(line, cwd))
         if blocked := next(filter(None, found), None):
             yield blocked
+    yield from _network(errors + printed if status else errors, view)
+
+
+def _network(failure: str, view: View) -> Iterator[Blocked]:
+    if not view.host_network and (ports := {*map(int, _REFUSED_PORT.findall(failure))}):
+        for port in sorted(ports & listening_ports()):
+            message = (
+                f"Port {port} is open on this machine, but the sandbox has its own localhost. "
+                f"Ask with the grant port:{port}."
+            )
+            yield Blocked(Obstacle.NETWORK, f"localhost:{port}", message, f"port:{port}")
     offline = not view.host_network or view.ports is not None
-    if offline and _NO_NETWORK.search(errors + printed if status else errors):
+    if offline and _NO_NETWORK.search(failure):
         message = (
             "The sandbox has no network of its own. Ask with the grant host:NAME; "
             "the program must then use the proxy in its environment."

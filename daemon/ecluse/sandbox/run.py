@@ -7,14 +7,13 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 
 from msgspec import Struct, structs
 
-from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.access.session import Lease
 from ecluse.sandbox.cell import Cell, StaleError
 from ecluse.sandbox.family import Census
 from ecluse.sandbox.job import Job
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Bans, Blocked, Level, Obstacle, SandboxError
+from ecluse.sandbox.model import Bans, Blocked, Command, Level, Obstacle, SandboxError
 from ecluse.sandbox.obstacles import explain
 from ecluse.sandbox.planner import Guarded, Planner, spelled_for, uses_host_network
 from ecluse.sandbox.site import Site
@@ -56,25 +55,18 @@ class Run:
         self._guarded: list[Guarded] = []
         self._cell: Cell | None = None
         self._upkeep: asyncio.Task[None] | None = None
-        self._unseen = 0
         self._aborted = False
 
     async def live(self) -> None:
         """Whatever goes wrong, the caller is answered and no process is left."""
         job = self.job
         try:
-            with ExitStack() as claims:
-                try:
-                    await self._run_shell(claims)
-                    if self._cell is not None and job.alive:
-                        job.conclude()
-                        await job.gone.wait()
-                        await self._sweep()
-                finally:
-                    if self._cell is not None and job.alive:
-                        await job.kill()
-                    if self._upkeep is not None:
-                        await self._upkeep
+            async with AsyncExitStack() as claims:
+                await self._run_shell(claims)
+                if self._cell is not None and job.alive:
+                    job.conclude()
+                    await job.gone.wait()
+                    await self._sweep()
         except Exception as error:
             if not self.started.done():
                 self.started.set_exception(_for_user(error))
@@ -97,13 +89,12 @@ class Run:
         if cell is None or cell.jobs.get(job.family.tag) is None:
             return
         # A process that another one has reaped ends without a word from the helper.
-        self._unseen = 0 if job.family.pids(census) else self._unseen + 1
-        if self._unseen > 1 and job.shell_ended.is_set():
-            cell.forget(job)
+        if job.shell_ended.is_set() and not job.family.pids(census):
+            cell.forget_if_gone(job)
         elif cell.view.level is Level.FULL and (self._upkeep is None or self._upkeep.done()):
             self._upkeep = asyncio.create_task(self._keep_covered(cell))
 
-    async def _run_shell(self, claims: ExitStack) -> None:
+    async def _run_shell(self, claims: AsyncExitStack) -> None:
         job, site, grants = self.job, self._setting.site, self._command.grants
         level = self._setting.machine.level
         host_network = uses_host_network(grants, level, self._setting.bans)
@@ -115,73 +106,81 @@ class Run:
             lease = await granted.enter_async_context(
                 site.access.lease(grants, job.family.pids, host_network)
             )
-            await self._guard_folders(lease, claims)
+            self._guarded = self._guards_for(lease)
             if (cell := await self._launch(lease, claims)) is None:
                 return
             await job.shell_ended.wait()
             await self._deal_with_leftovers()
             await self._sweep()
         job.note(lease.refusals)
-        if not lease.refusals:
-            job.note(
-                explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers)
-            )
+        found = explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers)
+        # The proxy has said it better, with the host's name.
+        job.note(each for each in found if each.target or not lease.refusals)
         site.pool.share(cell)
         if grants.registries:  # overlays remember what they did not find in a cache
             site.pool.retire_all()
 
-    async def _guard_folders(self, lease: Lease, claims: ExitStack) -> None:
+    def _guards_for(self, lease: Lease) -> list[Guarded]:
         setting, grants = self._setting, self._command.grants
         if setting.guard is None:
-            return
-        self._guarded = [
-            Guarded(setting.guard, grants, grants.write_workspace or grants.change_git)
-        ]
+            return []
+        guarded = [Guarded(setting.guard, grants, grants.write_workspace or grants.change_git)]
         for mount in lease.mounts if grants.beyond_workspace else ():
             if mount.screened and mount.source != setting.workspace:
-                guard = setting.machine.outside_guard(
-                    mount.source, setting.workspace, setting.places
-                )
-                writable = mount.kind is Kind.WRITE
-                self._guarded.append(Guarded(guard, spelled_for(mount, grants), writable))
-        for each in self._guarded:
-            await each.guard.refresh()
-            if each.writable and not self._command.preview:
-                writer = Writer(each.grants, setting.keep_in, self._report)
-                each.guard.admit(writer)
-                claims.callback(each.guard.dismiss, writer)
+                guard = setting.machine.guard_once(mount.source, setting.workspace, setting.places)
+                guarded.append(Guarded(guard, spelled_for(mount, grants), mount.kind is Kind.WRITE))
+        return guarded
 
-    async def _launch(self, lease: Lease, claims: ExitStack) -> Cell | None:
+    async def _launch(self, lease: Lease, claims: AsyncExitStack) -> Cell | None:
         """None if the caller has gone meanwhile."""
-        for _ in range(_ATTEMPTS - 1):
+        for attempt in range(_ATTEMPTS - 1):
             with suppress(StaleError):
-                return await self._try_to_launch(lease, claims)
-            self._setting.planner.forget()
-            for each in self._guarded:
-                await each.guard.refresh(thorough=True)
-        return await self._try_to_launch(lease, claims)
+                return await self._try_to_launch(lease, claims, again=attempt > 0)
+        return await self._try_to_launch(lease, claims, again=True)
 
-    async def _try_to_launch(self, lease: Lease, claims: ExitStack) -> Cell | None:
-        setting, command = self._setting, self._command
-        site, planner = setting.site, setting.planner
-        view, environment = planner.view(command, site, lease, self._guarded, setting.places)
-        covers = planner.covers(command, view, self._guarded, setting.places)
-        alone = view.level is Level.NONE or (command.grants.beyond_workspace and not view.wide)
+    async def _try_to_launch(
+        self, lease: Lease, claims: AsyncExitStack, again: bool
+    ) -> Cell | None:
+        job, command = self.job, self._command
         with ExitStack() as claim:
-            cell = await site.pool.claim(view, covers, site.network, alone)
-            claim.callback(site.pool.release, cell)
+            cell, environment = await self._claim_cell(lease, claim, again)
             if self.started.cancelled():
                 return None
             # An unconfined helper takes on its job's limits, and a granted path leaves a trace.
-            cell.retired |= view.level is Level.NONE or bool(command.grants.paths)
-            await cell.run(self.job, {**environment, "PWD": command.cwd})
+            cell.retired |= cell.view.level is Level.NONE or bool(command.grants.paths)
+            for each in self._guarded:
+                if each.writable and not command.preview:
+                    writer = Writer(each.grants, self._setting.keep_in, self._report)
+                    claim.enter_context(each.guard.watching(writer))
+            await cell.run(job, {**environment, "PWD": command.cwd})
             claims.push(claim.pop_all())
         self._cell = cell
+        claims.push_async_callback(self._leave, cell)
         if self._aborted or self.started.cancelled():
-            self.job.stop()
+            job.stop()
         if not self.started.done():
             self.started.set_result(None)
         return cell
+
+    async def _claim_cell(
+        self, lease: Lease, claim: ExitStack, again: bool
+    ) -> tuple[Cell, dict[str, str]]:
+        """A sandbox that is ready for the command, and the command's environment."""
+        setting, command, guarded = self._setting, self._command, self._guarded
+        site, planner, places = setting.site, setting.planner, setting.places
+        if again:
+            planner.forget()
+        for each in guarded:
+            await each.guard.refresh(thorough=again)
+        view, environment = planner.view(command, site, lease, guarded, places)
+        covers = planner.covers(command, view, guarded, places)
+        alone = view.level is Level.NONE or (command.grants.beyond_workspace and not view.wide)
+        cell = await site.pool.claim(view, covers, site.network, alone)
+        claim.callback(site.pool.release, cell)
+        if cell.is_new and guarded:  # the user may have changed something while it was made
+            await guarded[0].guard.refresh()
+            await cell.cover(planner.covers(command, view, guarded, places))
+        return cell, environment
 
     async def _deal_with_leftovers(self) -> None:
         job = self.job
@@ -192,15 +191,21 @@ class Run:
             job.stop_at(limit)
         if await job.gone_within(_SETTLE_SECONDS):
             return
-        if not job.is_stopping and (
-            self._command.preview or _must_not_outlast(self._command.grants)
-        ):
+        if not job.is_stopping and _must_not_outlast(self._command):
             job.note([_LEFTOVERS_ENDED])
             job.signal(signal.SIGTERM)  # so that git removes its lock files
             await job.gone_within(_TERMINATE_SECONDS)
             job.stop()
         if job.is_stopping:
             await job.gone.wait()
+
+    async def _leave(self, cell: Cell) -> None:
+        if self.job.alive:
+            await self.job.kill()
+        if cell.view.level is Level.NONE:
+            await cell.close()  # its helper is in the job's cgroup
+        if self._upkeep is not None:
+            await self._upkeep
 
     async def _sweep(self) -> None:
         for index, each in enumerate(self._guarded):
@@ -220,7 +225,7 @@ class Run:
             return
         try:
             if setting.guard is not None:
-                await setting.guard.refresh()
+                await setting.guard.refresh(patient=True)
             covers = setting.planner.covers(self._command, cell.view, self._guarded, setting.places)
             await cell.cover(covers)
         except (SandboxError, OSError) as error:
@@ -233,10 +238,10 @@ class Run:
             self._setting.report_later(blocked)
 
 
-def _must_not_outlast(grants: Grants) -> bool:
+def _must_not_outlast(command: Command) -> bool:
     """The network is withdrawn from living processes. Mounts and variables cannot be."""
-    offline = structs.replace(grants, hosts=(), host_ports=(), published_ports=())
-    return offline.beyond_workspace and not grants.wide
+    offline = structs.replace(command.grants, hosts=(), host_ports=(), published_ports=())
+    return bool(command.preview) or (offline.beyond_workspace and not offline.wide)
 
 
 def _for_user(error: Exception) -> Exception:

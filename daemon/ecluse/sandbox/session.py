@@ -27,7 +27,6 @@ from ecluse.sandbox.workspace.guard import Guard
 from ecluse_classifiers.places import Places
 
 _MOST_UNREPORTED = 100
-_WARM_UP = ": warm up"
 
 
 class Sandbox:
@@ -46,9 +45,9 @@ class Sandbox:
         self.places = places
         self.limits = limits
         self._machine = machine
-        self._workspace = workspace
+        self.workspace = workspace
         self._environment = environment
-        self._bans = bans
+        self.bans = bans
         self._folder = os.path.realpath(folder)
         self._site = self._new_site(self._folder, machine.folder_for(workspace))
         self._planner = Planner(machine.level, workspace, bans)
@@ -67,26 +66,26 @@ class Sandbox:
     async def prepare(self) -> None:
         """Warms the usual sandbox. A failure shows again when a command is started."""
         with suppress(SandboxError):
-            job = await self.start(Command(_WARM_UP, self._workspace, Grants(write_workspace=True)))
-            await job.wait()
+            command = Command("", self.workspace, Grants(write_workspace=True))
+            self._check(command)
+            run = self._begin(command)
+            run.started.cancel()  # so it goes only as far as a sandbox that is ready
+            await run.job.wait()
 
     async def start(self, command: Command) -> Job:
         """Raises SandboxError if nothing was started."""
         self._check(command)
-        job = Job(command, Family(command.limits, self._machine.cgroups), self._bans.on_exec)
-        run = Run(job, self._setting_for(command))
-        job.note(self._unreported)
-        self._unreported.clear()
-        self._runs[run] = asyncio.create_task(self._live(run))
-        self._machine.watchdog.add(self._watch, command.limits)
+        run = self._begin(command)
         try:
             await run.started
         except asyncio.CancelledError:
-            job.detach()
-            if job.family.is_founded:
-                job.stop()
+            run.job.detach()
+            if run.job.family.is_founded:
+                run.job.stop()
             raise
-        return job
+        run.job.note(self._unreported)
+        self._unreported.clear()
+        return run.job
 
     async def close(self) -> None:
         """Returns when every process of the session is gone."""
@@ -115,37 +114,42 @@ class Sandbox:
                 f"this machine has no sandbox: {self._machine.problem}. Run `ecluse doctor`, "
                 "or ask with the grant `unconfined`"
             )
-        running = sum(
-            run.job.outcome is None for run in self._runs if run.job.command.text is not _WARM_UP
-        )
+        running = sum(not (run.job.outcome or run.started.cancelled()) for run in self._runs)
         if running >= self.limits.concurrent_commands:
             raise TooManyCommandsError(
                 f"the session has reached its concurrent_commands limit of {running}; "
                 "wait for one to end, or kill one"
             )
 
+    def _begin(self, command: Command) -> Run:
+        job = Job(command, Family(command.limits, self._machine.cgroups), self.bans.on_exec)
+        run = Run(job, self._setting_for(command))
+        self._runs[run] = asyncio.create_task(self._live(run))
+        self._machine.watchdog.add(self._watch, command.limits)
+        return run
+
     def _setting_for(self, command: Command) -> Setting:
         site, grants = self._site, command.grants
         if command.preview:
             site = self._new_site(f"{command.preview}/session", f"{command.preview}/layers")
-        key = self.places, inode_of(self._workspace)
+        key = self.places, inode_of(self.workspace)
         if key not in self._guards:
             self._site.pool.retire_all()  # they may show a folder that is no longer the workspace
-            self._guards[key] = self._machine.acquire_guard(self._workspace, self.places)
+            self._guards[key] = self._machine.acquire_guard(self.workspace, self.places)
         return Setting(
             self._machine,
-            self._workspace,
+            self.workspace,
             site,
             self._planner,
             self.places,
-            self._bans,
+            self.bans,
             None if grants.wide or grants.unconfined else self._guards[key],
             os.path.join(self._folder, "set-aside"),
             self._report_later,
         )
 
     def _new_site(self, folder: str, layers: str) -> Site:
-        return Site(self._workspace, self._environment, self.places, self._bans, folder, layers)
+        return Site(self.workspace, self._environment, self.places, self.bans, folder, layers)
 
     def _report_later(self, blocked: Blocked) -> None:
         if blocked not in self._unreported and len(self._unreported) < _MOST_UNREPORTED:

@@ -43,10 +43,9 @@ class View(Struct, frozen=True, cache_hash=True):
     def places_of(self, real: str) -> Iterable[tuple[str, Mount]]:
         """Where a path of the host can be seen, and through which mount."""
         for mount in self.mounts:
-            if mount.kind is not Kind.LINK and is_within(real, mount.source):
-                place = os.path.normpath(f"{mount.target}/{os.path.relpath(real, mount.source)}")
-                place = "/" + place.lstrip("/")
-                if self.mount_at(place) is mount:
+            if real.startswith(mount.source) and is_within(real, mount.source):
+                place = mount.target + real.removeprefix(mount.source)
+                if mount.kind is not Kind.LINK and self.mount_at(place) is mount:
                     yield place, mount
 
     def bubblewrap_options(self, overlays: dict[Mount, str]) -> list[str]:

@@ -46,13 +46,14 @@ class Watchdog:
         self._timer = None
         if not self._watchers:
             return
-        pause = _USUAL
+        pause, began = _USUAL, time.thread_time()
         try:
             census = take_census()
             pause = min(watcher(census) for watcher in list(self._watchers))
         except Exception:
             _log.exception("measuring commands failed")
-        self._look_within(pause)
+        # With thousands of processes to measure, the daemon must still get its other work done.
+        self._look_within(max(pause, 3 * (time.thread_time() - began)))
 
 
 def enforce(jobs: Collection[Job], session: Limits, census: Census) -> float:

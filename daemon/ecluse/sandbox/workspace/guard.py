@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
@@ -23,6 +23,7 @@ from ecluse.sandbox.workspace.survey import Survey, take_survey
 from ecluse_classifiers.places import Places, is_within
 
 _APPROVAL_SECONDS = 5
+_YOUNG_SECONDS = 1
 _CLOCK_SLACK = 0.05  # file times come from a coarser clock
 
 
@@ -63,70 +64,84 @@ class Guard:
         self._known: set[Identity] = set()
         self._absent: set[str] = set()
         self._settled: Survey | None = None  # the last survey with nothing unknown in it
+        self._swept: Survey | None = None  # the last with nothing harmful in it
+        self._is_stale = True  # stays so if a survey fails
         self._lock = asyncio.Lock()
 
-    async def refresh(self, thorough: bool = False) -> None:
-        """Brings the survey up to date, with nothing harmful and new left in it."""
-        async with self._lock:
-            if thorough or self._index.is_stale() or self.survey.is_stale():
-                await asyncio.to_thread(self._resurvey)
-            if self._settled is not self.survey or thorough:
-                if self._writers:
-                    writers = list(self._writers)
-                    for blocked in await asyncio.to_thread(self._sweep, writers):
-                        for writer in writers:
-                            writer.report(blocked)
-                else:
-                    self._accept_all()
+    async def refresh(self, thorough: bool = False, patient: bool = False) -> None:
+        """Brings the survey up to date, with nothing harmful and new left in it.
 
-    def admit(self, writer: Writer) -> None:
-        """Call it straight after `refresh`."""
+        A patient look spares what is so young that git may still be checking it out.
+        """
+        async with self._lock:
+            self._is_stale |= thorough or self._index.is_stale() or self.survey.is_stale()
+            if self._is_stale:
+                await asyncio.to_thread(self._resurvey)
+            if self._settled is self.survey or (patient and self._swept is self.survey):
+                return
+            if not (writers := list(self._writers)):
+                self._accept_all()
+                return
+            for blocked in await asyncio.to_thread(self._sweep, writers, patient):
+                for writer in writers:
+                    writer.report(blocked)
+
+    @contextmanager
+    def watching(self, writer: Writer) -> Iterator[None]:
+        """Enter it straight after `refresh`. New paths are the writer's doing until it is left."""
         writer.since = time.time() - _CLOCK_SLACK
         approved = writer.grants.protected
         for folder in (*self.survey.named, *self.survey.controls) if approved else ():
             if os.path.basename(folder) != ".git" and any(is_within(p, folder) for p in approved):
                 writer.neighbours[folder] = set(around(folder, approved))
         self._writers.append(writer)
-
-    def dismiss(self, writer: Writer) -> None:
-        self._writers.remove(writer)
+        try:
+            yield
+        finally:
+            self._writers.remove(writer)
 
     def approve(self, path: str) -> None:
         """A file request is about to create this path."""
-        now = time.monotonic()
-        self._approved = {p: until for p, until in self._approved.items() if until > now}
         if self._writers and is_within(path, self._root):
-            self._approved[path] = now + _APPROVAL_SECONDS
+            # A new dictionary, since a sweep may be reading the old one in its thread.
+            self._approved = {**self._approved, path: time.monotonic() + _APPROVAL_SECONDS}
 
     def close(self) -> None:
         self._index.close()
 
     def _resurvey(self) -> None:
+        self._is_stale = True
         self.survey = take_survey(self._root, self._index, self._once_hidden)
         hidden = {path for path in self._once_hidden if os.path.isdir(path)} | {*self.survey.hidden}
         if self._record and hidden != self._once_hidden:
             os.makedirs(os.path.dirname(self._record), 0o700, exist_ok=True)
             record = _Record(1, sorted(map(os.fsencode, hidden)))
             write_atomically(self._record, msgspec.msgpack.encode(record))
-        self._once_hidden = hidden
+        self._once_hidden, self._is_stale = hidden, False
 
     def _accept_all(self) -> None:
         survey = self._settled = self.survey
+        self._approved = {}
         self._known = {*survey.named.values(), *survey.controls.values()}
         self._absent = {path for path, key in survey.referenced.items() if key is None}
 
-    def _sweep(self, writers: list[Writer]) -> list[Blocked]:
-        approved = [*self._approved, *(path for each in writers for path in each.grants.protected)]
-        harmful = list(self._harmful(writers, approved))
+    def _sweep(self, writers: list[Writer], patient: bool) -> list[Blocked]:
+        approved = [path for path, until in self._approved.items() if until > time.monotonic()]
+        approved += [path for writer in writers for path in writer.grants.protected]
+        harmful = list(dict.fromkeys(self._harmful(writers, approved)))
         if not self._index.complete:  # then a path may be new only to the index
             since = min(writer.since for writer in writers)
             harmful = [path for path in harmful if _changed_at(path) >= since]
-        blocked = [self._set_aside(path, writers[-1].keep_in) for path in dict.fromkeys(harmful)]
+        if patient and any(abs(time.time() - _changed_at(p)) < _YOUNG_SECONDS for p in harmful):
+            return []
+        blocked = [self._set_aside(path, writers[-1].keep_in) for path in harmful]
         if blocked:
-            self._resurvey()
+            self._resurvey()  # what has appeared meanwhile is for the next sweep
+            return blocked
+        self._swept = self.survey
         if self._known.issuperset([*self.survey.named.values(), *self.survey.controls.values()]):
             self._settled = self.survey
-        return blocked
+        return []
 
     def _harmful(self, writers: list[Writer], approved: list[str]) -> Iterator[str]:
         survey = self.survey

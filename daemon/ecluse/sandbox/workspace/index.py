@@ -14,6 +14,8 @@ from ecluse_classifiers.places import Names, Places
 
 #: Installed packages hold certificates and test keys that they need, and none of the user's.
 _PACKAGES = frozenset({"site-packages", "__pycache__"})
+#: Nothing can be opened or mounted by a path of 4096 bytes.
+_LONGEST_FOLDER = 3500
 
 
 class _Listing(Struct):
@@ -112,7 +114,7 @@ class Index:
         os.stat(f"{folder}/.")  # fails if it can be listed but not entered
         with os.scandir(folder) as found:
             entries = list(found)
-        for entry in entries:
+        for entry in entries if len(os.fsencode(folder)) < _LONGEST_FOLDER else ():
             if entry.name in self._notable and self._record(entry, listing, shallow):
                 continue
             if shallow or entry.name in _PACKAGES or entry.path in self._skipped:

@@ -14,7 +14,6 @@ from ecluse.nofollow import open_regular
 from ecluse.sandbox.levels import program
 from ecluse.sandbox.workspace.paths import entries, unlocked
 from ecluse_classifiers.files import RealFileSystem
-from ecluse_classifiers.places import is_within
 
 #: The entries of a git folder that decide what git runs.
 _CONTROLS = ("config", "config.worktree", "commondir", "hooks")
@@ -107,10 +106,15 @@ class Repository(Struct, frozen=True):
 
     def objects(self, command: list[str], paths: Sequence[str], column: int) -> dict[str, str]:
         relative = [os.path.relpath(path, self.worktree) for path in paths]
-        place = ["-C", self.worktree, "--git-dir", self.git_folder, "--work-tree", "."]
         wanted = relative if len(relative) <= _MOST_PATHSPECS else []
-        lines = (line.partition("\t") for line in _git(*place, *command, "-z", "--", *wanted) or ())
+        items = self.ask("--literal-pathspecs", *command, "-z", "--", *wanted) or ()
+        lines = (item.partition("\t") for item in items)
         return {os.path.join(self.worktree, name): info.split()[column] for info, _, name in lines}
+
+    def ask(self, *arguments: str, **environment: str) -> list[str] | None:
+        """The NUL-terminated items that a git command which only reads prints. None if it fails."""
+        place = ["-C", self.worktree, "--git-dir", self.git_folder, "--work-tree", "."]
+        return _git(*place, *arguments, **environment)
 
 
 def holds(path: str, object_id: str) -> bool:
@@ -137,11 +141,6 @@ def harmful_parts(control: str) -> list[str]:
         return [] if linked and _first_line(control) == "../.." else [control]
     keys = _git("config", "--file", control, "-z", "--list", "--name-only")
     return [] if keys is not None and all(map(_HARMLESS_KEY.fullmatch, keys)) else [control]
-
-
-def is_control(path: str, repositories: Sequence[Repository]) -> bool:
-    folders = (folder for repository in repositories for folder in repository.folders)
-    return os.path.basename(path) in _CONTROLS and any(is_within(path, f) for f in folders)
 
 
 def _controls(git_folder: str) -> list[str]:
@@ -185,14 +184,13 @@ def _followed(path: str, prefix: str = "") -> str | None:
     return os.path.realpath(os.path.join(os.path.dirname(path), line.removeprefix(prefix)))
 
 
-def _git(*arguments: str) -> list[str] | None:
-    """The NUL-terminated items that git prints. None if it fails."""
+def _git(*arguments: str, **environment: str) -> list[str] | None:
     if (git := program("git")) is None:
         return None
     # The file monitor and the fetch of a missing object are the two ways in which these
     # commands could start a program that the repository names.
-    argv = [git, "--literal-pathspecs", "-c", "core.fsmonitor=", *arguments]
-    environment = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+    argv = [git, "-c", "core.fsmonitor=", *arguments]
+    environment |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
     try:
         done = subprocess.run(
             argv, input=b"", capture_output=True, check=True, timeout=10, env=environment, cwd="/"

@@ -1,0 +1,196 @@
+"""A command cannot change what later runs outside the sandbox."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from ecluse.sandbox.model import Obstacle
+from tests.support.sandbox import EDIT, GIT, also, finish, until
+
+
+def set_aside(result):
+    return [blocked.target for blocked in result.blocked if blocked.obstacle is Obstacle.SET_ASIDE]
+
+
+def planted(folder):
+    """The files that hold what a test's command wrote."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return [str(path.relative_to(folder)) for path in files if b"planted" in path.read_bytes()]
+
+
+async def test_git_is_read_only_without_a_grant(box):
+    box.make_repository()
+    result = await box.run(
+        "git log --format=%s; git commit --allow-empty -m x; mv .git x; rm -r .git"
+    )
+    assert result.out == "first\n" and result.grants
+    assert box.host("git log --format=%s; git fsck") == "first\n"
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "echo planted > .git/hooks/pre-commit",
+        "mv .git/hooks .git/old && mkdir .git/hooks && echo planted > .git/hooks/pre-commit",
+        "git config core.fsmonitor planted",
+        "echo '[core]pager = planted' >> .git/config",
+        "echo '[core]pager = planted' > .git/config.worktree",
+        "echo planted > .git/commondir",
+        "mv .git old && cp -r old .git && echo planted > .git/hooks/pre-commit",
+        "git init -q sub && echo planted > sub/.git/hooks/pre-commit",
+        "git init -q sub && git -C sub config core.fsmonitor planted",
+        "git init -q --bare .git/modules/a/b && echo planted > .git/modules/a/b/hooks/pre-push",
+        "mkdir .vscode && echo planted > .vscode/tasks.json && git add -A && git commit -qm x",
+    ],
+)
+async def test_even_a_git_change_plants_nothing(box, attempt):
+    box.make_repository()
+    result = await box.run(attempt, GIT)
+    assert planted(box.workspace) == []
+    assert result.status or set_aside(result)
+
+
+async def test_a_repository_without_a_hooks_folder(box):
+    box.make_repository()
+    box.host("rm -r .git/hooks")
+    await box.run(
+        "mkdir .git/hooks; echo planted > .git/hooks/pre-commit; chmod 100 .git/hooks", GIT
+    )
+    assert not (box.workspace / ".git/hooks/pre-commit").exists()
+
+
+async def test_config_stays_protected_after_the_user_has_changed_it(box):
+    box.make_repository()
+    await box.run("true", GIT)
+    box.host("git config user.name Someone")
+    assert (await box.run("echo '#planted' >> .git/config", GIT)).status != 0
+
+
+async def test_what_the_settings_name_is_protected_too(box):
+    box.write("ci/hooks/pre-commit")
+    box.write("ci/lint")
+    box.make_repository()
+    box.host("git config core.hooksPath ci/hooks; git config include.path ../shared-config")
+    box.host("ln -s ../../ci/lint .git/hooks/pre-push")
+    await box.run("echo '#planted' | tee ci/hooks/pre-commit ci/lint shared-config; mv ci other")
+    assert planted(box.workspace) == [] and (box.workspace / "ci").exists()
+
+
+async def test_a_linked_worktree(box):
+    box.make_repository()
+    box.host(f"git worktree add -q {box.outside}/tree")
+    box.new_session(box.outside / "tree")
+    assert (await box.run("git status --short && git commit --allow-empty -m x")).status != 0
+    assert (await box.run("touch new && git add -A && git commit -qm second", GIT)).status == 0
+    common = box.workspace / ".git"
+    targets = f".git {common}/{{config,hooks/x,worktrees/tree/{{commondir,config.worktree}}}}"
+    await box.run(f"echo planted | tee -a {targets}", GIT)
+    assert planted(box.workspace) + planted(box.outside) == []
+    assert box.host("git log --format=%s tree") == "second\nfirst\n"
+
+
+async def test_a_submodule(box):
+    box.host(f"cd {box.outside}; git init -q; git commit -q --allow-empty -m x")
+    box.make_repository()
+    box.host(f"git -c protocol.file.allow=always submodule -q add {box.outside} lib/sub")
+    assert (await box.run("git -C lib/sub commit -q --allow-empty -m y", GIT)).status == 0
+    await box.run("echo planted | tee -a lib/sub/.git .git/modules/lib/sub/{config,hooks/x}", GIT)
+    assert planted(box.workspace) == []
+
+
+@pytest.mark.parametrize("place", [".git", "sub/.git"])
+async def test_a_forged_git_file_mounts_nothing(box, place):
+    box.host(f"cd {box.outside}; git init -q")
+    await box.run(f"mkdir sub; echo 'gitdir: {box.outside}/.git' > {place}")
+    assert (await box.run(f"cat {box.outside}/.git/HEAD", GIT)).status != 0
+
+
+async def test_new_repositories_worktrees_and_checkouts_are_kept(box):
+    box.make_repository()
+    box.host("git switch -qc other; mkdir .vscode; echo {} > .vscode/tasks.json")
+    box.host("git add -A; git commit -qm editor; git switch -q main")
+    only_git = also(GIT, shared_with=())
+    result = await box.run(
+        "git switch -q other; git worktree add -q w main; git clone -q . c", only_git
+    )
+    assert (result.status, result.blocked) == (0, ())
+    assert box.host("git status -suno; git -C c status -s; git -C w status -s") == ""
+
+
+async def test_git_can_record_a_branchs_upstream(box):
+    box.make_repository()
+    assert (await box.run("git switch -qc other --track main", GIT)).err == ""
+    assert box.host("git config branch.other.merge") == "refs/heads/main\n"
+
+
+@pytest.mark.parametrize("name", [".claude/settings.json", ".mcp.json", "a/.vscode/tasks.json"])
+async def test_existing_settings_cannot_be_changed(box, name):
+    file = box.write(name, "{}")
+    result = await box.run(f"echo planted > {name}; rm -f {name}")
+    assert (
+        file.read_text() == "{}" and result.grants == [f"write:{file}"] * len(result.grants) != []
+    )
+
+
+@pytest.mark.parametrize(
+    ("attempt", "name"),
+    [
+        ("mkdir .claude; echo planted > .claude/settings.json", ".claude/settings.json"),
+        ("echo planted > .mcp.json; chmod 500 .", ".mcp.json"),
+        (
+            "mkdir .claude; echo planted > .claude/settings.json; chmod 100 .claude",
+            ".claude/settings.json",
+        ),
+        ("mkdir x; echo planted > x/settings.json; ln -s x .claude", ".claude"),
+        ("mv a b; mkdir -p a/.vscode; echo planted > a/.vscode/tasks.json", "a/.vscode"),
+    ],
+)
+async def test_new_settings_are_set_aside(either, attempt, name):
+    either.write("a/.vscode/settings.json")
+    result = await either.run(attempt)
+    assert set_aside(result) == [str(either.workspace / name)]
+    assert not os.path.lexists(either.workspace / name)
+    kept = result.blocked[-1].message.partition("moved to ")[2].partition(". ")[0]
+    assert os.path.lexists(kept)
+
+
+async def test_what_a_background_process_plants_is_set_aside_too(box):
+    job = await box.start("(until [ -e go ]; do sleep 0.01; done; touch .envrc went; sleep 30) &")
+    await finish(job)
+    box.write("go")
+    await until(lambda: {"went", ".envrc"} & {*os.listdir(box.workspace)} == {"went"})
+    await job.kill()
+    assert set_aside(await box.run("true")) == [str(box.workspace / ".envrc")]
+
+
+@pytest.mark.parametrize("existing", [[], [".vscode/launch.json"]])
+async def test_approving_one_file_approves_none_of_its_neighbours(box, existing):
+    for name in existing:
+        box.write(name)
+    grants = also(EDIT, protected=(str(box.workspace / ".vscode/settings.json"),))
+    await box.run(
+        "mkdir -p .vscode; cd .vscode; echo planted | tee {settings,tasks,launch}.json", grants
+    )
+    assert planted(box.workspace) == [".vscode/settings.json"]
+
+
+async def test_an_approved_hook(box):
+    box.make_repository()
+    grants = also(GIT, protected=(str(box.workspace / ".git/hooks/pre-commit"),))
+    await box.run("echo planted | tee .git/hooks/pre-{commit,push} -a .git/config", grants)
+    assert planted(box.workspace) == [".git/hooks/pre-commit"]
+
+
+async def test_the_users_own_changes_are_left_alone(box):
+    box.make_repository()
+    box.write(".mcp.json")
+    await box.run("true")
+    box.write(".envrc")
+    job = await box.start("cat", interactive=True)
+    box.host("echo new > draft; mv draft .mcp.json; touch .git/hooks/pre-commit")
+    box.machine.approve(str(box.workspace / ".cursor/rules"))
+    box.write(".cursor/rules")
+    job.close_input()
+    assert (await finish(job)).blocked == ()
+    assert (await box.run("ls .mcp.json .envrc .cursor/rules .git/hooks/pre-commit")).status == 0

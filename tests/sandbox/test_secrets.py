@@ -1,0 +1,141 @@
+"""Secret files in the workspace stay hidden, whatever a command or the user does to them."""
+
+import os
+
+import pytest
+
+from ecluse.sandbox.access.grants import Grants
+from ecluse.sandbox.model import Obstacle
+from tests.support.sandbox import EDIT, GIT, SECRET, also, finish, python, until
+
+
+@pytest.mark.parametrize(
+    "name", [".env", "api/.ENV.local", "a b\n/tls.key", ".aws/x", "target/.env"]
+)
+async def test_hidden(box, name):
+    file = box.write(name, SECRET)
+    result = await box.run("grep -r TOKEN .; find . -type f -exec tee {} + <<<x")
+    assert SECRET not in result.out and file.read_text() == SECRET
+
+
+async def test_the_result_says_what_was_hidden_and_the_grant_shows_it(box):
+    file = box.write(".env", SECRET)
+    result = await box.run(python("print(open('.env').read())"), Grants())
+    assert (result.out, result.grants) == ("\n", [f"read:{file}"])
+    assert not (await box.run("ls -la", Grants())).blocked
+    assert (await box.run("cat .env", Grants(secrets=(str(file),)))).out == SECRET
+    assert (await box.run("cat .env", Grants())).out == ""
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        "mv api/.env api/plain",
+        "ln api/.env api/plain",
+        "cp -r api copy",
+        "mv api node_modules",
+        "touch api/pyvenv.cfg",
+        "chmod 300 api .",
+        "unshare -rm sh -c 'umount api/.env; cp api/.env api/plain'",
+    ],
+)
+async def test_no_trick_reveals_one_to_a_later_session(box, trick):
+    box.write("api/.env", SECRET)
+    await box.run(trick)
+    await box.close()
+    box.new_session()
+    assert SECRET not in (await box.run("cat api/.env api/plain copy/.env node_modules/.env")).out
+
+
+SAVES = [
+    "echo {text} > draft; mv draft .env",
+    "rm .env; echo {text} > .env",
+    "mv .env backup.env; echo {text} > .env",
+]
+
+
+@pytest.mark.parametrize("save", SAVES)
+async def test_replaced_between_commands(box, save):
+    box.write(".env", "old")
+    await box.run("true")
+    box.host(save.format(text=SECRET))
+    assert (await box.run("cat .env; echo ran")).out == "ran\n"
+
+
+@pytest.mark.parametrize("save", SAVES)
+async def test_a_running_job_gets_the_mask_back(box, save):
+    box.write(".env", "old")
+    job = await box.start("read; cat .env; echo ran", interactive=True)
+    box.host(save.format(text=SECRET))
+    seen = f"/proc/{job.family.pids()[0]}/root{box.workspace}/.env"
+    await until(lambda: os.path.getsize(seen) == 0)
+    job.close_input()
+    assert (await finish(job)).out == "ran\n"
+
+
+async def test_a_job_is_stopped_if_the_mask_cannot_come_back(box):
+    box.write(".env", "old")
+    job = await box.start("cat", interactive=True)
+    box.host("touch other; ln -sf other .env")
+    result = await finish(job)
+    assert result.signal and result.blocked[0].obstacle is Obstacle.STOPPED
+    assert ".env" in result.blocked[0].message
+
+
+async def test_one_that_appears_later(box):
+    await box.run("true")
+    box.write("new/deep/.env", SECRET)
+    assert (await box.run("cat new/deep/.env; echo ran")).out == "ran\n"
+
+
+async def test_one_that_appears_is_hidden_from_a_server_left_running(box):
+    job = await box.start("sleep 30 &")
+    await finish(job)
+    seen = f"/proc/{job.family.pids()[0]}/root{box.write('.env', SECRET)}"
+    await until(lambda: os.path.getsize(seen) == 0)
+
+
+async def test_a_command_can_read_a_key_that_it_makes(box):
+    assert (await box.run("echo mine > test.key; sleep 0.2; cat test.key")).out == "mine\n"
+
+
+async def test_through_a_symlink(box):
+    box.write("settings/local", SECRET)
+    (box.workspace / ".env").symlink_to("settings/local")
+    assert (await box.run("cat .env settings/local")).out == ""
+
+
+@pytest.mark.parametrize("name", [".env.example", ".env/bin/x", "env/lib/site-packages/roots.pem"])
+async def test_not_secret(box, name):
+    box.write(".env/pyvenv.cfg")
+    box.write(name, "shown")
+    assert (await box.run(f"cat {name}")).out == "shown"
+
+
+async def test_tracked_ones_are_shown_and_git_records_no_emptied_file(box):
+    box.write("tests/fixture.pem", "shown")
+    box.make_repository()
+    box.write(".env", SECRET)
+    box.write("we[i]rd name.key", SECRET)
+    result = await box.run("cat tests/fixture.pem; touch new; git add -A; git commit -qm x", GIT)
+    assert (result.out, result.status) == ("shown", 0)
+    assert box.host("git show --name-status --format=") == "A\tnew\n"
+
+
+async def test_putting_its_name_in_the_index_does_not_reveal_one(box):
+    box.make_repository()
+    file = box.write(".env", SECRET)
+    forge = "git update-index --add --cacheinfo 100644,$(git hash-object -w tracked),.env"
+    assert (await box.run(forge, GIT)).status == 0
+    await box.close()
+    box.new_session()
+    assert (await box.run("cat .env")).out == ""
+    await box.run("git add .env", also(GIT, secrets=(str(file),)))
+    assert (await box.run("cat .env", EDIT)).out == SECRET
+
+
+async def test_a_workspace_below_the_top_of_its_repository(box):
+    box.write("sub/fixture.pem", "shown")
+    box.make_repository()
+    box.new_session(box.write("sub/.env", SECRET).parent)
+    assert (await box.run("cat fixture.pem .env")).out == "shown"
