@@ -72,7 +72,8 @@ class Git(Files):
         }
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         done = subprocess.run(["git", "http-backend"], input=body, env=variables, stdout=-1)
-        self.wfile.write(b"HTTP/1.0 200 OK\r\n" + done.stdout)
+        length = len(done.stdout.partition(b"\r\n\r\n")[2])
+        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n%s" % (length, done.stdout))
 
     do_POST = do_GET
 

@@ -25,6 +25,7 @@ _ORDINARY = _OPAQUE | {Flag.RECURSIVE_DELETE}
 _GIT = frozenset({Flag.GIT_COMMIT, Flag.GIT_PUSH, Flag.GIT_DISCARD, Flag.GIT_WRITE})
 _NETWORK = frozenset({Flag.NETWORK, Flag.GIT_PUSH, Flag.REMOTE_DESTROY, Flag.PACKAGE_INSTALL})
 _READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
+_SHORT_WORD = re.compile(r"[\w./:-]{1,40}")
 _WEB_PORTS = (80, 443)
 
 _READ = Grants()
@@ -93,6 +94,8 @@ class _Derivation:
             self._add_logins()
         if flags & {*_NETWORK, *_READING}:
             self._add_remotes()
+        if flags & (_GIT - {Flag.GIT_WRITE}) and self._hooks():
+            self._add_outside_hooks()
         protected = self._protected()
         return Grants(
             write_workspace=bool(flags - _READING) or _edits(analysis, self.context.workspace),
@@ -124,6 +127,9 @@ class _Derivation:
         for finding in self.analysis.findings:
             if finding.flag in _OPAQUE and not finding.script:
                 names.append(self._name_of(finding.invocation))
+        for program in sorted({call.program for call in self.analysis.invocations if call.program}):
+            if program not in names and is_within(self.user.which(program), self.user.workspace):
+                names.append(f"the workspace's own {program}")
         if Flag.PACKAGE_INSTALL in self.flags:
             names.append("the packages' install scripts")
         if self.flags & _GIT:
@@ -134,19 +140,29 @@ class _Derivation:
         call = None if invocation == SHELL else self.analysis.invocations[invocation]
         if call is None or call.program is None:
             return "code that is only known when it runs"
-        return " ".join([call.program, *filter(None, call.words[: max(call.subcommands, 1)])])
+        words = call.words[: max(call.subcommands, 1)]
+        return " ".join([call.program, *(w for w in words if w and _SHORT_WORD.fullmatch(w))])
 
     def _hooks(self) -> list[str]:
-        asked = self.user.ask([*git_in(self.user), "rev-parse", "--git-path", "hooks"])
-        folder = os.path.join(self.context.workspace, asked.rstrip("\n"))
-        entries = (self.context.files.entries(folder) if asked else None) or {}
-        hooks = [name for name in sorted(entries) if "." not in name]
-        return [name for name in hooks if os.access(os.path.join(folder, name), os.X_OK)]
+        folder = self._hooks_folder
+        hooks = [name for name in self.context.files.entries(folder) or () if "." not in name]
+        return [name for name in sorted(hooks) if os.access(os.path.join(folder, name), os.X_OK)]
+
+    @cached_property
+    def _hooks_folder(self) -> str:
+        asked = self.user.ask([*git_in(self.user), "rev-parse", "--git-path", "hooks"]).rstrip("\n")
+        return asked and os.path.normpath(os.path.join(self.context.workspace, asked))
 
     def _add_path(self, path: str, reach: Reach) -> None:
         real = os.path.realpath(path)
         self.paths.append(PathGrant(real, reach))
         self.spellings.update({path} - {real})
+
+    def _add_outside_hooks(self) -> None:
+        """Git would silently skip hooks that it cannot see. A worktree's own it does see."""
+        folder = self._hooks_folder
+        if self.user.may_show(folder) and not outside.is_git_folder(os.path.dirname(folder)):
+            self._add_path(folder, Reach.READ)
 
     def _add_installations(self) -> None:
         """An outside program, such as another venv's python, does not run without its own."""

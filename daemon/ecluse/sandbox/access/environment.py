@@ -18,7 +18,8 @@ PROXY_HOST = "127.0.0.1"
 @cache
 def _passed_on() -> Names:
     of_tools = [name for tool in tools().values() for name in tool.variables]
-    return Names([*system().variables, *system().path_variables, *of_tools])
+    with_paths = [*system().path_variables, *system().library_variables]
+    return Names([*system().variables, *with_paths, *of_tools])
 
 
 @cache
@@ -26,7 +27,18 @@ def _withheld() -> Names:
     return Names(system().withheld)
 
 
-def ordinary_variables(user: User) -> dict[str, str]:
+def variables_for(user: User, grants: Grants, proxy_port: int) -> dict[str, str]:
+    variables = _ordinary(user) | _granted(user, grants) | proxy_variables(proxy_port)
+    if grants.hosts:
+        variables |= tools_proxy_variables(user, proxy_port)
+    if grants.beyond_workspace and not grants.shared_with:
+        # No other code shares these grants, so nor may what an earlier command has left behind.
+        variables["PATH"] = user.trusted_environment["PATH"]
+        variables["GIT_CONFIG_GLOBAL"] = os.path.join(user.home, ".gitconfig")
+    return variables
+
+
+def _ordinary(user: User) -> dict[str, str]:
     """The client's PATH, locale and toolchain variables, with no secret among them."""
     variables = {"PATH": os.defpath}
     for name, value in user.environment.items():
@@ -40,7 +52,7 @@ def ordinary_variables(user: User) -> dict[str, str]:
     return variables | {"HOME": user.home}
 
 
-def granted_variables(user: User, grants: Grants) -> dict[str, str]:
+def _granted(user: User, grants: Grants) -> dict[str, str]:
     """The client's variables that only these grants let a command see."""
     patterns = list(grants.variables)
     for registry in grants.registries:

@@ -62,7 +62,8 @@ class GitConfig:
         ]
 
     def paths(self, home: str) -> list[str]:
-        named = [value for key, value in self._entries if _PATH_KEY.fullmatch(key)]
+        """Those that the user's own entries name. A repository's do not get a path mounted."""
+        named = [value for key, value in self._users if _PATH_KEY.fullmatch(key)]
         named = [home + path[1:] if path.startswith("~/") else path for path in named]
         return [os.path.normpath(path) for path in named if os.path.isabs(path)]
 

@@ -26,6 +26,7 @@ class System(_Table, frozen=True):
     toolchain_marks: tuple[str, ...]
     variables: tuple[str, ...]
     path_variables: tuple[str, ...]
+    library_variables: tuple[str, ...]
     withheld: tuple[str, ...]
     defaults: dict[str, str]
     proxy_variables: dict[str, str]

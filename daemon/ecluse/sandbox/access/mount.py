@@ -27,12 +27,12 @@ class Mount(Struct, frozen=True):
     screened: bool = False
 
 
-def reaching(path: str, kind: Kind, screened: bool = False) -> list[Mount]:
+def reaching(path: str, kind: Kind) -> list[Mount]:
     """Mounts under which an existing path leads where it does on the host; its own comes last."""
     real = os.path.realpath(path)
     if not os.path.exists(real):
         return []
-    own = Mount(kind, real, real, screened=screened)
+    own = Mount(kind, real, real)
     return [own] if real == path else [*links_along(path), own]
 
 

@@ -26,7 +26,11 @@ def path_grants(
     keep_scratch = shared or any(_is_scratch(effect.path) for effect in effects)
     for effect in effects:
         if _is_outside(effect.path, context):
-            yield PathGrant(*_reach(effect, shared, keep_scratch))
+            path, reach = _reach(effect, shared, keep_scratch)
+            if reach is Reach.STAGED and not context.sandboxed:
+                # Without mounts there can be no stand-in, and the approver is told so.
+                path, reach = os.path.dirname(path), Reach.WRITE
+            yield PathGrant(path, reach)
 
 
 def merged(grants: Iterable[PathGrant]) -> tuple[PathGrant, ...]:
@@ -87,7 +91,9 @@ def with_outside(
     # Where two grants meet in one folder, the writable one wins.
     mounts = [*kept, *sorted(granted, key=lambda mount: mount.kind is Kind.WRITE)]
     staged = {grant.path for grant in grants if grant.reach is Reach.STAGED}
-    return [*_hidden_by_stages(mounts, staged), *mounts]
+    mounts = [*_hidden_by_stages(mounts, staged), *mounts]
+    stages.make_room(mount for mount in mounts if mount.kind is not Kind.LINK)
+    return mounts
 
 
 def _gives_way(mount: Mount, outer: Mount) -> bool:

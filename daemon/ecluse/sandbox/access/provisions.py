@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ecluse.sandbox.access import copies, environment, relay, ssh, toolchains
 from ecluse.sandbox.access.addresses import parse_address
@@ -18,7 +18,8 @@ from ecluse.sandbox.access.mount import Kind, Mount, arranged, links_along
 from ecluse.sandbox.access.outside import with_outside
 from ecluse.sandbox.access.settings import proxies_in
 from ecluse.sandbox.access.staging import Stages
-from ecluse.sandbox.access.user import User, read_text
+from ecluse.sandbox.access.user import User
+from ecluse_classifiers.places import is_within
 
 _STAND_INS = "/run/ecluse"
 
@@ -51,18 +52,16 @@ def for_confined(
     folder = os.path.join(base.folder, "settings")
     os.makedirs(folder, mode=0o700, exist_ok=True)
     mounts = [
-        *toolchains.read_only_mounts(user),
+        *toolchains.read_only_mounts(user, folder),
         *toolchains.cache_mounts(user, base.layers),
         *copies.settings_mounts(user, folder, grants.registries),
         *copies.git_mounts(user, config, folder),
     ]
-    variables = environment.ordinary_variables(user) | environment.granted_variables(user, grants)
-    variables |= environment.proxy_variables(base.proxy_port)
-    if grants.hosts:
-        variables |= environment.tools_proxy_variables(user, base.proxy_port)
+    variables = environment.variables_for(user, grants, base.proxy_port)
+    if _needs_own_home(user, grants) and base.mounts_work:
+        mounts.append(Mount(Kind.WRITE, _passing_folder(base, undo), user.home))
     if grants.registries or grants.remotes:
-        private = undo.enter_context(tempfile.TemporaryDirectory(dir=base.folder))
-        mounts += copies.netrc_mounts(user, _host_names(grants), private)
+        mounts += copies.netrc_mounts(user, _host_names(grants), _passing_folder(base, undo))
     broker = Broker(user, config, grants, banned, folder)
     if broker.is_needed:
         source = os.path.join(base.folder, f"bin-{base.proxy_port}")
@@ -92,6 +91,17 @@ def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
     return Provisions((), variables, _proxies(user, config, grants))
 
 
+def _needs_own_home(user: User, grants: Grants) -> bool:
+    """An earlier command may have left a ~/.curlrc, say. Git is pointed at its copy instead."""
+    beyond_git = structs.replace(grants, change_git=False).beyond_workspace
+    can_be_covered = user.home != "/" and not is_within(user.home, user.workspace)
+    return beyond_git and not grants.shared_with and can_be_covered
+
+
+def _passing_folder(base: Base, undo: ExitStack) -> str:
+    return undo.enter_context(tempfile.TemporaryDirectory(dir=base.folder))
+
+
 def _stores(user: User, grants: Grants) -> list[str]:
     paths = [path for name in grants.registries for path in user.paths(tools()[name].stores)]
     return list(filter(user.may_show, paths))
@@ -106,8 +116,8 @@ def _proxies(user: User, config: GitConfig, grants: Grants) -> dict[str, str]:
     """The user's own proxies by scheme, and under `no` the hosts that need none."""
     configured = [config.get("http.proxy")] if grants.remotes else []
     for name in grants.registries:
-        for path in user.paths(tools()[name].settings):
-            configured += proxies_in(read_text(path))
+        for text in user.settings_of(tools()[name]):
+            configured += proxies_in(text)
     proxies = {"all": next(filter(None, configured), "")}
     for scheme in ("all", "http", "https", "no"):
         names = (f"{scheme}_proxy", f"{scheme.upper()}_PROXY")

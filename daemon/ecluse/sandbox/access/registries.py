@@ -3,33 +3,27 @@
 import glob
 import os
 import re
-import shutil
 from collections.abc import Iterator
 
 from ecluse.sandbox.access.knowledge import Destination, Tool
 from ecluse.sandbox.access.settings import urls_in, variables_in
 from ecluse.sandbox.access.user import User, read_text
 from ecluse_classifiers.analysis import Analysis, Invocation
-from ecluse_classifiers.places import Names, is_within
+from ecluse_classifiers.places import is_within
 
 
 def registry_hosts(tool: Tool, user: User) -> Iterator[str]:
     """Each as `name:port` or a URL."""
     yield from tool.hosts
-    names = Names(tool.variables)
-    for name, value in user.environment.items():
-        if name in names and not name.lower().endswith("_proxy"):
-            yield from urls_in(value)
-    for path in user.paths(tool.settings):
-        yield from urls_in(read_text(path))
+    for text in user.settings_of(tool):
+        yield from urls_in(text)
     for text, expression in _project_settings(tool, user):
         yield from urls_in("\n".join(re.findall(expression, text, re.MULTILINE)))
 
 
 def registry_variables(tool: Tool, user: User) -> list[str]:
     """The client's variables that the settings refer to."""
-    texts = [read_text(path) for path in user.paths(tool.settings)]
-    texts += [text for text, _ in _project_settings(tool, user)]
+    texts = [*user.settings_of(tool), *(text for text, _ in _project_settings(tool, user))]
     named = {name for text in texts for name in variables_in(text)}
     return sorted(named & user.environment.keys() - {"HOME"})
 
@@ -73,7 +67,7 @@ def program_of(call: Invocation, analysis: Analysis, cwd: str, user: User) -> st
     activated = [e.named for e in analysis.paths if e.named.endswith("/bin/activate")]
     if activated:
         return os.path.join(os.path.dirname(activated[-1]), word)
-    return shutil.which(word, path=os.pathsep.join(user.search_path)) or ""
+    return user.which(word)
 
 
 def _behind_shim(shim: str, user: User) -> str:

@@ -17,7 +17,7 @@ _PATH_SETTING = re.compile(
     re.MULTILINE,
 )
 _PATH = re.compile(r"""(?<![^\s"'\[])/[^\s"',\]]+""")
-_PROXY = re.compile(r"""^\s*(?:https?[-_]?)?proxy\s*[=:\s]\s*["']?([^\s"']+)""", re.M | re.I)
+_PROXY = re.compile(r"""^\s*(?:\w+_)?(?:https?-?)?proxy\s*[=:\s]\s*["']?([^\s"']+)""", re.M | re.I)
 _LOGIN_ELEMENT = re.compile(r"<(password|passphrase|privateKey|value)>.*?</\1>", re.DOTALL)
 _LOGIN_LINE = re.compile(
     r"""(?:token|passw|passphrase|secret|auth|key)[\w.-]{0,40}["']?\s*[=:]"""

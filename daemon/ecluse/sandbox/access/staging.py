@@ -8,12 +8,17 @@ import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import product
+from pathlib import Path
 
 from msgspec import Struct
 
+from ecluse.sandbox.access.mount import Mount
 from ecluse.sandbox.model import Blocked, Obstacle
 from ecluse.sandbox.scratch import remove_tree
+from ecluse_classifiers.places import is_within
 
 
 class _Before(Struct, frozen=True):
@@ -39,6 +44,15 @@ class Stages:
         copy = os.path.join(self._stand_ins[folder], name)
         self._staged[path] = copy, _copy(path, copy) if os.path.lexists(path) else None
         return self._stand_ins[folder]
+
+    def make_room(self, mounts: Iterable[Mount]) -> None:
+        """Makes the mount points now, so that they are not taken for the command's doing."""
+        for mount, (folder, stand_in) in product(mounts, self._stand_ins.items()):
+            if mount.target != folder and is_within(mount.target, folder):
+                point = Path(stand_in, os.path.relpath(mount.target, folder))
+                is_folder = os.path.isdir(mount.source)
+                (point if is_folder else point.parent).mkdir(parents=True, exist_ok=True)
+                point.touch()
 
     def carry_over(self) -> list[Blocked]:
         """Call it when none of the command's processes is left. Gives what could not be done."""

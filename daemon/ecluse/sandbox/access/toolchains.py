@@ -3,43 +3,60 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 from ecluse.sandbox.access.knowledge import system, tools
 from ecluse.sandbox.access.mount import Kind, Mount, reaching
 from ecluse.sandbox.access.settings import paths_in
 from ecluse.sandbox.access.user import User, read_text
-from ecluse_classifiers.places import Names, is_within
+from ecluse_classifiers.files import Kind as FileKind
+from ecluse_classifiers.files import RealFileSystem
+from ecluse_classifiers.places import is_within
 
 _VENV_SETTINGS = ("pyvenv.cfg", "*/pyvenv.cfg", "*/.venv/pyvenv.cfg", "*/venv/pyvenv.cfg")
 _MOST_VENVS = 20
 
 
-def read_only_mounts(user: User) -> list[Mount]:
-    mounts = [mount for folder in system().folders for mount in reaching(folder, Kind.READ)]
-    shown = [mount.target for mount in mounts if mount.kind is Kind.READ]
+def read_only_mounts(user: User, folder: str) -> list[Mount]:
+    """`folder` is where the session keeps what it mounts."""
+    mounts = [mount for path in system().folders for mount in reaching(path, Kind.READ)]
+    of_system = tuple(f"{mount.target}/" for mount in mounts if mount.kind is Kind.READ)
+    libraries = _paths_in_variables(user, system().library_variables)
+    own_code = [
+        path
+        for path in filter(user.may_show, [*user.search_path, *libraries])
+        if not f"{os.path.realpath(path)}/".startswith(of_system)
+    ]
+    paths = [
+        *(path for tool in tools().values() for path in user.paths(tool.toolchains)),
+        *_venv_interpreters(user.workspace),
+        *_named_by_settings(user),
+        *user.search_path,
+        *own_code,
+        *(
+            needed
+            for path in own_code
+            if path in user.search_path
+            for needed in _needed_by(path, user)
+        ),
+    ]
+    for path in filter(os.path.exists, dict.fromkeys(paths)):
+        if user.may_show(path):
+            mounts += reaching(path, Kind.READ)
+    return mounts + [mask for path in own_code for mask in _masks(path, user, folder)]
 
-    def show(path: str, screened: bool = False) -> None:
-        if os.path.exists(path) and user.may_show(path):
-            mounts.extend(reaching(path, Kind.READ, screened))
 
-    for tool in tools().values():
-        for path in user.paths(tool.toolchains):
-            show(path)
-    for path in _venv_interpreters(user.workspace):
-        show(path)
-    for path in _named_by_settings(user):
-        show(path, screened=os.path.isdir(path))
-    for folder in user.search_path:
-        real = os.path.realpath(folder)
-        if any(is_within(real, system_folder) for system_folder in shown):
-            show(folder)
-        elif user.may_show(folder):
-            for path in _needed_by(folder, user):
-                show(path, screened=path == folder)
-    return mounts
+def _masks(path: str, user: User, folder: str) -> Iterator[Mount]:
+    """Something empty over each secret that lies in a folder of code."""
+    real = os.path.realpath(path)
+    for name, kind in (RealFileSystem().entries(real) or {}).items():
+        if kind is not FileKind.LINK and user.places.is_secret(f"{real}/{name}", real):
+            empty = Path(folder, f"empty-{kind.value}")
+            (empty.mkdir if kind is FileKind.FOLDER else empty.touch)(exist_ok=True)
+            yield Mount(Kind.READ, str(empty), f"{real}/{name}")
 
 
 def cache_mounts(user: User, layers: str) -> list[Mount]:
@@ -68,8 +85,7 @@ def cache_mounts(user: User, layers: str) -> list[Mount]:
 
 
 def _needed_by(folder: str, user: User) -> Iterator[str]:
-    """A folder on PATH, and the installations that its programs belong to."""
-    yield folder
+    """The installations that the programs in a folder on PATH belong to."""
     yield from installation(os.path.realpath(folder), user)
     with suppress(OSError), os.scandir(folder) as entries:
         links = [entry.path for entry in entries if entry.is_symlink()]
@@ -104,14 +120,13 @@ def _interpreter_of(venv_settings: str) -> list[str]:
 
 
 def _named_by_settings(user: User) -> Iterator[str]:
-    """Certificates, local indexes and library folders."""
-    of_paths = Names(system().path_variables)
-    of_tools = Names(name for tool in tools().values() for name in tool.variables)
-    for name, value in user.environment.items():
-        if name in of_paths:
-            yield from filter(os.path.isabs, re.split(r"[:\s]", value))
-        if name in of_tools:
-            yield from paths_in(value)
+    """Certificates and local indexes."""
+    yield from _paths_in_variables(user, system().path_variables)
     for tool in tools().values():
-        for path in user.paths(tool.settings):
-            yield from paths_in(read_text(path))
+        for text in user.settings_of(tool):
+            yield from paths_in(text)
+
+
+def _paths_in_variables(user: User, patterns: Iterable[str]) -> list[str]:
+    parts = [part for value in user.values_of(patterns) for part in re.split(r"[:\s]", value)]
+    return [os.path.normpath(part) for part in parts if os.path.isabs(part)]

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ecluse.decoding import decode
-from ecluse.sandbox.access.knowledge import system, tools
+from ecluse.sandbox.access.knowledge import Tool, system, tools
 from ecluse_classifiers.files import RealFileSystem
-from ecluse_classifiers.places import Places, is_within
+from ecluse_classifiers.places import Names, Places, is_within
 
 _VARIABLE = re.compile(r"\$([A-Z_]+)")
 _LARGEST_SETTINGS = 1 << 20
@@ -63,6 +63,16 @@ class User:
                 return values[0].replace("${HOME}", self.home) if values else ""
         return ""
 
+    def values_of(self, patterns: Iterable[str]) -> list[str]:
+        names = Names(patterns)
+        return [value for name, value in self.environment.items() if name in names]
+
+    def settings_of(self, tool: Tool) -> list[str]:
+        """The texts that set a tool up: its files, and its variables as lines of such a file."""
+        names = Names(tool.variables)
+        lines = [f"{name}={value}" for name, value in self.environment.items() if name in names]
+        return [*map(read_text, self.paths(tool.settings)), *lines]
+
     def may_show(self, path: str) -> bool:
         """Whether a path from the user's set-up is narrow enough to mount without asking."""
         real = os.path.realpath(path)
@@ -91,7 +101,8 @@ class User:
         trusted = [
             folder
             for folder in self.search_path
-            if not is_within(folder, self.workspace)
+            if os.path.isdir(folder)
+            and not is_within(folder, self.workspace)
             and not is_within(os.path.realpath(folder), self.workspace)
         ]
         path = os.pathsep.join(trusted) or os.defpath
@@ -101,8 +112,9 @@ class User:
     def _is_safe(self, value: str) -> bool:
         return not any(is_within(part, self.workspace) for part in re.split(r"[:\s=]", value))
 
-    def which(self, program: str) -> str | None:
-        return shutil.which(program, path=self.trusted_environment["PATH"])
+    def which(self, program: str) -> str:
+        """Where the client's PATH leads for a program, if anywhere."""
+        return shutil.which(program, path=os.pathsep.join(self.search_path)) or ""
 
     def ask(self, argv: Sequence[str]) -> str:
         """What a program on the host prints, or nothing if it fails."""
