@@ -29,6 +29,21 @@ def test_without_a_sandbox_contained_asks(cli):
     assert cli("check", "--mode", "contained", "mystery", ECLUSE_SANDBOX="none").returncode == 3
 
 
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_secret_in_the_command_is_masked(cli, options):
+    token = "ghp_" + "a1B2c3" * 6
+    shown = cli("check", *options, f"cat ../{token}").stdout
+    assert "outside-workspace" in shown
+    assert token[4:] not in shown
+
+
+def test_a_deep_check_shows_the_change_without_making_it(cli, desk):  # noqa: F811
+    preview = json.loads(cli("check", "--deep", "--json", "echo hi > a").stdout)["preview"]
+    assert preview["unavailable"] or "+hi" in preview["diff"]
+    assert not (desk.workspace / "a").exists()
+    assert "never previewed" in cli("check", "--deep", "git push").stdout
+
+
 def test_a_bad_workspace_is_named(cli):
     done = cli("check", "--workspace", "/", "ls")
     assert done.returncode == 2

@@ -94,6 +94,8 @@ def test_a_ban_on_git_push_goes_by_meaning(desk):
         ({"path": "db/", "access": "read"}, "cat src/db/x", "touch db/x"),
         ({"path": "./db"}, "cd src && ls ../db", "cat src/db"),
         ({"path": "db/{a,b}.[s]ql", "access": ["delete"]}, "mv db/a.sql x", "touch db/a.sql"),
+        ({"path": "db/**/[^a]*.sql"}, "cat db/x/y/b.sql", "cat db/a.sql"),
+        ({"path": "*a" * 30 + "b"}, f"cat {'a' * 200}b", f"cat {'a' * 200}"),
         ({"path": "~/notes"}, "cat $HOME/notes/a", "cat ~/notes2"),
         ({"path": "db/a.sql"}, "cat link", "rm link"),
         ({"path": "db/new/x", "access": "write"}, "mv src db/new", "mv src db/old"),

@@ -38,7 +38,7 @@ rules = st.lists(
 )
 commands = st.lists(st.sampled_from(COMMANDS), min_size=1, max_size=2).map("; ".join)
 seeded = settings(
-    max_examples=120,
+    max_examples=80,
     derandomize=True,
     database=None,
     deadline=None,

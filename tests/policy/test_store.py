@@ -106,6 +106,12 @@ def test_of_the_settings_the_strictest_holds(desk):
     assert desk.verdict("sudo ls").rule == "unconfined"
 
 
+@pytest.mark.parametrize("pattern", ["vault", "vault/", "./vault/**", "**/vault/*.txt"])
+def test_secret_paths_as_people_write_them(desk, pattern):
+    desk.organisation(f"secret_paths = [{pattern!r}]")
+    assert desk.verdict("cat vault/a.txt").flags == ["secret"]
+
+
 def test_a_users_program_is_known_but_lifts_no_higher_ban(desk):
     desk.organisation(rule("ban", command="shipit production"))
     for name in ("peek", "shipit"):

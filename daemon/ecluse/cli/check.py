@@ -14,6 +14,7 @@ from ecluse import settings
 from ecluse.checkpoints.model import Preview
 from ecluse.cli.explain import explain
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
+from ecluse.masking import Masker
 from ecluse.policy.documents import did_you_mean
 from ecluse.policy.judge import judge
 from ecluse.policy.model import Policy
@@ -22,6 +23,7 @@ from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
 from ecluse.policy.workspace import WorkspaceError, resolve_workspace
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import Level
+from ecluse.sessions.values import map_text
 from ecluse.terminal import one_line
 
 EXIT_STATUS = {Decision.ALLOW: 0, Decision.ASK: 3, Decision.DENY: 4}
@@ -72,13 +74,14 @@ def command(
         raise BadInput(one_line(str(error))) from None
     situation = Situation(root, cwd, mode, detect_level()[0] is Level.FULL, profile)
     policy = store.policy(root)
-    verdict = judge(text, situation, policy).verdict
+    masker = Masker(text)
+    verdict = map_text(judge(text, situation, policy).verdict, masker.mask)
     preview = _preview(text, situation, policy, verdict) if deep else None
     if as_json:
         extra = {"preview": msgspec.to_builtins(preview)} if preview else {}
         click.echo(json.dumps(_details(verdict, situation) | extra))
     else:
-        click.echo(explain(text, verdict))
+        click.echo(explain(masker.masked, verdict))
         if preview:
             _show(preview)
     sys.exit(EXIT_STATUS[verdict.decision])
@@ -145,6 +148,8 @@ def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile
             start = time.perf_counter()
             verdict = judge(line.command, situation, policy).verdict
             micros = (time.perf_counter() - start) * 1e6
+            reason = Masker(line.command).mask(verdict.reason)
+            verdict = msgspec.structs.replace(verdict, reason=reason)
         banning_tier = verdict.tier if verdict.decision is Decision.DENY else None
         answer = _summary(verdict) | {"tier": banning_tier, "micros": round(micros, 1)}
         print(json.dumps(answer), flush=True)

@@ -14,6 +14,7 @@ from ecluse.cli.explain import COLOURS, styled
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
 from ecluse.cli.policy_test import test
 from ecluse.limits import NAMES, UNLIMITED
+from ecluse.masking import mask
 from ecluse.policy import system
 from ecluse.policy.documents import DocumentError, did_you_mean, read_text
 from ecluse.policy.harness.history import Past, read_history
@@ -109,7 +110,9 @@ def check(
     idle = list(idle_rules(policy))
     for problem in idle:
         click.echo(f"{styled('warning', 'yellow')}: {one_line(str(problem))}")
-    click.echo(f"\n{len(policy.rules)} rules in {len(policy.files)} files, {len(idle)} warnings")
+    click.echo(
+        f"\nValid. Files: {len(policy.files)}, rules: {len(policy.rules)}, warnings: {len(idle)}."
+    )
     sys.exit(1 if idle and strict else 0)
 
 
@@ -202,7 +205,7 @@ def replay(
         click.echo(f"{one_line(change.cause)}: {commands.total()} {turn}")
         shown = commands.most_common(None if show_all else _EXAMPLES_SHOWN)
         for text, count in shown:
-            click.echo(f"  {count:>5}  {one_line(text, 110)}")
+            click.echo(f"  {count:>5}  {one_line(mask(text), 110)}")
         if len(commands) > len(shown):
             click.echo(f"         and {len(commands) - len(shown)} others")
     looser = sum(found.total() for change, found in changes.items() if change.after < change.before)

@@ -69,14 +69,14 @@ def _bans(rule: Rule, mode: Mode) -> bool:
 
 def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
     """What the sandbox must hide or hold read-only, so that path bans hold for any code."""
-    hidden, read_only = set(policy.machine.private), set(policy.machine.own)
+    hidden, read_only = map(set[str], policy.machine.real_paths)
     for matcher in policy.matchers():
         for path in matcher.candidates(_FILES):
             if _is_banned(matcher, path, situation.mode, Access.READ):
-                hidden.add(path)
+                hidden.add(os.path.realpath(path))
             # No mount lets a file be written but not deleted, so both are stopped.
             elif _is_banned(matcher, path, situation.mode, Access.DELETE):
-                read_only.add(path)
+                read_only.add(os.path.realpath(path))
     unseen = _outermost(hidden)
     seen = [path for path in _outermost(read_only) if not any(is_within(path, h) for h in unseen)]
     return BannedPaths(tuple(unseen), tuple(seen))
@@ -88,8 +88,7 @@ def _is_banned(matcher: Matcher, path: str, mode: Mode, access: Access) -> bool:
 
 def _outermost(paths: Iterable[str]) -> list[str]:
     kept: list[str] = []
-    real = {os.path.realpath(path) for path in paths if os.path.exists(path)}
-    for path in sorted(real, key=lambda path: path.split("/")):
+    for path in sorted(filter(os.path.exists, paths), key=lambda path: path.split("/")):
         if not kept or not is_within(path, kept[-1]):
             kept.append(path)
     return kept

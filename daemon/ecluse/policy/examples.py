@@ -1,12 +1,11 @@
 """Tries a rule on its own examples, in an empty workspace, so that no machine differs."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from ecluse.policy.matching import Matcher
 from ecluse.policy.patterns import tool_invocation
 from ecluse.policy.rules import Rule, RuleIndex
-from ecluse.policy.schema import PolicyDocument, RuleEntry
+from ecluse.policy.schema import RuleEntry
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import Analysis, Flag
 from ecluse_classifiers.context import Context
@@ -15,7 +14,6 @@ from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import Catalogue
 
 _WORKSPACE = "/workspace"
-_places = lru_cache(maxsize=1)(Places)
 
 
 class _NoFiles:
@@ -37,12 +35,9 @@ def empty_context(places: Places, programs: Catalogue) -> Context:
 
 
 def example_faults(
-    entry: RuleEntry, rule: Rule, settings: PolicyDocument, programs: Catalogue, home: str
+    entry: RuleEntry, rule: Rule, places: Places, programs: Catalogue
 ) -> Iterator[tuple[str, str]]:
     """The key of each wrong example, and what is wrong with it."""
-    if not entry.match and not entry.not_match:
-        return
-    places = _places(home, settings.secret_paths, settings.protected_paths)
     context = empty_context(places, programs)
     matcher = Matcher(RuleIndex([rule]), _WORKSPACE)
     for key, examples in (("match", entry.match), ("not_match", entry.not_match)):

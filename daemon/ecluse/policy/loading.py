@@ -1,6 +1,8 @@
 """Turns one policy file into rules, and tries the rules on their own examples."""
 
+import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -13,13 +15,16 @@ from ecluse.policy.patterns import (
     HostPattern,
     PathPattern,
     PatternError,
+    place_pattern,
+    require_visible,
     split_command,
     tool_invocation,
 )
 from ecluse.policy.rules import WAIVED, Pattern, Rule
 from ecluse.policy.schema import AllowEntry, PolicyDocument, RuleEntry
 from ecluse.policy.verdict import Decision, Tier
-from ecluse_classifiers.analysis import CHANGES, Access, Flag
+from ecluse_classifiers.analysis import CHANGES, Access, Flag, Invocation
+from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import Catalogue
 
 _SUBJECTS = ("command", "flag", "path", "host", "tool")
@@ -59,10 +64,13 @@ class PolicyFile(Struct, frozen=True, eq=False):
 
 
 def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFile:
-    """Raises DocumentError with every problem that can be found."""
+    """Raises DocumentError with the problems of the settings, or else of every rule."""
     document = Document(source.path, text)
     settings = document.parse(PolicyDocument)
-    faults = list(_setting_faults(settings))
+    if problems := [document.problem(*fault) for fault in _setting_faults(settings)]:
+        raise DocumentError(*problems)
+    places = cache(lambda: places_of([settings], home))
+    faults: list[tuple[Keys, str]] = []
     rules: list[Rule] = []
     ids: set[str | None] = set()
     tables = [("ban", Decision.DENY), ("ask", Decision.ASK), ("allow", Decision.ALLOW)]
@@ -76,13 +84,20 @@ def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFil
             except PatternError as error:
                 faults.append(((kind, position, *_subjects(entry)[:1]), str(error)))
                 continue
-            wrong = example_faults(entry, rules[-1], settings, programs, home)
-            faults += [((kind, position, key), message) for key, message in wrong]
+            if entry.match or entry.not_match:
+                wrong = example_faults(entry, rules[-1], places(), programs)
+                faults += [((kind, position, key), message) for key, message in wrong]
     if faults:
         raise DocumentError(*(document.problem(keys, message) for keys, message in faults))
     kept = [r for r in rules if r.decision is not Decision.ALLOW or not source.only_tightens]
     # The allow rules come last.
     return PolicyFile(source, document, settings, programs, tuple(kept), tuple(rules[len(kept) :]))
+
+
+def places_of(settings: Sequence[PolicyDocument], home: str) -> Places:
+    secret = [place_pattern(path) for each in settings for path in each.secret_paths]
+    protected = [place_pattern(path) for each in settings for path in each.protected_paths]
+    return Places(home, secret, protected)
 
 
 def _setting_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
@@ -101,9 +116,10 @@ def _setting_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
             yield ("registries",), f"`{registry}`: {error}"
     for key in ("secret_paths", "protected_paths"):
         for path in getattr(settings, key):
-            if path.startswith("$") or {"", ".", "..", "**"} & set(path.strip("/").split("/")):
-                advice = "give a name or a folder, as in `*.vault`, `deploy/keys` or `~/.corp`"
-                yield (key,), f"`{path}` would match nothing as it is meant to; {advice}"
+            try:
+                place_pattern(path)
+            except PatternError as error:
+                yield (key,), f"`{path}`: {error}"
 
 
 def _subjects(entry: RuleEntry) -> list[str]:
@@ -123,6 +139,7 @@ def _rule(
         found = f", not {' and '.join(subjects)}" if subjects else ""
         raise PatternError(f"a rule needs exactly one of {', '.join(_SUBJECTS)}{found}")
     named = str(getattr(entry, subjects[0]))
+    require_visible(named)
     allow = entry if isinstance(entry, AllowEntry) else AllowEntry()
     if entry.access is not None and entry.path is None:
         raise PatternError("`access` goes with `path`")
@@ -151,12 +168,24 @@ def _patterns(
 ) -> Sequence[Pattern]:
     if entry.command:
         kind = ExactPattern if entry.exact else CommandPattern
-        return [kind(programs.read(split_command(entry.command)))]
+        return [kind(_read_command(entry.command, programs))]
     if entry.path:
         if accesses == []:
             raise PatternError("`access` is empty; leave it out to mean any access")
-        meant = [access for name in accesses or _ACCESSES for access in _ACCESSES[name]]
-        return PathPattern.parse(entry.path.strip(), meant, home)
+        meant = frozenset(access for name in accesses or _ACCESSES for access in _ACCESSES[name])
+        return list(PathPattern.parse(entry.path.strip(), meant, home))
     if entry.host:
         return [HostPattern(entry.host.strip())]
     return [entry.flag or CommandPattern(tool_invocation((entry.tool or "").strip()))]
+
+
+def _read_command(text: str, programs: Catalogue) -> Invocation:
+    words = split_command(text)
+    named, lowered = programs.read(words), programs.read([word.lower() for word in words])
+    program = os.path.basename(words[0])
+    is_miscased = programs.find(program.lower()) and not programs.find(program)
+    is_subcommand_miscased = not named.subcommands and lowered.subcommands and not named.options
+    if (is_miscased and "/" not in words[0]) or is_subcommand_miscased:
+        meant = " ".join([program.lower(), *filter(None, lowered.words[: lowered.subcommands])])
+        raise PatternError(f"letter case counts in a command; did you mean `{meant}`?")
+    return named

@@ -9,6 +9,10 @@ import ecluse
 import ecluse_classifiers
 from ecluse import locations
 
+# Guarded whatever the XDG variables say here, since the daemon may have been started without them.
+_CONFIG = "/.config/ecluse"
+_STATE = "/.local/state/ecluse"
+_UNIT = "/.config/systemd/user/ecluse.service"
 _PROGRAMS = ("ecluse", "ecluse-hook")
 
 
@@ -38,8 +42,7 @@ class Machine:
     @classmethod
     def with_home(cls, home: str) -> "Machine":
         """A machine that owes nothing to this process's environment."""
-        state = f"{home}/.local/state/ecluse"
-        return cls(home, f"{home}/.config/ecluse", state, f"{state}/run")
+        return cls(home, home + _CONFIG, home + _STATE, f"{home}{_STATE}/run")
 
     @property
     def user_policy(self) -> str:
@@ -51,21 +54,29 @@ class Machine:
 
     @cached_property
     def socket_folders(self) -> frozenset[str]:
-        return _spellings([self.sockets])
+        return _spellings([self.sockets, f"/run/user/{os.getuid()}/ecluse"])
 
     @cached_property
     def private(self) -> frozenset[str]:
         """What a command has no business seeing."""
-        return _spellings([self.state, self.sockets])
+        return self.socket_folders | _spellings([self.state, self.home + _STATE])
 
     @cached_property
     def own(self) -> frozenset[str]:
         """What a command may not change."""
         code = [*ecluse.__path__, *ecluse_classifiers.__path__]
         programs = [os.path.join(os.path.dirname(sys.executable), name) for name in _PROGRAMS]
-        policy = [self.config, self.user_policy, *self.extra_policies]
+        policy = [self.config, self.home + _CONFIG, self.user_policy, *self.extra_policies]
         organisation = os.path.dirname(locations.ORGANISATION_POLICY_FOLDER)
-        return self.private | _spellings([*code, *programs, *policy, organisation])
+        return self.private | _spellings(
+            [*code, *programs, *policy, organisation, self.home + _UNIT]
+        )
+
+    @cached_property
+    def real_paths(self) -> tuple[frozenset[str], frozenset[str]]:
+        """`private` and the rest of `own`, with symlinks resolved."""
+        private = frozenset(map(os.path.realpath, self.private))
+        return private, frozenset(map(os.path.realpath, self.own)) - private
 
 
 def _spellings(paths: Iterable[str]) -> frozenset[str]:

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 from ecluse.limits import UNLIMITED, Limits
 from ecluse.policy.documents import Problem, did_you_mean, read_text
-from ecluse.policy.loading import PolicyFile, Source, load
+from ecluse.policy.loading import PolicyFile, Source, load, places_of
 from ecluse.policy.machine import Machine
 from ecluse.policy.matching import Matcher
 from ecluse.policy.patterns import Fit, HostPattern
@@ -78,11 +78,7 @@ class Policy:
     def places(self) -> Places:
         if self._base and not self._added:
             return self._base.places
-        return Places(
-            self.machine.home,
-            [path for file in self.files for path in file.settings.secret_paths],
-            [path for file in self.files for path in file.settings.protected_paths],
-        )
+        return places_of([file.settings for file in self.files], self.machine.home)
 
     def context(self, situation: Situation) -> Context:
         return Context(

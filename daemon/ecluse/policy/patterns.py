@@ -4,21 +4,24 @@ import operator
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from enum import Enum
 from fnmatch import fnmatchcase
-from functools import cached_property
 from itertools import takewhile
 
+from ecluse.terminal import visible
 from ecluse_classifiers.analysis import SHELL, Access, Invocation
 
 #: Stands for the workspace in path patterns and in the paths that they are matched against.
 WORKSPACE = "workspace"
 
+_MOST_CHOICES = 100
 _OPERATORS = frozenset("();<>|&")
-_WILDCARDS = re.compile(r"\[.+?\]|\{.*\}|[*?\\]")
+# What word processors and input methods make of dashes, quotes and letters.
+_TYPOGRAPHY = re.compile(r"(?:^|\s)[\u2010-\u2015\u2212\u2018\u201c\uff01-\uff5e]")
+_WILDCARDS = re.compile(r"\[[^/]+?\]|[*?]")
 _WHOLE_TOKENS = re.compile(r"(?<![\w*])\w++(?!\*)")
-_HOST = re.compile(r"(?P<name>[\w*.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d+))?")
+_HOST = re.compile(r"(?P<name>[\w*.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d+))?", re.ASCII)
 # Where PATH finds programs. One of the same name from elsewhere is not the one that was allowed.
 _PROGRAM_FOLDER = re.compile(r"/.*\bs?bin|(.*/)?(\.?venv/bin|node_modules/\.bin)")
 
@@ -41,6 +44,21 @@ def tool_invocation(name: str) -> Invocation:
     return Invocation(f"tool/{name}", (), frozenset(), (name,))
 
 
+def require_visible(text: str) -> None:
+    """Text that was pasted from a web page may look right and yet match nothing."""
+    if (shown := visible(text)) != text:
+        raise PatternError(f"`{shown}` holds a character that cannot be seen; type it anew")
+
+
+def place_pattern(text: str) -> str:
+    """A secret or protected path as `Places` takes it: a name or folder, at any depth."""
+    require_visible(text)
+    pattern = text.strip().removeprefix("./").removeprefix("**/").removesuffix("/**")
+    if re.search(r"^\$|\{", pattern) or {"", ".", "..", "**"} & {*pattern.strip("/").split("/")}:
+        raise PatternError("give a name or a folder, as in `*.vault`, `deploy/keys` or `~/.corp`")
+    return pattern
+
+
 def split_command(text: str) -> list[str]:
     """The words of one simple command."""
     lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
@@ -54,6 +72,8 @@ def split_command(text: str) -> list[str]:
         raise PatternError("a rule names one command, with no pipe, list or redirect")
     if not words or not words[0]:
         raise PatternError("the command is empty")
+    if found := _TYPOGRAPHY.search(text):
+        raise PatternError(f"`{found[0].strip()}` is not the plain character that it looks like")
     if "=" in words[0] or "$" in words[0]:
         raise PatternError("a rule's command starts with a program, not with a variable")
     return words
@@ -172,35 +192,47 @@ class PathPattern:
     def __init__(self, glob: str, accesses: frozenset[Access]) -> None:
         self.glob = glob
         self.accesses = accesses
+        self._parts = glob.rstrip("/").replace("[^", "[!").split("/")
         wildcard = _WILDCARDS.search(glob)
         self.is_literal = wildcard is None
         #: The folder or file that every match lies within.
         self.stem = glob[: glob.rindex("/", 0, wildcard.start())] or "/" if wildcard else glob
 
     @classmethod
-    def parse(cls, text: str, accesses: Iterable[Access], home: str) -> list["PathPattern"]:
-        """The pattern, and also where it leads if it passes through a symlink."""
-        pattern = cls(_anchored(text, home), frozenset(accesses))
-        if pattern.stem == "/" or not pattern.stem.startswith("/"):
-            return [pattern]
-        real = os.path.realpath(pattern.stem) + pattern.glob.removeprefix(pattern.stem)
-        return [pattern] if real == pattern.glob else [pattern, cls(real, pattern.accesses)]
+    def parse(cls, text: str, accesses: frozenset[Access], home: str) -> Iterator["PathPattern"]:
+        """A pattern for each choice in braces, and another where it leads through a symlink."""
+        for choice in _choices(text):
+            pattern = cls(_anchored(choice, home), accesses)
+            yield pattern
+            if pattern.stem[0] == "/" and (real := os.path.realpath(pattern.stem)) != pattern.stem:
+                yield cls(real + pattern.glob.removeprefix(pattern.stem), accesses)
 
     @property
     def tokens(self) -> list[str]:
         return _WHOLE_TOKENS.findall(_WILDCARDS.sub("*", self.glob))
 
     def covers(self, path: str) -> bool:
-        if not (path + "/").startswith(self.stem.rstrip("/") + "/"):
-            return False
-        return self.is_literal or self._match(path)
+        # Name by name, since one regular expression would let a workspace's pattern backtrack.
+        names, ends = path.split("/"), [0]
+        for part in self._parts:
+            if part == "**":
+                ends = list(range(ends[0], len(names) + 1))
+            else:
+                ends = [i + 1 for i in ends if i < len(names) and fnmatchcase(names[i], part)]
+            if not ends:
+                return False
+        return True
 
-    @cached_property
-    def _match(self) -> Callable[[str], bool]:
-        from wcmatch import glob  # slow to import, and most policies have no wildcards
 
-        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
-        return glob.compile([self.glob, self.glob + "/**"], flags=flags).match
+def _choices(text: str) -> list[str]:
+    if "{" not in text:
+        return [text]
+    import bracex  # most policies have no braces
+
+    try:
+        return bracex.expand(text, limit=_MOST_CHOICES)
+    except (bracex.ExpansionLimitException, RecursionError):
+        raise PatternError(f"braces may give at most {_MOST_CHOICES} paths") from None
 
 
 def _anchored(text: str, home: str) -> str:

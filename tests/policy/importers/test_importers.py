@@ -129,7 +129,7 @@ def test_a_file_of_another_kind_is_an_error(importer):
 
 
 def test_the_command_prints_a_policy_that_loads(desk):
-    text = permissions(deny=['Bash(say "\x1b\u202e\\\\"*)'], allow=["Edit\n[[allow]]"])
+    text = permissions(deny=['Bash(say "a\\\\"*)'], allow=["Edit\x1b\u202e\n[[allow]]"])
     done = desk.cli("policy", "import", desk.write("settings.json", "\ufeff" + text))
     assert "Not translated: allow Edit" in done.stderr
     assert done.stdout.isascii()

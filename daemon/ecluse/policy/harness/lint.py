@@ -24,7 +24,8 @@ def idle_rules(policy: Policy) -> Iterator[Problem]:
         for rule in file.ignored:
             yield _problem(file, rule, "this file can only tighten")
         for rule in file.rules:
-            cause = _overruled(rule, index, order)
+            causes = [_overruled(rule, pattern, index, order) for pattern in rule.patterns]
+            cause = causes[0] if all(causes) else None
             if cause is None and rule.decision is Decision.ALLOW:
                 cause = _allows_nothing(rule, policy)
             if cause:
@@ -36,15 +37,15 @@ def _problem(file: PolicyFile, rule: Rule, cause: str) -> Problem:
     return file.document.problem((rule.kind, rule.position), message)
 
 
-def _overruled(rule: Rule, index: RuleIndex, order: dict[Rule, int]) -> str | None:
-    if rule.patterns[0] is Flag.UNPARSED:
+def _overruled(rule: Rule, own: Pattern, index: RuleIndex, order: dict[Rule, int]) -> str | None:
+    if own is Flag.UNPARSED:
         return "invalid bash is always refused"
-    for pattern, other in _neighbours(rule.patterns[0], index):
-        if other is rule or not _includes(pattern, rule.patterns[0]):
+    for pattern, other in _neighbours(own, index):
+        if other is rule or not _includes(pattern, own):
             continue
         if rule.decision is not Decision.ALLOW:
             # Of two rules that say the same, the first stands.
-            is_twin = _includes(rule.patterns[0], pattern) and _weight(other) == _weight(rule)
+            is_twin = _includes(own, pattern) and _weight(other) == _weight(rule)
             is_weaker = other.decision < rule.decision or other.tier < rule.tier
             if is_weaker or (is_twin and order[other] > order[rule]):
                 continue
