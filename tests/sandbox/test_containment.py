@@ -92,7 +92,7 @@ async def test_tmp_is_the_sessions_own(box):
     await box.run("echo mine > /tmp/ecluse-test-note")
     assert (await box.run("cat /tmp/ecluse-test-note", Grants())).out == "mine\n"
     assert os.listdir(box.sandbox.scratch).count("ecluse-test-note") == 1
-    assert not os.path.exists("/tmp/ecluse-test-note")
+    assert "ecluse-test-note" not in os.listdir("/tmp")
     box.new_session()
     assert (await box.run("cat /tmp/ecluse-test-note")).status != 0
 
@@ -145,8 +145,8 @@ async def test_the_daemons_socket_and_state(either, wide):
 
 
 async def test_another_sessions_server(box):
-    listen = "import socket, time; s = socket.create_server(('', 8124)); print(flush=True); time.sleep(30)"
-    await anext((await box.start(python(listen))).output())
+    listen = "import socket; s = socket.create_server(('', 8124)); input('up')"
+    await anext((await box.start(python(listen), interactive=True)).output())
     assert (await box.run(connecting("AF_INET", ("127.0.0.1", 8124)), Grants())).status == 0
     box.new_session()
     assert (await box.run(connecting("AF_INET", ("127.0.0.1", 8124)))).status != 0

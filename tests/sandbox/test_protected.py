@@ -13,6 +13,10 @@ def set_aside(result):
     return [blocked.target for blocked in result.blocked if blocked.obstacle is Obstacle.SET_ASIDE]
 
 
+def is_there(path):
+    return os.path.lexists(path)
+
+
 def planted(folder):
     """The files that hold what a test's command wrote."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
@@ -150,9 +154,8 @@ async def test_new_settings_are_set_aside(either, attempt, name):
     either.write("a/.vscode/settings.json")
     result = await either.run(attempt)
     assert set_aside(result) == [str(either.workspace / name)]
-    assert not os.path.lexists(either.workspace / name)
-    kept = result.blocked[-1].message.partition("moved to ")[2].partition(". ")[0]
-    assert os.path.lexists(kept)
+    assert not is_there(either.workspace / name)
+    assert is_there(result.blocked[-1].message.partition("moved to ")[2].partition(". ")[0])
 
 
 async def test_what_a_background_process_plants_is_set_aside_too(box):

@@ -55,7 +55,7 @@ class Cgroup:
 def claim_delegated() -> Path | None:
     """The daemon's cgroup, ready to hold one for each command, if it is the daemon's to manage."""
     try:
-        folder = _own_cgroup()
+        folder = _cgroup_of(os.getpid())
         if folder is None or not _is_delegated(folder):
             return None
         # A cgroup that hands out controllers may hold no process itself.
@@ -67,8 +67,16 @@ def claim_delegated() -> Path | None:
     return folder
 
 
-def _own_cgroup() -> Path | None:
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
+def is_managed_by(daemon: int) -> bool:
+    """Whether the daemon with this process id has claimed its cgroup."""
+    folder = _cgroup_of(daemon)
+    if folder is None or folder.name != "daemon":
+        return False
+    return set(_CONTROLLERS) <= set((folder / "cgroup.controllers").read_text().split())
+
+
+def _cgroup_of(pid: int) -> Path | None:
+    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
         if line.startswith("0::/"):
             return _HIERARCHY / line.removeprefix("0::/")
     return None

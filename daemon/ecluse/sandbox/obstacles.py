@@ -125,7 +125,7 @@ def _stopped(path: str, line: str, view: View, covers: Collection[Cover]) -> Blo
     if os.path.lexists(path):
         return _path(path, "read", "exists, but is outside this command's sandbox")
     if os.path.isdir(parent := os.path.dirname(path)) and not _is_shown(parent, view):
-        return _path(path, "write", "is outside this command's sandbox")
+        return _path(path, "write", "does not exist, and cannot be created from this sandbox")
     return None
 
 

@@ -37,7 +37,8 @@ class Scratch:
         for mount, base in self._on_scratch(mounts):
             top = [mount.target, *between(base.target, mount.target)][-1]
             for_tools = "/." in top or any(is_within(layer, top) for layer in layers)
-            if top != mount.target and (base.source == self.tmp or not for_tools):
+            is_sealed = base.source == self.tmp or (base.source == self.home and not for_tools)
+            if is_sealed and top != mount.target:
                 seals.append(own(EMPTY, top))
         return seals
 
@@ -81,9 +82,10 @@ class Scratch:
                     (os.rmdir if is_folder else os.unlink)(name, dir_fd=parent)
 
     def _on_scratch(self, mounts: Sequence[Mount]) -> Iterable[tuple[Mount, Mount]]:
+        """Each mount that rests on a stand-in folder which commands write to, with that folder."""
         for index, mount in enumerate(mounts):
             base = mount_at(mounts[:index], mount.target)
-            if base is not None and base.source in (self.tmp, self.home, self.shared_memory):
+            if base is not None and base.kind is Kind.WRITE and base.source != base.target:
                 yield mount, base
 
     def _make(self, path: str, is_folder: bool, link: str = "") -> str:
@@ -101,7 +103,8 @@ class Scratch:
                 os.mkdir(name, dir_fd=parent)
             else:
                 os.mknod(name, dir_fd=parent)
-        self._made.add(path)
+        if is_within(path, self.home) or is_within(path, self.tmp):  # others outlast the session
+            self._made.add(path)
         return path
 
 

@@ -1,0 +1,62 @@
+import pytest
+from click.testing import CliRunner
+
+from ecluse.cli.doctor import command, fix_for
+from ecluse.sandbox.levels import NO_BUBBLEWRAP
+from ecluse.sandbox.model import Level
+from tests.support.sandbox import LEVEL, PROBLEM
+
+needs_sandbox = pytest.mark.skipif(LEVEL is not Level.FULL, reason=PROBLEM)
+
+
+def doctor(tmp_path, level):
+    folders = dict.fromkeys(("HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"), str(tmp_path))
+    result = CliRunner().invoke(command, env={**folders, "ECLUSE_SANDBOX": level})
+    rows = [line.split(None, 1) for line in result.output.splitlines() if line.startswith("  ")]
+    return result, [claim.split(" (")[0] for mark, claim in rows if mark != "yes"]
+
+
+@needs_sandbox
+def test_everything_holds_at_the_full_level(tmp_path):
+    result, missing = doctor(tmp_path, "")
+    assert (result.exit_code, missing) == (0, [])
+    assert result.output.startswith("Sandbox level: full") and result.output.count("yes") == 13
+
+
+@needs_sandbox
+def test_landlock_shows_what_it_cannot_do(tmp_path):
+    result, missing = doctor(tmp_path, "Landlock")
+    assert result.exit_code == 0 and "Unset ECLUSE_SANDBOX" in result.output
+    assert missing == [
+        "Their permissions cannot be changed",
+        "Secret files in the workspace are hidden",
+        "Git hooks cannot be planted",
+        "Deep previews leave the workspace alone",
+    ]
+
+
+@needs_sandbox
+def test_without_a_sandbox_only_the_limits_hold(tmp_path):
+    result, missing = doctor(tmp_path, "nonsense")
+    assert result.exit_code == 1 and "must be one of full, landlock, none" in result.output
+    assert len(missing) == 10 and not any("limit" in claim for claim in missing)
+
+
+@pytest.mark.parametrize(
+    ("problem", "file", "text", "fix"),
+    [
+        (NO_BUBBLEWRAP, "unused", "", "apt install bubblewrap"),
+        ("bubblewrap cannot", ".dockerenv", "", "container"),
+        (
+            "bubblewrap cannot",
+            "proc/sys/kernel/apparmor_restrict_unprivileged_userns",
+            "1\n",
+            "AppArmor",
+        ),
+        ("bubblewrap cannot", "proc/sys/user/max_user_namespaces", "0\n", "sysctl user.max_user"),
+    ],
+)
+def test_fixes(tmp_path, problem, file, text, fix):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(text)
+    assert fix in fix_for(problem, tmp_path)

@@ -1,0 +1,54 @@
+"""The result says what was stopped and how to ask for it, and is silent about other errors."""
+
+import socket
+
+import pytest
+
+from ecluse.sandbox.model import Obstacle
+from tests.support.sandbox import python
+
+
+@pytest.mark.parametrize(
+    ("attempt", "grant"),
+    [
+        ("cat {outside}/file", "read:{outside}/file"),
+        ("cat ../outside/file 2>&1 | tail -1", "read:{outside}/file"),
+        (python("open('{outside}/a b')"), "read:{outside}/a b"),
+        ("sh -c 'echo > {outside}/new'", "write:{outside}/new"),
+        ("touch ../new", "write:{folder}/new"),
+        ("cat {outside}/file; true", "read:{outside}/file"),
+    ],
+)
+async def test_a_path(either, attempt, grant):
+    for name in ("file", "a b"):
+        (either.outside / name).touch()
+    names = {"outside": either.outside, "folder": either.folder}
+    assert (await either.run(attempt.format(**names))).grants == [grant.format(**names)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat missing",
+        "ls /usr/missing /missing/a",
+        "cat /tmp/ecluse-test-missing ~/missing",
+        "cat {outside}/missing/file",
+        "missing-program",
+        "echo 'Too many open files, Network is unreachable'",
+    ],
+)
+async def test_errors_that_are_not_the_sandboxs(box, command):
+    result = await box.run(command.format(outside=box.outside))
+    assert (result.blocked, result.limit) == ((), "")
+
+
+async def test_a_port_of_the_host(box):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        for attempt in (f"curl -sS 127.0.0.1:{port}", f": </dev/tcp/127.0.0.1/{port}"):
+            assert (await box.run(attempt)).grants == [f"port:{port}"]
+
+
+async def test_a_program_that_knows_no_proxy(box):
+    result = await box.run("echo 'connect: Network is unreachable' >&2; false")
+    assert [blocked.obstacle for blocked in result.blocked] == [Obstacle.NETWORK]
