@@ -15,7 +15,13 @@ def _choices(text):
 
 #: Each rule's first alternative is the one taken once the script is deep enough.
 _RULES = {
-    "script": """
+    # Inherited variables are unknown, so most scripts first set theirs, and show them at the end.
+    "opening": """
+        x=«text» y=«text» z= v=(«text» b); set -- «text» d ¦ x=d y=«text» v=(); unset z; set --
+        x=«text» y=1 z= v=(d «text» ''); set -- a ¦ x=1 y=x z= v=(1 0); set -- «text» '' b ¦ :
+    """,
+    "closing": 'p "$x" ¦ p "$y" ¦ p $x $y ¦ p "${v[@]}" ¦ p "$@" ¦ put last ¦ put last',
+    "body": """
         «state»; «use» ¦ «state»⏎«state»⏎«use» ¦ «list»⏎«use» ¦ «command»
         «state»⏎«compound»⏎«use» ¦ «state»; «list» ¦ «compound»; «use»; «use»
     """,
@@ -65,7 +71,8 @@ _RULES = {
         p "$(q <<E⏎) «quoted»⏎E⏎)" ¦ { /bin/bash <<E⏎«plain»⏎E⏎}
     """,
     "use": """
-        put «word» ¦ put «word» ¦ put «word» «word» ¦ p «word» «word» ¦ q «word» «redirect»
+        p «word» ¦ put «word» ¦ put «text» «pattern» ¦ p «word» «word» ¦ q «word» «redirect»
+        p «expansion» ¦ p "«quoted»" ¦ q «pattern» ¦ p «word» ¦ r «word» ¦ p "$x" "$y" ¦ p "$PWD"
         echo «word» «redirect» ¦ «redirect» ¦ put $«name» ¦ put "$«name»" ¦ put new ¦ : «word»
         «name»=«word» put «word» ¦ «program» «word» ¦ command put «word» ¦ exec put «word»
         «redirect» r «word» ¦ put "${v[@]}" ¦ put "$@" ¦ builtin echo > «word»
@@ -146,10 +153,10 @@ _DEPTH = 7
 def script(seed):
     """The same seed gives the same script. One in three is mutated, and may then be invalid."""
     generator = random.Random(seed)
-    text = _derive(generator, "script", _DEPTH)
+    text = _derive(generator, "body", _DEPTH)
     for _ in range(generator.choice((0, 0, 0, 0, 1, 2))):
         text = mutate(generator, text)
-    return text
+    return "\n".join((_derive(generator, "opening", 2), text, _derive(generator, "closing", 1)))
 
 
 def _derive(generator, rule, depth):

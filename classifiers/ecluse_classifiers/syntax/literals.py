@@ -31,8 +31,11 @@ def value_expands(unquoted: str) -> bool:
 
 
 def operand_expands(unquoted: str) -> bool:
-    """In a regex or after an operator of `${ }`, any unquoted character may have a meaning."""
-    return bool(unquoted.strip('"'))
+    """In a regex or after an operator of `${ }`, any unquoted character may have a meaning.
+
+    An absent operand has no parts, so that `${x+}` is told from `${x+""}`, which makes a word.
+    """
+    return set(unquoted) != {'"'}
 
 
 def make_word(

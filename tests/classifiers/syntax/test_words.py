@@ -36,6 +36,7 @@ PARTS = {
     "${a//b\\//&}": "Parameter(a // <b '/'> <&>)",
     "${a///}": "Parameter(a // </>)",
     "${a: -1:2}": "Parameter(a :  -1:2)",
+    "${a+}": "Parameter(a + <>)",
     "${a@Q}": "Parameter(a @ <Q>)",
     "${a:-{}}": "Parameter(a :- <{>) }",
     "$((1 + ($a)))": "Arithmetic(<'1 + (' Parameter(a quoted) ')'>)",

@@ -1,0 +1,52 @@
+import os
+import shutil
+
+import pytest
+
+from ecluse_classifiers.analysis import Access, Analysis, Invocation, PathEffect
+from tests.differential.comparison import Comparison, misses
+from tests.differential.sandbox import Observation, open_sandbox
+from tests.support.scripts import script
+
+SCRIPTS = 600
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
+    with open_sandbox() as opened:
+        yield opened
+
+
+def test_the_analysis_covers_what_bash_does(sandbox):
+    judge = Comparison(sandbox).judge
+    outcomes = {text: judge(text) for text in map(script, range(SCRIPTS))}
+    assert {text: outcome.misses for text, outcome in outcomes.items() if outcome.misses} == {}
+    # Saying `unknown` of everything would miss nothing.
+    assert sum(outcome.observed > 0 for outcome in outcomes.values()) > SCRIPTS / 3
+
+
+def test_the_sandbox_reports_programs_and_files(sandbox):
+    seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
+    assert seen.ran == [("p", "a b", ""), ("put", "pointer")]
+    written = [os.path.relpath(path, sandbox.workspace) for path in seen.wrote]
+    assert written == ["../home/new", "a", "d/target"]
+
+
+def test_a_script_leaves_nothing_for_the_next(sandbox):
+    sandbox.run("put new; while :; do put late; done &")
+    assert sandbox.run("[[ -e new || -e late ]] || p") == Observation([("p",)], [])
+
+
+def test_the_sandbox_holds_its_scripts(sandbox, tmp_path):
+    seen = sandbox.run(f"echo > {tmp_path}/a || p; ls || q; [[ -w /usr || -w / ]] || r")
+    assert seen == Observation([("p",), ("q",), ("r",)], [])
+
+
+def test_what_the_analysis_lacks_is_a_miss():
+    invocation = Invocation("p", (), frozenset(), ("p", None, "z"))
+    paths = (PathEffect(Access.WRITE, "/a", "/a"), PathEffect(Access.READ, "/b", "/b"))
+    ran = [("p", "z"), ("p", "x", "y", "z"), ("p", "xz"), ("q", "z")]
+    found = misses(Analysis((), (invocation,), paths), Observation(ran, ["/a", "/a/c", "/b"]))
+    assert found == ["ran ['p', 'xz']", "ran ['q', 'z']", "wrote /a/c", "wrote /b"]
