@@ -128,7 +128,8 @@ def _apply_roles(site: Site) -> None:
     _apply_operands(site, [given for given in late if "base" in given.option.roles])
     if site.sources or site.targets:
         for target, into in site.targets or ((None, False),):
-            transfer(ev, site.sources or [], target, into, site.tree)
+            for written in transfer(ev, site.sources or [], target, into, site.tree):
+                paths.write_beside(ev, written, site.suffixes)
     site.recursive = False
     for site.option in late:
         if site.option.option.takes_rest and site.option.values:
@@ -141,7 +142,7 @@ def _apply_roles(site: Site) -> None:
 
 
 def _at_home(ev: Evaluation, value: str) -> str:
-    return ev.context.places.home + value[1:] if value[:2] in ("~", "~/") else value
+    return ev.context.places.home + value[1:] if value.startswith("~/") else value
 
 
 def _apply_operands(site: Site, bases: list[Given]) -> None:

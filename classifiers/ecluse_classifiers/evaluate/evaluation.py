@@ -77,6 +77,7 @@ class Evaluation(ABC):
         self.input_descriptors: list[str] = []
         self.uncalled: dict[int, tuple[Function, State]] = {}
         self.foreign_functions: dict[int, Function] = {}
+        self.new_git_settings: dict[str, str] = {}
         self.traps: list[tuple[Value, Span, str, States]] = []  # with the states seen since
 
     @abstractmethod

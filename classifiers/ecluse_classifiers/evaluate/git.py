@@ -11,7 +11,7 @@ from ecluse_classifiers.evaluate.nested import run_in_new_shell
 from ecluse_classifiers.evaluate.network import flag_network, host_of
 from ecluse_classifiers.evaluate.paths import locate, touch
 from ecluse_classifiers.evaluate.site import Site
-from ecluse_classifiers.values import Value
+from ecluse_classifiers.values import Value, text_of
 
 _is_remote_address = re.compile(r"(?!file:)[^/]+:").match
 
@@ -19,6 +19,7 @@ _is_remote_address = re.compile(r"(?!file:)[^/]+:").match
 def _settings(site: Site, about: str) -> dict[str, str]:
     ev = site.ev
     found = repository.settings(ev, ev.state.cwd or ev.context.workspace, about)
+    found |= ev.new_git_settings
     for setting in site.git_settings:
         name, _, value = setting.partition("=") if isinstance(setting, str) else ("", "", "")
         found[name.lower()] = value
@@ -39,6 +40,12 @@ def write_git_file(site: Site, name: Value) -> None:
     ev = site.ev
     folder = ev.state.cwd or ev.context.workspace
     touch(ev, Access.WRITE, f"{repository.git_folder(ev, folder) or folder + '/.git'}/{name}")
+
+
+def add_remote(site: Site, address: Value) -> None:
+    """Remember a remote's address for later parts of the command."""
+    name = site.call.operands[0]
+    site.ev.new_git_settings[f"remote.{name}.url"] = text_of(address) or ""
 
 
 def use_remote(site: Site, remote: Value) -> None:
@@ -62,14 +69,21 @@ def use_remote(site: Site, remote: Value) -> None:
 def _addresses(site: Site, remote: str) -> list[str]:
     """The URLs that a remote's name, or the default remote, may stand for."""
     settings = _settings(site, "remote")
-    names = [remote] if remote else ["origin", settings.get("remote.pushdefault", "")]
-    if not remote:
-        head = repository.current_branch(site.ev)
-        chosen = [settings.get(f"branch.{head}.{key}") for key in ("remote", "pushremote")]
-        names = [*filter(None, chosen), names[1]] if any(chosen) else names
+    names = [remote] if remote else _default_remotes(site, settings)
     keys = [f"remote.{name}.{key}" for name in names for key in ("url", "pushurl")]
-    addresses = [settings[key] for key in keys if key in settings]
+    addresses = [settings[key] for key in keys if settings.get(key)]
     return list(dict.fromkeys(addresses)) or [remote or "origin"]
+
+
+def _default_remotes(site: Site, settings: dict[str, str]) -> list[str]:
+    branch = f"branch.{repository.current_branch(site.ev)}"
+    all_remotes = [
+        found[1] for key in settings if (found := re.fullmatch(r"remote\.(.+)\.url", key))
+    ]
+    fetched = settings.get(
+        f"{branch}.remote", all_remotes[0] if len(all_remotes) == 1 else "origin"
+    )
+    return [fetched, settings.get(f"{branch}.pushremote", settings.get("remote.pushdefault", ""))]
 
 
 def run_alias(site: Site, words: Sequence[Value]) -> None:

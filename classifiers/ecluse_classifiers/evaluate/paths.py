@@ -2,6 +2,7 @@
 
 import os.path
 import re
+from collections.abc import Iterable
 
 from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect, Resource
 from ecluse_classifiers.evaluate import repository
@@ -18,6 +19,7 @@ from ecluse_classifiers.values import (
     Selection,
     Shape,
     Value,
+    joined,
 )
 
 _VERBS = {
@@ -110,13 +112,14 @@ def record(
         ev.flag(flag, f"{_VERBS[access]} {shown(ev.shorten(path))}, {what}.", (path,), word)
 
     inside = is_within(path, workspace)
-    if not inside and not ev.context.is_scratch(path):
+    scratch = not inside and ev.context.is_scratch(path)
+    if not inside and not scratch:
         flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
     if access is Access.LIST:
         return
     if places.is_secret(path, workspace) or (named != path and places.is_secret(named, workspace)):
         flag(Flag.SECRET, "which holds credentials")
-    if access is Access.READ:
+    if access is Access.READ or scratch:
         return
     if any(places.is_protected(p, workspace) for p in {path, named}) or repository.is_hook(
         ev, path
@@ -235,6 +238,12 @@ def _touch_listing(
                 target = resolve(ev.files, "/", entry)
                 if tree is not None or ev.files.kind(target) is not Kind.FOLDER:
                     record(ev, access, target, entry, Extent.ONE)
+
+
+def write_beside(ev: Evaluation, path: Value, suffixes: Iterable[Value]) -> None:
+    for suffix in suffixes:
+        if suffix != "" and path not in ("", "-"):
+            touch(ev, Access.WRITE, joined([path, suffix]))
 
 
 def guard_settings_folder(ev: Evaluation, path: str | None) -> None:

@@ -1,5 +1,6 @@
 """What each role of docs/programs.md does with a value."""
 
+import os.path
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -146,6 +147,17 @@ def _rewrite(site: Site, value: Value) -> None:
         paths.fill(site.ev, value)
     elif value != "-":
         touch(site.ev, Access.WRITE, value)
+
+
+def _name_prefix(site: Site, value: Value) -> None:
+    """Files are written whose names start with the value."""
+    touch(site.ev, Access.WRITE, joined([value, "0"]))
+    if isinstance(value, str):
+        folder, name = os.path.split(value)
+        paths.fill(site.ev, folder or ".")
+        for entry in site.ev.files.entries(paths.locate(site.ev, folder or ".") or "") or ():
+            if name and entry.startswith(name):
+                touch(site.ev, Access.WRITE, os.path.join(folder, entry))
 
 
 def _folder(site: Site, value: Value) -> None:
@@ -314,11 +326,17 @@ ROLES: dict[str, Role] = {
     "git-remote": git.use_remote,
     "git-file": git.write_git_file,
     "git-setting": _git_setting,
+    "new-remote": git.add_remote,
+    "package-hook": lambda site, value: scripts.package_hook(site.ev, value),
+    "name-suffix": lambda site, value: setattr(site, "suffixes", (*site.suffixes, value)),
+    "suffixed": lambda site, value: paths.write_beside(site.ev, value, site.suffixes),
+    "name-prefix": _name_prefix,
 }
 REST_ROLES: dict[str, Callable[[Site, Sequence[Value]], None]] = {
     "command": wrapped.command,
     "command-nearby": wrapped.command_nearby,
     "tool": partial(wrapped.command, tool=True),
+    "fetched-tool": wrapped.fetched_tool,
     "shell-words": wrapped.shell_words,
     "shell-command": wrapped.shell_command,
     "shell-file": lambda site, words: scripts.run_script(site.ev, words),

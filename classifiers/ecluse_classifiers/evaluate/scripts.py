@@ -68,6 +68,13 @@ def nearest(ev: Evaluation, name: str) -> str | None:
     return None
 
 
+def package_hook(ev: Evaluation, name: Value) -> None:
+    """A script that a package manager runs by itself, if the package has one."""
+    manifest = nearest(ev, "package.json")
+    if manifest and name in _scripts(ev, manifest) and not ev.single_program:
+        package_script(ev, [name])
+
+
 def package_script(ev: Evaluation, words: Sequence[Value]) -> None:
     name, manifest = text_of(words[0]) or "", nearest(ev, "package.json")
     ev.flag(Flag.RUNS_CODE, f"Runs the package's script {shown(words[0])}.")

@@ -15,6 +15,7 @@ class Site:
     recursive = False
     sources: Sources | tuple[()] = ()
     targets: tuple[tuple[Value, bool], ...] = ()  # and whether sources may go into each
+    suffixes: tuple[Value, ...] = ()  # of the backups or outputs that it makes beside its files
     packages: tuple[str, ...] = ()
     sed_scripts: tuple[Value, ...] = ()
     placeholder: Value = ""

@@ -23,31 +23,41 @@ Sources = list[tuple[str, Value]]
 
 def transfer(
     ev: Evaluation, sources: Sources, target: Value | None, into: bool, tree: Selection | None
-) -> None:
-    """Send the sources to the target, or with `into` and a folder for a target, into it."""
+) -> list[str]:
+    """Send the sources to the target, or with `into` and a folder for a target, into it.
+
+    Returns the paths that they get.
+    """
     for how, source in sources:
         _take(ev, how, source, tree)
     if target is None:
-        return
+        return []
     if not isinstance(target, str) or not sources:
         touch(ev, Access.WRITE, target)
-        return
+        return []
     is_folder = kind_of(ev, target) is Kind.FOLDER or target.endswith("/") or len(sources) > 1
+    written = []
     for how, source in sources:
         if not isinstance(source, str):
-            touch(ev, Access.WRITE, target)
+            fill(ev, target)
             ev.unknown(f"Puts files whose names are computed in {shown(target)}.")
             continue
-        if not (into and is_folder):
-            _put(ev, how, source, target, tree)
-            continue
-        _put(ev, how, source, os.path.join(target, os.path.basename(source.rstrip("/"))), tree)
-        if tree is not None and source.endswith("/"):
-            # rsync and BSD's cp then copy the folder's entries, not the folder.
-            _put(ev, how, source, target, tree)
-        if how != "copy" and ev.files.kind(locate(ev, target, follow=False) or "") is Kind.LINK:
-            # With -n or -T, it is the link that is replaced.
-            _put(ev, how, source, target, tree)
+        for path in _landings(ev, how, source, target, tree) if into and is_folder else [target]:
+            _put(ev, how, source, path, tree)
+            written.append(path)
+    return written
+
+
+def _landings(
+    ev: Evaluation, how: str, source: str, folder: str, tree: Selection | None
+) -> list[str]:
+    """Where a source that is sent into a folder may land."""
+    inside = os.path.join(folder, os.path.basename(source.rstrip("/")))
+    # After a slash, rsync and BSD's cp copy a folder's entries, not the folder.
+    merges = tree is not None and source.endswith("/")
+    # With -n or -T, a link to a folder is itself replaced.
+    replaces = how != "copy" and ev.files.kind(locate(ev, folder, follow=False) or "") is Kind.LINK
+    return [inside, folder] if merges or replaces else [inside]
 
 
 def _take(ev: Evaluation, how: str, source: Value, tree: Selection | None) -> None:

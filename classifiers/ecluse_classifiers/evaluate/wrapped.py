@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from ecluse_classifiers.analysis import Flag
+from ecluse_classifiers.analysis import Flag, Resource
+from ecluse_classifiers.evaluate.evaluation import shown
 from ecluse_classifiers.evaluate.nested import run_in_new_shell
-from ecluse_classifiers.evaluate.scripts import run_script
+from ecluse_classifiers.evaluate.scripts import nearest, run_script
 from ecluse_classifiers.evaluate.site import Site
 from ecluse_classifiers.evaluate.state import Binding
 from ecluse_classifiers.evaluate.variables import assign, scalar, set_option
@@ -41,6 +42,17 @@ def command(site: Site, words: Sequence[Value], tool: bool = False) -> None:
         ev.start(argv, tool)
     ev.depth -= 1
     ev.state, ev.stdin = state, stdin
+
+
+def fetched_tool(site: Site, words: Sequence[Value]) -> None:
+    """A tool that comes from the npm registry unless the project has it."""
+    name = text_of(words[0]) or ""
+    program = name.rpartition("/")[2]
+    if "@" in name[1:] or not nearest(site.ev, f"node_modules/.bin/{program}"):
+        site.ev.use(Resource.REGISTRY, "npm")
+        message = f"`{site.call.title}` fetches {shown(words[0])}, which the project does not have."
+        site.ev.flag(Flag.PACKAGE_INSTALL, message, (name,) if name else ())
+    command(site, words, tool=True)
 
 
 def command_nearby(site: Site, words: Sequence[Value]) -> None:

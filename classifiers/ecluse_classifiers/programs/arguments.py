@@ -258,7 +258,7 @@ class Call:
                 continue
             if option is None:
                 self._skip("-" + word[index], None)
-            elif option.roles:
+            elif option.roles and self.program.keys.style != "detached":
                 self._take(option, word[index + 1 :] or None)
                 return
             else:

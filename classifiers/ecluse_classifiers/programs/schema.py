@@ -8,7 +8,7 @@ FORMAT_VERSION = 1
 
 #: Roles that take all the words after them, and so end the options.
 REST_ROLES = frozenset(
-    """command command-nearby tool shell-words shell-command shell-file package-script
+    """command command-nearby tool fetched-tool shell-words shell-command shell-file package-script
     git-alias""".split()
 )
 ROLES = REST_ROLES | frozenset(
@@ -16,7 +16,8 @@ ROLES = REST_ROLES | frozenset(
     edit-tree delete-tree delete-some unpack rewrite mention folder base new-repository copy move hardlink symlink into
     onto run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     host url package process service disk variable placeholder repository git-remote git-file
-    git-setting arguments arguments-from-elsewhere""".split()
+    git-setting new-remote package-hook name-suffix suffixed name-prefix
+    arguments arguments-from-elsewhere""".split()
 )
 
 Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]
@@ -77,7 +78,7 @@ class EntryKeys(BehaviourKeys):
     switches: str = ""
     values: str = ""
     options: dict[str, OptionKeys] = {}
-    style: Literal["gnu", "words", "tar"] | None = None
+    style: Literal["gnu", "words", "tar", "detached"] | None = None
     abbreviations: bool | None = None
     numbers: bool = False
     negations: bool | None = None

@@ -129,3 +129,21 @@ def test_moving_a_folder_by_request_is_no_deletion(shared_project):
     move = [(Access.READ, "src", Extent.ALL), delete, (Access.WRITE, "lib", Extent.ALL)]
     assert analyse_accesses(move, context).flags == set()
     assert analyse_accesses([delete], context).flags == {"recursive-delete"}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("sed -i.bak s/a/b/ README.md", "README.md.bak"),
+        ("cp -b README.md docs/guide.md", "docs/guide.md~"),
+        ("gzip README.md", "README.md.gz"),
+    ],
+)
+def test_backups_and_outputs_are_among_the_paths(shared_project, command, name):
+    written = [e.path for e in shared_project.analysis(command).paths if e.access is Access.WRITE]
+    assert str(shared_project.workspace / name) in written
+
+
+def test_a_remote_that_the_command_adds_is_known(shared_project):
+    analysis = shared_project.analysis("git remote add up https://example.com/a.git && git push")
+    assert "example.com" in [use.name for use in analysis.uses]
