@@ -11,6 +11,7 @@ import pytest
         ("touch Cargo.toml", "target"),
         ("mkdir venv; touch venv/pyvenv.cfg", "venv"),
         ("git init -q; echo target/ > .gitignore", "target"),
+        ("git init -q; echo venv > .gitignore; touch a/b; git add .", "a/venv"),
     ],
 )
 def test_build_output_is_left_out(project, setup, folder):
@@ -24,6 +25,7 @@ def test_build_output_is_left_out(project, setup, folder):
     [
         ("true", "src/target"),
         ("git init -q", "src/target"),
+        ("git init -q; echo a > .gitignore", "target"),
         ("git init -q; touch Cargo.toml; git add .", "target"),
         ("git init -q; git add .", "tests/node_modules/x"),
         ("git init -q; cd inner; git init -q; git add .", "inner/.cache"),

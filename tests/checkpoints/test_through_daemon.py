@@ -1,5 +1,6 @@
 """Checkpoints as a user meets them: through the real daemon, sandbox and command line."""
 
+import json
 import shutil
 
 import pytest
@@ -88,3 +89,25 @@ def test_a_command_is_undone_after_its_daemon_was_killed(daemon):  # noqa: F811
     daemon.process.wait()
     assert "(interrupted)" in daemon.cli("undo", "--yes").stdout
     assert picture(daemon.workspace) == before
+
+
+def test_a_deep_request_shows_the_real_diff_before_anything_changes(daemon):  # noqa: F811
+    (daemon.workspace / "write.py").write_text("open('made', 'w').write('hello')")
+    session = daemon.open("manual")
+    with daemon.answering(accept=False) as requests:
+        for deep in (True, False):
+            list(daemon.agent.execute(session, "python3 write.py", deep=deep))
+    assert "+hello" in requests[0].preview.diff
+    assert requests[1].preview is None
+    assert not (daemon.workspace / "made").exists()
+
+
+def test_check_deep_needs_no_daemon_and_previews_nothing_banned(tmp_path):
+    machine = Daemon(tmp_path)
+    machine.policy('version = 1\n[[ban]]\nid = "no-uname"\ncommand = "uname"')
+    shown = machine.cli("check", "--deep", "--mode", "manual", "seq 41 42 > made")
+    assert (shown.returncode, "+42" in shown.stdout) == (3, True), shown
+    banned = machine.cli("check", "--deep", "--json", "uname > made")
+    assert banned.returncode == 4
+    assert "never previewed" in json.loads(banned.stdout)["preview"]["unavailable"]
+    assert picture(machine.workspace) == {}

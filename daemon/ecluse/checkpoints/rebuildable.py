@@ -2,7 +2,6 @@
 
 import os
 
-from ecluse.checkpoints import git
 from ecluse.checkpoints.entry import stamp
 from ecluse.sandbox.workspace.repository import Repository
 from ecluse_classifiers.places import Names
@@ -46,7 +45,7 @@ class Rebuildable:
         except OSError:
             return None
         if repository not in self._tracked or self._tracked[repository][0] != current:
-            files = git.tracked_files(repository)
+            files = Repository.at(repository).ask("ls-files", "-z")
             self._tracked[repository] = current, None if files is None else self._folders(files)
         folders = self._tracked[repository][1]
         return None if folders is None else {f"{repository}/{folder}" for folder in folders}
@@ -79,4 +78,6 @@ def _is_output(folder: str, repository: str) -> bool:
         return True
     if any(os.access(f"{folder}/{sign}", os.F_OK) for sign in _SIGNS):
         return True
-    return bool(repository) and git.is_ignored(repository, folder)
+    if not repository:
+        return False
+    return Repository.at(repository).ask("check-ignore", "--quiet", "--", folder) is not None

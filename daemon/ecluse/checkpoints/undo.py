@@ -2,10 +2,11 @@
 
 import math
 import os
+import tempfile
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ecluse.checkpoints import git
 from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept, lineage, same
 from ecluse.checkpoints.history import History
 from ecluse.checkpoints.index import Mark
@@ -13,6 +14,7 @@ from ecluse.checkpoints.journal import Past, Scope, State, new_id
 from ecluse.checkpoints.model import Change, CheckpointError, Operation, Selection
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.restore import EDITED, Restorer
+from ecluse.sandbox.workspace.repository import Repository
 
 
 class Refusal(Struct, frozen=True):
@@ -118,7 +120,7 @@ class _Planner:
         if repository == done.path or len(contents) < 2:
             return False
         chunks = self._recorder.database.chunks
-        one, other = (git.staged(repository, b"".join(chunks(each))) for each in contents)
+        one, other = (_staged(repository, chunks(each)) for each in contents)
         return one is not None and one == other
 
     def _spare_moved_files(self, done: list[Step]) -> None:
@@ -180,6 +182,14 @@ class _Planner:
     def _git_folder(self, path: str) -> str:
         above = lineage(path, self._recorder.root + "/")
         return next((each for each in above if each.endswith("/.git")), "")
+
+
+def _staged(repository: str, index: Iterable[bytes]) -> list[str] | None:
+    """What a git index stages, without the file times that even `git status` rewrites."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.writelines(index)
+        file.flush()
+        return Repository.at(repository).ask("ls-files", "--stage", "-z", GIT_INDEX_FILE=file.name)
 
 
 def _same_bytes(one: Entry, other: Entry | None) -> bool:
