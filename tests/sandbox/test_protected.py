@@ -122,6 +122,59 @@ async def test_new_repositories_worktrees_and_checkouts_are_kept(box):
     assert box.host("git status -suno; git -C c status -s; git -C w status -s") == ""
 
 
+def with_editor_settings_on_two_branches(box):
+    for name in (".vscode/tasks.json", ".vscode/old.json", ".gitmodules"):
+        box.write(name, "#main")
+    box.make_repository()
+    box.host("git switch -qc other; git mv .vscode/{old,new}.json")
+    box.host("echo '#other' | tee .gitmodules .vscode/tasks.json; git commit -qam other")
+    box.host("git switch -q main; echo mine > .vscode/untracked.json")
+
+
+async def test_git_alone_can_check_out_another_commits_protected_files(box):
+    with_editor_settings_on_two_branches(box)
+    result = await box.run("git switch -q other", also(GIT, shared_with=()))
+    assert (result.err, result.blocked) == ("", ())
+    assert box.host("git status -s; cat .gitmodules") == "?? .vscode/untracked.json\n#other\n"
+    assert "busy" in (await box.run("git switch -q main", GIT)).err
+
+
+async def test_but_it_cannot_put_anything_else_there(box):
+    with_editor_settings_on_two_branches(box)
+    attempt = "echo planted | tee .gitmodules .vscode/{tasks,untracked,more}.json"
+    result = await box.run(attempt, also(GIT, shared_with=()))
+    assert planted(box.workspace) == [] and len(set_aside(result)) == 3
+    assert sorted(os.listdir(box.workspace / ".vscode")) == ["old.json", "untracked.json"]
+
+
+@pytest.mark.parametrize("name", ["sub/.env", "sub/.git/HEAD"])
+@pytest.mark.parametrize("removal", ["rm -r sub", "git clean -ffdx"])
+async def test_what_keeps_a_folder_from_being_removed_is_named(box, name, removal):
+    box.make_repository()
+    file = box.write(name, "text")
+    box.host("git init -q sub" if ".git" in name else ":")
+    result = await box.run(removal, GIT if ".env" in name else EDIT)
+    assert result.status != 0 and file.exists()
+    path = result.grants[0].removeprefix("write:")
+    assert path.startswith(str(box.workspace / name).removesuffix("/HEAD"))
+
+
+async def test_one_that_the_user_has_deleted_cannot_be_planted_again(box):
+    box.write(".mcp.json")
+    await box.run("sleep 30 &")
+    box.host("rm .mcp.json")
+    assert set_aside(await box.run("echo planted > .mcp.json"))
+
+
+async def test_a_look_that_fails_is_made_up_for(box, monkeypatch):
+    job = await box.start("read; echo planted > .mcp.json", interactive=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda path: os.close(-1))
+        job.close_input()
+        assert "failed" in (await finish(job)).blocked[0].message
+    assert set_aside(await box.run("true")) and planted(box.workspace) == []
+
+
 async def test_git_can_record_a_branchs_upstream(box):
     box.make_repository()
     assert (await box.run("git switch -qc other --track main", GIT)).err == ""

@@ -36,11 +36,11 @@ class Cover(Struct, frozen=True, order=True):
 def covers_for(
     view: View,
     grants: Grants,
-    surveys: Sequence[tuple[Survey, Grants]],
+    surveys: Sequence[tuple[Survey, Grants, Sequence[str]]],
     places: Places,
     banned: Banned,
 ) -> frozenset[Cover]:
-    """Each survey comes with the grants as they are spelled in its folder."""
+    """Each survey comes with the grants as they are spelled in its folder, and the files lent."""
     covers = _Covers(view)
     for how, paths in zip((HIDE, FREEZE), banned, strict=True):
         covers.add(how, paths)
@@ -53,10 +53,10 @@ def covers_for(
     shown = [*grants.secrets, *(mount.target for mount in view.mounts)]
     for path in anchored_secrets(view, places):
         covers.add(HIDE, around(path, [p for p in shown if is_within(p, path)] + [*grants.secrets]))
-    for survey, local in surveys:
+    for survey, local, lent in surveys:
         hidden = [part for path in survey.hidden for part in around(path, local.secrets)]
         covers.add(HIDE, hidden)
-        _protect(covers, survey, local)
+        _protect(covers, survey, local, lent)
         if grants.change_git:
             _keep_out_of_git(covers, survey, hidden, local)
     return covers.result()
@@ -84,8 +84,8 @@ def _disks() -> list[str]:
     return [f"/dev/{name}" for name in devices if _FILES.kind(f"/dev/{name}") is FileKind.DISK]
 
 
-def _protect(covers: "_Covers", survey: Survey, grants: Grants) -> None:
-    approved = grants.protected
+def _protect(covers: "_Covers", survey: Survey, grants: Grants, lent: Sequence[str]) -> None:
+    approved = [*grants.protected, *lent]
     git_folders = [folder for each in survey.repositories for folder in each.folders]
     named = [path for path in survey.named if not (grants.change_git and path in git_folders)]
     # A moved or swapped parent is found afterwards, so these need no pins.

@@ -21,7 +21,7 @@ from ecluse.sandbox.view import (
     parents_first,
     same_path,
 )
-from ecluse.sandbox.workspace.paths import around, between
+from ecluse.sandbox.workspace.paths import around, outermost
 from ecluse.sandbox.workspace.repository import Repository
 from ecluse_classifiers.places import Places, is_within
 
@@ -101,8 +101,7 @@ class Layout(Struct, frozen=True):
             if not is_within(folder, self.workspace) and os.path.isdir(folder)
         }
         kind = Kind.WRITE if grants.change_git and not self.preview else Kind.READ
-        outermost = [folder for folder in outside if outside.isdisjoint(between("/", folder))]
-        return [*(same_path(kind, folder) for folder in sorted(outermost)), workspace]
+        return [*(same_path(kind, folder) for folder in outermost(outside)), workspace]
 
 
 def _with_helper(mounts: list[Mount]) -> list[Mount]:

@@ -28,6 +28,7 @@ class Guarded(Struct, frozen=True):
     guard: Guard
     grants: Grants
     writable: bool
+    lent: tuple[str, ...] = ()  # protected files that are open to git
 
 
 def uses_host_network(grants: Grants, level: Level, bans: Bans) -> bool:
@@ -87,7 +88,7 @@ class Planner:
             return frozenset()
         hidden, frozen = self._bans.paths()
         banned = tuple(hidden), (*frozen, *filter(os.path.exists, command.read_only))
-        surveys = tuple((each.guard.survey, each.grants) for each in guarded)
+        surveys = tuple((each.guard.survey, each.grants, each.lent) for each in guarded)
         key = view, command.grants, surveys, places, banned
         return self._remember(
             key, lambda: covers_for(view, command.grants, surveys, places, banned)

@@ -17,7 +17,8 @@ from ecluse.sandbox.model import Bans, Blocked, Command, Level, Obstacle, Sandbo
 from ecluse.sandbox.obstacles import explain
 from ecluse.sandbox.planner import Guarded, Planner, spelled_for, uses_host_network
 from ecluse.sandbox.site import Site
-from ecluse.sandbox.workspace.guard import Guard, Writer
+from ecluse.sandbox.workspace.guard import Guard
+from ecluse.sandbox.workspace.suspects import Writer
 from ecluse_classifiers.places import Places
 
 _ATTEMPTS = 3
@@ -53,6 +54,7 @@ class Run:
         self._setting = setting
         self._command = job.command
         self._guarded: list[Guarded] = []
+        self._writers: list[tuple[Guard, Writer]] = []
         self._cell: Cell | None = None
         self._upkeep: asyncio.Task[None] | None = None
         self._aborted = False
@@ -106,7 +108,7 @@ class Run:
             lease = await granted.enter_async_context(
                 site.access.lease(grants, job.family.pids, host_network)
             )
-            self._guarded = self._guards_for(lease)
+            self._guarded = await self._guards_for(lease)
             if (cell := await self._launch(lease, claims)) is None:
                 return
             await job.shell_ended.wait()
@@ -120,11 +122,17 @@ class Run:
         if grants.registries:  # overlays remember what they did not find in a cache
             site.pool.retire_all()
 
-    def _guards_for(self, lease: Lease) -> list[Guarded]:
+    async def _guards_for(self, lease: Lease) -> list[Guarded]:
         setting, grants = self._setting, self._command.grants
         if setting.guard is None:
             return []
-        guarded = [Guarded(setting.guard, grants, grants.write_workspace or grants.change_git)]
+        lent: tuple[str, ...] = ()
+        if grants.change_git and not grants.shared_with:  # a checkout must be able to finish
+            await setting.guard.refresh()
+            lent = tuple(await asyncio.to_thread(setting.guard.survey.committed_protected))
+        guarded = [
+            Guarded(setting.guard, grants, grants.write_workspace or grants.change_git, lent)
+        ]
         for mount in lease.mounts if grants.beyond_workspace else ():
             if mount.screened and mount.source != setting.workspace:
                 guard = setting.machine.guard_once(mount.source, setting.workspace, setting.places)
@@ -148,10 +156,13 @@ class Run:
                 return None
             # An unconfined helper takes on its job's limits, and a granted path leaves a trace.
             cell.retired |= cell.view.level is Level.NONE or bool(command.grants.paths)
-            for each in self._guarded:
-                if each.writable and not command.preview:
-                    writer = Writer(each.grants, self._setting.keep_in, self._report)
-                    claim.enter_context(each.guard.watching(writer))
+            self._writers = [
+                (each.guard, Writer(each.grants, each.lent, self._setting.keep_in, self._report))
+                for each in self._guarded
+                if each.writable and not command.preview
+            ]
+            for guard, writer in self._writers:
+                claim.enter_context(guard.watching(writer))
             await cell.run(job, {**environment, "PWD": command.cwd})
             claims.push(claim.pop_all())
         self._cell = cell
@@ -208,10 +219,8 @@ class Run:
             await self._upkeep
 
     async def _sweep(self) -> None:
-        for index, each in enumerate(self._guarded):
-            if each.writable:
-                deep = index > 0 or each.grants.change_git or bool(each.grants.protected)
-                await each.guard.refresh(thorough=deep)
+        for guard, writer in self._writers:
+            await guard.sweep_after(writer)
 
     async def _keep_covered(self, cell: Cell) -> None:
         """Hides and protects what has appeared, or has been banned, since the command began."""

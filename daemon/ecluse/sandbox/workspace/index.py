@@ -76,8 +76,12 @@ class Index:
         changed = self._changed | self._unwatched
         waiting = deque(path for path in changed if path in self._listings or path == self._root)
         self._changed, budget = set(), self._budget
-        while waiting and budget > 0:
-            budget -= self._list(waiting.popleft(), waiting)
+        try:
+            while waiting and budget > 0:
+                budget -= self._list(waiting.popleft(), waiting)
+        except OSError:  # as when descriptors run out: the next look starts afresh
+            self._replaced, self._changed = {self._root}, {self._root}
+            raise
         self.complete = not waiting
         listings = self._listings.values()
         secrets = [path for listing in listings for path in listing.secrets]

@@ -40,6 +40,12 @@ def between(top: str, path: str) -> Iterator[str]:
         yield path
 
 
+def outermost(paths: Collection[str]) -> list[str]:
+    """Those that lie within none of the others."""
+    unique = set(paths)
+    return sorted(path for path in unique if unique.isdisjoint(between("/", path)))
+
+
 @contextmanager
 def unlocked(top: str, folder: str) -> Iterator[None]:
     """Undoes, for a moment, a `chmod` that would keep the user out of their own folders."""

@@ -14,6 +14,7 @@ from ecluse.nofollow import open_regular
 from ecluse.sandbox.levels import program
 from ecluse.sandbox.workspace.paths import entries, unlocked
 from ecluse_classifiers.files import RealFileSystem
+from ecluse_classifiers.places import is_within
 
 #: The entries of a git folder that decide what git runs.
 _CONTROLS = ("config", "config.worktree", "commondir", "hooks")
@@ -93,18 +94,13 @@ class Repository(Struct, frozen=True):
         """The object ids of the files in the index at or below these paths."""
         return _tracked(self, tuple(sorted(paths)), stamp(f"{self.git_folder}/index"))
 
-    def is_committed(self, path: str) -> bool:
-        """Whether all that is at this path is just as the last commit has it."""
-        committed = self.objects(["ls-tree", "-r", "HEAD"], [path], 2)
-        below = [
-            os.path.join(folder, name)
-            for folder, folders, names in os.walk(path)
-            for name in names + [name for name in folders if os.path.islink(f"{folder}/{name}")]
-        ]
-        files = below if os.path.isdir(path) and not os.path.islink(path) else [path]
-        return bool(committed) and all(holds(file, committed.get(file, "")) for file in files)
+    def committed(self, paths: Sequence[str]) -> list[str]:
+        """The files at or below these paths that are just as the last commit has them."""
+        files = self._objects(["ls-tree", "-r", "HEAD"], paths, 2)
+        wanted = (file for file in files if any(is_within(file, path) for path in paths))
+        return [file for file in wanted if holds(file, files[file])]
 
-    def objects(self, command: list[str], paths: Sequence[str], column: int) -> dict[str, str]:
+    def _objects(self, command: list[str], paths: Sequence[str], column: int) -> dict[str, str]:
         relative = [os.path.relpath(path, self.worktree) for path in paths]
         wanted = relative if len(relative) <= _MOST_PATHSPECS else []
         items = self.ask("--literal-pathspecs", *command, "-z", "--", *wanted) or ()
@@ -159,7 +155,7 @@ def _controls(git_folder: str) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _tracked(repository: Repository, paths: tuple[str, ...], _: Stamp) -> dict[str, str]:
-    return repository.objects(["ls-files", "--stage"], paths, 1)
+    return repository._objects(["ls-files", "--stage"], paths, 1)
 
 
 @lru_cache(maxsize=256)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -28,6 +28,14 @@ class Survey(Struct, frozen=True, eq=False):
 
     def repository_of(self, path: str) -> Repository | None:
         return _innermost(self.repositories, path)
+
+    def committed(self, paths: Iterable[str]) -> list[str]:
+        groups = _by_repository(paths, self.repositories).items()
+        return [file for each, group in groups if each for file in each.committed(group)]
+
+    def committed_protected(self) -> list[str]:
+        paths = [*self.named, *filter(self.referenced.get, self.referenced)]
+        return self.committed(path for path in paths if os.path.basename(path) != ".git")
 
 
 def take_survey(root: str, index: Index, once_hidden: Collection[str]) -> Survey:
@@ -78,11 +86,8 @@ def _untracked(
     secrets: list[str], repositories: list[Repository], once_hidden: Collection[str]
 ) -> list[str]:
     """Hiding a tracked file would let `git add -A` record it as emptied."""
-    groups: dict[Repository | None, list[str]] = defaultdict(list)
-    for path in secrets:
-        groups[_innermost(repositories, path)].append(path)
     hidden = []
-    for repository, paths in groups.items():
+    for repository, paths in _by_repository(secrets, repositories).items():
         tracked = repository.tracked(paths) if repository else {}
         for path in paths:
             files = [path] if path in tracked else [f for f in tracked if is_within(f, path)]
@@ -95,6 +100,15 @@ def _untracked(
             ]
             hidden += around(path, shown)
     return sorted(set(hidden))
+
+
+def _by_repository(
+    paths: Iterable[str], repositories: Sequence[Repository]
+) -> dict[Repository | None, list[str]]:
+    groups = defaultdict(list)
+    for path in paths:
+        groups[_innermost(repositories, path)].append(path)
+    return groups
 
 
 def _innermost(repositories: Sequence[Repository], path: str) -> Repository | None:
