@@ -26,6 +26,7 @@ from ecluse.policy.verdict import Decision, Tier
 from ecluse_classifiers.analysis import CHANGES, Access, Flag, Invocation
 from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import Catalogue
+from ecluse_classifiers.programs.arguments import unknown_invocation
 
 _SUBJECTS = ("command", "flag", "path", "host", "tool")
 _ACCESSES = {
@@ -140,6 +141,8 @@ def _rule(
         raise PatternError(f"a rule needs exactly one of {', '.join(_SUBJECTS)}{found}")
     named = str(getattr(entry, subjects[0]))
     require_visible(named)
+    if not named.strip():
+        raise PatternError(f"`{subjects[0]}` is empty")
     allow = entry if isinstance(entry, AllowEntry) else AllowEntry()
     if entry.access is not None and entry.path is None:
         raise PatternError("`access` goes with `path`")
@@ -168,7 +171,7 @@ def _patterns(
 ) -> Sequence[Pattern]:
     if entry.command:
         kind = ExactPattern if entry.exact else CommandPattern
-        return [kind(_read_command(entry.command, programs))]
+        return [kind(named) for named in _readings(entry.command, programs)]
     if entry.path:
         if accesses == []:
             raise PatternError("`access` is empty; leave it out to mean any access")
@@ -179,7 +182,7 @@ def _patterns(
     return [entry.flag or CommandPattern(tool_invocation((entry.tool or "").strip()))]
 
 
-def _read_command(text: str, programs: Catalogue) -> Invocation:
+def _readings(text: str, programs: Catalogue) -> list[Invocation]:
     words = split_command(text)
     named, lowered = programs.read(words), programs.read([word.lower() for word in words])
     program = os.path.basename(words[0])
@@ -188,4 +191,6 @@ def _read_command(text: str, programs: Catalogue) -> Invocation:
     if (is_miscased and "/" not in words[0]) or is_subcommand_miscased:
         meant = " ".join([program.lower(), *filter(None, lowered.words[: lowered.subcommands])])
         raise PatternError(f"letter case counts in a command; did you mean `{meant}`?")
-    return named
+    # A path such as `./gradlew` is first a file that is run, and only then a known program.
+    is_path = "/" in words[0] and programs.find(program)
+    return [named, unknown_invocation(program, words)] if is_path else [named]

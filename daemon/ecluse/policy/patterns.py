@@ -22,8 +22,7 @@ _TYPOGRAPHY = re.compile(r"(?:^|\s)[\u2010-\u2015\u2212\u2018\u201c\uff01-\uff5e
 _WILDCARDS = re.compile(r"\[[^/]+?\]|[*?]")
 _WHOLE_TOKENS = re.compile(r"(?<![\w*])\w++(?!\*)")
 _HOST = re.compile(r"(?P<name>[\w*.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d+))?", re.ASCII)
-# Where PATH finds programs. One of the same name from elsewhere is not the one that was allowed.
-_PROGRAM_FOLDER = re.compile(r"/.*\bs?bin|(.*/)?(\.?venv/bin|node_modules/\.bin)")
+_PROGRAM_FOLDER = re.compile(r"/(?!tmp/).*\bs?bin|(.*/)?(\.?venv/bin|node_modules/\.bin)")
 
 #: Splits a path or a host into the tokens that rules are indexed by.
 tokens_of = re.compile(r"\w+").findall
@@ -42,6 +41,12 @@ class Fit(Enum):
 def tool_invocation(name: str) -> Invocation:
     """A client's tool as an invocation. No program's name holds a slash, so none is mistaken."""
     return Invocation(f"tool/{name}", (), frozenset(), (name,))
+
+
+def is_installed(called: str) -> bool:
+    """Whether a program is called by name, or in a folder where PATH would find it."""
+    folder = os.path.dirname(called)
+    return not folder or _PROGRAM_FOLDER.fullmatch(folder) is not None
 
 
 def require_visible(text: str) -> None:
@@ -143,8 +148,7 @@ class CommandPattern:
         named = self.named.argv[0] or ""
         if "/" in named:
             return "/" in called and _fits(os.path.normpath(named), os.path.normpath(called))
-        folder = os.path.dirname(called)
-        return not folder or _PROGRAM_FOLDER.fullmatch(folder) is not None
+        return is_installed(called)
 
     def _missing_options(self, invocation: Invocation) -> list[str]:
         given = invocation.options

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 
 from ecluse.policy.match import Fact, Match
+from ecluse.policy.patterns import is_installed
 from ecluse.policy.rules import Rule
 from ecluse_classifiers.analysis import (
     SHELL,
     Analysis,
     Finding,
+    Flag,
     PathEffect,
     Resource,
     Use,
@@ -22,6 +24,12 @@ class Waivers:
         self._rules: dict[int, list[Rule]] = {}
         for match in allows:
             self._rules.setdefault(id(match.fact), []).append(match.rule)
+        calls = analysis.invocations
+        self._launched = {
+            call.parent: index
+            for index, call in enumerate(calls)
+            if call.parent != SHELL and _merely_launches(calls[call.parent], call)
+        }
         self._targets: dict[tuple[int, str | None], list[PathEffect | Use]] = {}
         for effect in analysis.paths:
             for name in {effect.path, effect.named}:
@@ -44,6 +52,10 @@ class Waivers:
 
     def rule_waiving(self, finding: Finding) -> Rule | None:
         rules = self._on(finding) + self.rules_over(finding.invocation) + self._on_targets(finding)
+        invocation = finding.invocation
+        while finding.flag is Flag.RUNS_CODE and invocation in self._launched:
+            invocation = self._launched[invocation]
+            rules += self._on(self._analysis.invocations[invocation])
         waiving = (rule for rule in rules if finding.flag in rule.waives)
         return min(waiving, key=lambda rule: rule.id, default=None)
 
@@ -62,3 +74,14 @@ class Waivers:
 
     def _on(self, fact: Fact) -> list[Rule]:
         return self._rules.get(id(fact), [])
+
+
+def _merely_launches(parent: Invocation, child: Invocation) -> bool:
+    """Whether the parent adds nothing of its own, as in `uv run pytest` or `python -m pytest`."""
+    own = len(parent.argv) - len(child.argv)
+    return (
+        child.script == parent.script
+        and is_installed(parent.argv[0] or "./")
+        and (own in (0, 1 + parent.subcommands) or parent.argv[1:own] == ("-m",))
+        and parent.argv[own + 1 :] == child.argv[1:]
+    )

@@ -51,6 +51,7 @@ def test_claudes_denials(desk, entry, denied, spared):
     [
         ("Bash(make test)", "make test", ["make test x", "make -k test", "./make test"]),
         ("Bash(make test:*)", "make test x", ["make tests", "watch make test", "make 'test x'"]),
+        ("Bash(git commit:*)", "git commit -m x", ["git push", "git commit -m x > ../log"]),
         ("Bash(npm run test*)", "npm run test:unit", ["npm run deploy", "npm --silent run test"]),
     ],
 )

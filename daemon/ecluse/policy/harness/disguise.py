@@ -119,7 +119,7 @@ def _word_spellings(word: str) -> list[tuple[str, str]]:
 def _reorderings(words: list[str]) -> Iterator[list[str]]:
     """The options moved, split and joined, wherever the program reads that in the same way."""
     meaning = _meaning(words)
-    for index, word in enumerate(words[:20]):
+    for index, word in enumerate(words[1:20], 1):
         if not word.startswith("-"):
             continue
         before, after = words[:index], words[index + 1 :]

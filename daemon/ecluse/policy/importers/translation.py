@@ -5,14 +5,23 @@ import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from msgspec import structs
+
 from ecluse.policy.documents import DocumentError
+from ecluse.policy.examples import empty_context
 from ecluse.policy.loading import Source, load
 from ecluse.policy.schema import AllowEntry, RuleEntry
 from ecluse.policy.verdict import Tier
 from ecluse.policy.writing import Draft, policy_text
+from ecluse_classifiers import analyse
+from ecluse_classifiers.analysis import Flag
+from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import BUILT_IN
 
 _SOURCE = Source("import", Tier.USER)
+_HOME = "/home/user"
+# Flags that come with a subcommand, whatever its operands are.
+_SUBCOMMAND_FLAGS = {Flag.GIT_COMMIT, Flag.GIT_PUSH, Flag.NETWORK, Flag.PACKAGE_INSTALL}
 
 
 class Translation:
@@ -24,15 +33,16 @@ class Translation:
         self._lost_tools: list[str] = []
 
     def add(self, origin: str, kind: str, entry: RuleEntry) -> None:
-        draft = Draft(kind, entry, origin)
         try:
-            load(_SOURCE, policy_text([draft]), BUILT_IN, "/home/user")
+            load(_SOURCE, policy_text([Draft(kind, entry)]), BUILT_IN, _HOME)
         except DocumentError as error:
             self.leave_out(origin, error.problems[0].message)
             if kind != "allow" and entry.command:
                 self.lose_commands(re.findall(r"(?:^|[|&;])\s*([^\s|&;]+)", entry.command))
         else:
-            self._drafts.setdefault((kind, repr(entry)), draft)
+            if isinstance(entry, AllowEntry) and entry.command:
+                entry = structs.replace(entry, waive=_own_flags(entry.command))
+            self._drafts.setdefault((kind, repr(entry)), Draft(kind, entry, origin))
 
     def add_prefix(self, origin: str, kind: str, words: list[str], reason: str = "") -> None:
         """A rule on every command that starts with these very words."""
@@ -69,3 +79,9 @@ class Translation:
         name = (entry.command or entry.tool or "").split()[0]
         losses = self._lost_commands if entry.command else self._lost_tools
         return any("*" in name or fnmatchcase(name, lost) for lost in losses)
+
+
+def _own_flags(command: str) -> tuple[Flag, ...]:
+    """What the named command does by its nature, which its source therefore meant to allow."""
+    context = empty_context(Places(_HOME), BUILT_IN)
+    return tuple(sorted(analyse(command.partition("*")[0], context).flags & _SUBCOMMAND_FLAGS))
