@@ -10,6 +10,7 @@ from ecluse_classifiers.analysis import (
     Analysis,
     Finding,
     Flag,
+    Invocation,
     PathEffect,
     Resource,
     Use,
@@ -79,9 +80,10 @@ class Waivers:
 def _merely_launches(parent: Invocation, child: Invocation) -> bool:
     """Whether the parent adds nothing of its own, as in `uv run pytest` or `python -m pytest`."""
     own = len(parent.argv) - len(child.argv)
+    is_same_program = own == 0 and parent.program == child.argv[0]
     return (
         child.script == parent.script
         and is_installed(parent.argv[0] or "./")
-        and (own in (0, 1 + parent.subcommands) or parent.argv[1:own] == ("-m",))
+        and (is_same_program or own == 1 + parent.subcommands or parent.argv[1:own] == ("-m",))
         and parent.argv[own + 1 :] == child.argv[1:]
     )
