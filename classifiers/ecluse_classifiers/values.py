@@ -1,6 +1,6 @@
 """The values that words take: known text, or what is known of text that is computed later."""
 
-from enum import Enum
+from enum import Enum, IntEnum
 
 from msgspec import Struct, structs
 
@@ -28,7 +28,7 @@ class Listing(Struct, frozen=True):
     selection: Selection
 
 
-class Shape(Enum):
+class Shape(IntEnum):
     """How far a computed value can differ from its guess."""
 
     ANY = 0
@@ -114,8 +114,11 @@ def joined(values: list[Value], separator: str = "") -> Value:
         return separator.join(known)
     first = next(index for index, value in enumerate(values) if not isinstance(value, str))
     texts = [text for text in map(text_of, values) if text is not None]
-    shape = min(value.shape.value for value in values if not isinstance(value, str))
-    prefix = separator.join(map(prefix_of, values[: first + 1]))
+    computed = [value for value in values if not isinstance(value, str)]
+    many = any(value.many for value in computed)
     return Computed(
-        prefix, separator.join(texts) if len(texts) == len(values) else None, Shape(shape)
+        prefix=separator.join(map(prefix_of, values[: first + 1])),
+        guess=separator.join(texts) if len(texts) == len(values) else None,
+        shape=Shape.ANY if many else min(value.shape for value in computed),
+        many=many,
     )

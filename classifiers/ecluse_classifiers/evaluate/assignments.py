@@ -18,7 +18,7 @@ from ecluse_classifiers.evaluate.variables import (
     set_option,
     store,
 )
-from ecluse_classifiers.evaluate.words import ASSIGNMENT, expand, expand_whole, expand_words
+from ecluse_classifiers.evaluate.words import expand, expand_whole, start_of_value
 from ecluse_classifiers.syntax.tree import ArrayLiteral, Assignment, Text, Word
 from ecluse_classifiers.values import (
     ANY_ELEMENTS,
@@ -67,8 +67,8 @@ def _elements(held: Binding) -> tuple[Value, ...]:
 def _value(ev: Evaluation, name: str, word: Word) -> Binding:
     array = word.parts[-1] if word.parts else None
     if not isinstance(array, ArrayLiteral):
-        return expand_whole(ev, word, assigned=True)
-    elements = expand_words(ev, array.elements)
+        return expand_whole(ev, word, value_start=0)
+    elements = [value for element in array.elements for value in expand(ev, element, in_array=True)]
     keyed = [element for element in array.elements if _is_keyed(element)]
     if f"table:{name}" in ev.state.settings:
         return ANY_ELEMENTS
@@ -89,16 +89,16 @@ def expand_declaration(ev: Evaluation, words: Sequence[Word]) -> tuple[list[Valu
     argv: list[Value] = []
     arrays: list[Word] = []
     for word in words:
-        first = word.parts[0] if word.parts else None
-        if not (isinstance(first, Text) and not first.quoted and ASSIGNMENT.match(first.value)):
+        start = start_of_value(word)
+        if start is None:
             argv += expand(ev, word)
-        elif isinstance(word.parts[-1], ArrayLiteral):
-            argv.append(first.value.partition("=")[0] + _ARRAY_PLACEHOLDER)
+        elif isinstance(word.parts[-1], ArrayLiteral) and isinstance(first := word.parts[0], Text):
+            argv.append(first.value[: start - 1] + _ARRAY_PLACEHOLDER)
             arrays.append(word)
         elif any(isinstance(p, Text) and not p.quoted and "{" in p.value for p in word.parts):
             argv += expand(ev, word)
         else:
-            argv.append(expand_whole(ev, word))
+            argv.append(expand_whole(ev, word, start))
     return argv, arrays
 
 
@@ -125,7 +125,7 @@ def declare(ev: Evaluation, argv: Sequence[Value], arrays: Sequence[Word] = ()) 
         for name in operands or (["*"] if builtin != "local" else []):
             reveal(ev, name if isinstance(name, str) else "*")
         return
-    if set(letters) - set("-aAgilrtux") or (builtin == "local" and ev.returns is None):
+    if not re.fullmatch("(-[aAgilrtux]+)*", letters) or (builtin == "local" and ev.returns is None):
         ev.unknown(f"Changes what variables mean with {shown(f'{builtin} {letters}'.strip())}.")
     letters += {"export": "x", "readonly": "r"}.get(builtin, "")
     local = ev.returns is not None and builtin not in ("export", "readonly") and "g" not in letters
@@ -142,6 +142,9 @@ def _declare_one(
     if name is None:
         return
     value: Binding = after(operand, len(reference) + 1) if equals else None
+    kinds = ("a" in letters, "A" in letters or f"table:{name}" in ev.state.settings)
+    if all(kinds) or ("A" in letters and name in ev.state.variables):
+        ev.unknown(f"Changes what kind of array {shown(name)} is, which can fail.")
     if "A" in letters:
         set_option(ev, f"table:{name}")
     if equals and value == _ARRAY_PLACEHOLDER[1:]:

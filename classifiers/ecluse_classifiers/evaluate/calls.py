@@ -112,6 +112,8 @@ def _judge(ev: Evaluation, call: Call, argv: Sequence[Value]) -> Value:
         ev.unknown(f"A computed word may be any option of `{call.title}`.")
     site, first_finding = Site(ev, call, behaviour), len(ev.findings)
     _apply_roles(site)
+    if call.unlisted_values and (call.unknown or Flag.RUNS_CODE in behaviour.flags):
+        _mention_all(ev, ["", *call.unlisted_values])
     if behaviour.uses:
         _note_uses(site)
     if behaviour.flags:

@@ -54,6 +54,7 @@ class Evaluation(ABC):
     concurrent = False  # inside a pipeline or a background job
     single_program = False  # do not follow what the program starts
     relinked = False  # the command makes, moves or removes a symlink
+    racing = False  # a glob is expanded while other parts of the command run
     gave_up = False
     entries_left = MAX_ENTRIES
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
@@ -78,6 +79,7 @@ class Evaluation(ABC):
         self.uncalled: dict[int, tuple[Function, State]] = {}
         self.foreign_functions: dict[int, Function] = {}
         self.new_git_settings: dict[str, str] = {}
+        self.sure_folders: list[str] = []  # that the current command cannot fail to make
         self.traps: list[tuple[Value, Span, str, States]] = []  # with the states seen since
 
     @abstractmethod

@@ -26,12 +26,16 @@ def fields(ev: Evaluation, pieces: list[Piece]) -> list[Value]:
     if not computed:
         return _known_fields(ev, pieces)
     if any(treatment is Treatment.BREAK for _, treatment in pieces):
-        return [value for group in _groups(pieces) for value in fields(ev, group)]
+        groups = _groups(pieces)
+        glued = any(len([v for v, _ in group if v != ""]) > 1 for group in groups)
+        if glued and any(_is_many(value) for value, _ in computed):
+            return [ANY_WORDS]  # which element the text around them joins is not known
+        return [value for group in groups for value in fields(ev, group)]
     meaningful = [value for value, _ in pieces if value != ""]
     whole = joined(meaningful)
     assert isinstance(whole, Computed)
     if all(treatment is Treatment.QUOTED for _, treatment in computed) and not _globs(pieces):
-        return [structs.replace(whole, many=any(_is_many(value) for value, _ in computed))]
+        return [whole]
     if whole.guess is None:
         # A wildcard in the known part says nothing about the names that it finds.
         prefix = re.split(r"[*?[]", whole.prefix)[0]
@@ -63,7 +67,8 @@ def _groups(pieces: list[Piece]) -> list[list[Piece]]:
 def _guessed_fields(ev: Evaluation, pieces: list[Piece], whole: Computed) -> list[Value]:
     guessed = [(v if isinstance(v, str) else v.guess or "", how) for v, how in pieces]
     found = _known_fields(ev, list(guessed))
-    plain = "IFS" not in ev.state.variables and not _globs(pieces) and len(found) == 1
+    glued = whole.many and len(pieces) > 1
+    plain = not glued and "IFS" not in ev.state.variables and not _globs(pieces) and len(found) == 1
     if whole.shape is not Shape.ANY and plain and found[0] == whole.guess:
         return [whole]
     guesses: list[Value] = [Computed(guess=text_of(value), many=True) for value in found]
@@ -120,7 +125,11 @@ def _globbed(ev: Evaluation, field: _Field) -> list[Value]:
     if "noglob" in ev.state.settings or not has_wildcard(active):
         return [literal]
     pattern = "".join(escaped(text) if quoted else text for text, quoted in field)
-    exotic = is_exotic(active) or ("[" in active and any(q and text for text, q in field[1:]))
+    exotic = (
+        is_exotic(active)
+        or "//" in active
+        or ("[" in active and any(q and text for text, q in field[1:]))
+    )
     if exotic:
         pattern = "/".join(map(_loosened, pattern.split("/")))
     found = None if ev.exhausted() else glob(ev, pattern, literal)

@@ -60,7 +60,8 @@ def _change(ev: Evaluation, target: Value, physical: bool) -> Outcome:
 
 
 def _is_there(ev: Evaluation, folder: str) -> bool:
-    return ev.files.kind(folder) is Kind.FOLDER and not ev.files.is_endangered(folder)
+    exists = ev.context.files.kind(folder) is Kind.FOLDER or f"made:{folder}" in ev.state.settings
+    return exists and not ev.files.is_endangered(folder)
 
 
 def _is_passable(ev: Evaluation, target: str) -> bool:

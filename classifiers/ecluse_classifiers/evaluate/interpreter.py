@@ -42,10 +42,12 @@ def _guarded(work: Callable[[], Analysis], size: int) -> Analysis:
 def _analyse(tree: Command, size: int, context: Context) -> Analysis:
     ev = _Interpreter(context, size)
     _run_to_end(ev, tree)
-    if ev.relinked:
-        # In a loop or beside a background job, an earlier part may see the links of a later one.
+    if ev.relinked or (ev.racing and ev.files.made):
+        # In a loop, a pipeline or the background, an earlier part may see what a later one makes.
         first, ev = ev, _Interpreter(context, size)
-        ev.relinked = True
+        ev.relinked = first.relinked
+        for path, kind in first.files.made.items():
+            ev.files.make(path, kind)
         for path, target in first.files.links.items():
             ev.files.link(path, target)
         ev.files.copies |= first.files.copies

@@ -77,6 +77,7 @@ def matches(text: str, pattern: str) -> bool:
 
 def glob(ev: Evaluation, pattern: str, literal: str) -> list[Value] | None:
     """The paths that a pattern gives in the real folder, or None if that cannot be told."""
+    ev.racing |= ev.concurrent
     components = pattern.split("/")
     found = [""]
     for index, component in enumerate(components):

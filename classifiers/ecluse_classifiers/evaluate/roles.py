@@ -7,13 +7,13 @@ from functools import cache, partial
 
 from msgspec import structs
 
-from ecluse_classifiers.analysis import Access, Flag, Resource
+from ecluse_classifiers.analysis import SHELL, Access, Flag, Resource
 from ecluse_classifiers.evaluate import git, network, paths, scripts, wrapped
 from ecluse_classifiers.evaluate.evaluation import shown
 from ecluse_classifiers.evaluate.folders import enter
 from ecluse_classifiers.evaluate.makefiles import make_target
 from ecluse_classifiers.evaluate.nested import flag_computed_code
-from ecluse_classifiers.evaluate.paths import touch
+from ecluse_classifiers.evaluate.paths import locate, touch
 from ecluse_classifiers.evaluate.sentences import sentence
 from ecluse_classifiers.evaluate.site import Site
 from ecluse_classifiers.evaluate.variables import reveal
@@ -35,6 +35,7 @@ from ecluse_classifiers.values import (
 
 Role = Callable[[Site, Value], object]
 
+_MAX_NEW_FOLDERS = 32
 _FLAGS = {flag.value: flag for flag in Flag}
 _compiled = cache(partial(re.compile, flags=re.S))
 
@@ -123,13 +124,19 @@ def _delete(site: Site, value: Value, tree: bool = False, narrowed: bool = False
 
 
 def _mkdir(site: Site, value: Value) -> None:
-    files = site.ev.files
-    path = touch(site.ev, Access.WRITE, value)
-    if path and files.made.get(path) is Kind.FILE and path not in files.texts:
-        del files.made[path]
-        while path and files.kind(path) is None:
-            files.make(path, Kind.FOLDER)
-            path = path.rpartition("/")[0]
+    ev, files = site.ev, site.ev.files
+    path = locate(ev, value) if isinstance(value, str) else None
+    missing = []
+    while path and files.kind(path) is None:
+        missing.append(path)
+        path = path.rpartition("/")[0]
+    touch(ev, Access.WRITE, value)
+    for folder in missing[:_MAX_NEW_FOLDERS]:
+        files.make(folder, Kind.FOLDER)
+    plain = site.call.names <= {"--parents"} and ev.invocations[ev.invocation].parent == SHELL
+    if plain and not site.behaviour.flags and (len(missing) == 1 or site.call.names):
+        on_a_folder = ev.context.files.kind(path or "/") is Kind.FOLDER
+        ev.sure_folders += missing[:_MAX_NEW_FOLDERS] if on_a_folder else []
 
 
 def _new_repository(site: Site, value: Value) -> None:
@@ -155,7 +162,7 @@ def _name_prefix(site: Site, value: Value) -> None:
     if isinstance(value, str):
         folder, name = os.path.split(value)
         paths.fill(site.ev, folder or ".")
-        for entry in site.ev.files.entries(paths.locate(site.ev, folder or ".") or "") or ():
+        for entry in site.ev.files.entries(locate(site.ev, folder or ".") or "") or ():
             if name and entry.startswith(name):
                 touch(site.ev, Access.WRITE, os.path.join(folder, entry))
 

@@ -92,7 +92,7 @@ def _run_dressed(
     destination = apply_redirects(ev, node.redirects) if node.redirects else None
     if not argv:
         if printed is not None:
-            printed.append(ev.stdin if node.redirects else "")  # `$(< file)`
+            printed.append(UNKNOWN if node.redirects else "")  # `$(< file)`
         ev.stdin = stdin
         return None
     before = ev.state
@@ -175,6 +175,8 @@ def _builtin_or_program(ev: Evaluation, argv: Sequence[Value]) -> Outcome | None
         outcome, output = run_builtin(ev, argv)
     else:
         output = ev.start(argv)
+        while ev.sure_folders:
+            set_option(ev, f"made:{ev.sure_folders.pop()}")
     if ev.printed is not None:
         ev.printed.append(output)
     return outcome

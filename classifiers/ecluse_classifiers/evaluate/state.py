@@ -77,9 +77,11 @@ UNCERTAIN = "uncertain"
 
 
 def _joined_settings(state: State, other: State) -> frozenset[str]:
-    if state.settings == other.settings and state.functions == other.functions:
-        return state.settings
-    return state.settings | other.settings | {UNCERTAIN}
+    differing = {name for name in state.settings ^ other.settings if not name.startswith("made:")}
+    common = state.settings & other.settings
+    if not differing and state.functions == other.functions:
+        return common
+    return common | differing | {UNCERTAIN}
 
 
 def _joined_tables(first: dict[str, Binding], second: dict[str, Binding]) -> dict[str, Binding]:

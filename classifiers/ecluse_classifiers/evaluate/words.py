@@ -34,7 +34,7 @@ from ecluse_classifiers.values import (
     joined,
 )
 
-ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _LEADING_TILDE = re.compile(r"^~([^/:]*)")
 _TILDE_IN_VALUE = re.compile(r"(?:^|(?<=:))~([^/:]*)")
 _FIRST_PIPE = 63
@@ -50,7 +50,7 @@ def expand_words(ev: Evaluation, words: Sequence[Word]) -> list[Value]:
     return values
 
 
-def expand(ev: Evaluation, word: Word) -> list[Value]:
+def expand(ev: Evaluation, word: Word, in_array: bool = False) -> list[Value]:
     """The arguments that a word gives."""
     if word.literal is not None:
         return [word.literal]
@@ -60,8 +60,9 @@ def expand(ev: Evaluation, word: Word) -> list[Value]:
     variants = [word.parts] if not braced else None if ev.exhausted() else expand_braces(word.parts)
     values: list[Value] = []
     if variants is not None:
+        start = None if in_array or len(variants) > 1 else start_of_value(word)
         for parts in variants:
-            values += fields(ev, _pieces(ev, parts))
+            values += fields(ev, _pieces(ev, parts, start))
             if len(values) > MAX_WORDS:
                 break
         else:
@@ -73,11 +74,18 @@ def expand(ev: Evaluation, word: Word) -> list[Value]:
     return [ANY_WORDS]
 
 
-def expand_whole(ev: Evaluation, word: Word, assigned: bool = False) -> Value:
-    """A word as one value, with no splitting or globs: an assignment's value, or a heredoc."""
+def start_of_value(word: Word) -> int | None:
+    """Where the value starts, in a word that looks like an assignment."""
+    first = word.parts[0] if word.parts else None
+    named = _ASSIGNMENT.match(first.value) if isinstance(first, Text) and not first.quoted else None
+    return named and named.end()
+
+
+def expand_whole(ev: Evaluation, word: Word, value_start: int | None = None) -> Value:
+    """A word as one value, with no splitting or globs. `value_start` marks an assignment."""
     if word.literal is not None:
         return word.literal
-    found = _pieces(ev, word.parts, assigned)
+    found = _pieces(ev, word.parts, value_start)
     values = [" " if how is Treatment.BREAK else value for value, how in found]
     value = joined([value for value in values if value != ""])
     return (
@@ -91,14 +99,14 @@ def pieces(ev: Evaluation, word: Word) -> list[Piece]:
     return _pieces(ev, word.parts)
 
 
-def _pieces(ev: Evaluation, parts: Sequence[Part], assigned: bool = False) -> list[Piece]:
+def _pieces(ev: Evaluation, parts: Sequence[Part], value_start: int | None = None) -> list[Piece]:
     found: list[Piece] = []
     for index, part in enumerate(parts):
         if type(part) is Text:
             if part.quoted:
                 found.append((part.value, Treatment.QUOTED))
             elif "~" in part.value:
-                found += _with_tildes(ev, parts, index, assigned)
+                found += _with_tildes(ev, parts, index, value_start)
             else:
                 found.append((part.value, Treatment.GLOB))
         elif type(part) is Parameter:
@@ -145,22 +153,24 @@ def _pipe(ev: Evaluation, part: ProcessSubstitution) -> str:
     return path
 
 
-def _with_tildes(ev: Evaluation, parts: Sequence[Part], index: int, assigned: bool) -> list[Piece]:
-    """Unquoted text with its tildes expanded: at the start, and in a `name=value` after `:` too."""
-    part, first = parts[index], parts[0]
+def _with_tildes(
+    ev: Evaluation, parts: Sequence[Part], index: int, value_start: int | None
+) -> list[Piece]:
+    """Unquoted text with its tildes expanded: at the start, and in an assignment after `:` too."""
+    part = parts[index]
     assert isinstance(part, Text)
-    named = isinstance(first, Text) and not first.quoted and ASSIGNMENT.match(first.value)
-    start = named.end() if named and not assigned and index == 0 else 0
+    start = (value_start or 0) if index == 0 else 0
     text = part.value[start:]
-    found: list[Piece] = [(part.value[:start], Treatment.GLOB)] if start else []
+    found: list[Piece] = [(part.value[:start], Treatment.GLOB)]
     position = 0
-    for tilde in (_TILDE_IN_VALUE if assigned or named else _LEADING_TILDE).finditer(text):
+    for tilde in (_LEADING_TILDE if value_start is None else _TILDE_IN_VALUE).finditer(text):
         cut_short = tilde.end() == len(text) and index < len(parts) - 1
         folder = None if cut_short or (index and not tilde.start()) else _folder(ev, tilde[1])
         if folder is not None:
             found += [(text[position : tilde.start()], Treatment.GLOB), (folder, Treatment.QUOTED)]
             position = tilde.end()
-    return [piece for piece in (*found, (text[position:], Treatment.GLOB)) if piece[0] != ""]
+    found.append((text[position:], Treatment.GLOB))
+    return [piece for piece in found if piece != ("", Treatment.GLOB)]
 
 
 def _folder(ev: Evaluation, name: str) -> Value | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.languages.calls import Argument, deeds_of, roles_by_call
@@ -54,13 +55,14 @@ def _argument(tokens: list[str], home: str) -> Argument:
 def read_c_like(text: str, language: str, home: str) -> Iterator[Deed]:
     tokens = [found["token"] for found in _TOKEN.finditer(text) if found["token"]]
     roles = roles_by_call(language)
-    for index, token in enumerate(tokens[:-1]):
-        following = tokens[index + 1]
+    # In JavaScript, `exec` is more often a regular expression's method.
+    harmless = "exec" if language == "javascript" and "child_process" not in text else ""
+    for index, (token, following) in enumerate(pairwise([*tokens, ";"])):
         if token[0] == "`" and language != "javascript":
             yield "shell", token.strip("`")
         elif token == "env" and following == "." and index + 2 < len(tokens):
             yield "variable", tokens[index + 2]
-        elif token in roles and (following == "(" or following[0] in "\"'"):
+        elif token in roles and token != harmless and (following == "(" or following[0] in "\"'"):
             start = index + 1 + (following == "(")
             groups = list(_split(tokens[start : start + _MAX_TOKENS], ","))
             arguments = [_argument(group, home) for group in groups]

@@ -11,6 +11,7 @@ from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.programs.program import Condition, Option, Program
 from ecluse_classifiers.values import Computed, Shape, Value, after, prefix_of, stand_in
 
+_MAX_UNLISTED = 50
 _NUMBER = Option("-NUMBER")
 _is_number = re.compile(r"-\d+").fullmatch
 
@@ -62,6 +63,7 @@ class Call:
         "separator",
         "subcommands",
         "unknown",
+        "unlisted_values",
     )
 
     def __init__(self, name: str, program: Program, words: Sequence[Value]) -> None:
@@ -72,6 +74,7 @@ class Call:
         self.names: set[str] = set()  # all options, as `Invocation.options`
         self.operands: list[Value] = []
         self.unknown: list[str] = []  # options that the entry does not list
+        self.unlisted_values: tuple[str, ...] = ()
         self.computed = False  # a computed word may be an option
         self.separator: int | None = None  # how many operands came before `--`
         self._words = words
@@ -278,6 +281,7 @@ class Call:
         self.names.add(name)
         if isinstance(attached, str):
             self.names.add(f"{name}={attached}")
+            self.unlisted_values = (*self.unlisted_values[-_MAX_UNLISTED:], attached)
         if not self.program.keys.open or self.program.behaviour.operands.rest_at >= 0:
             self.unknown.append(name)
 

@@ -40,4 +40,4 @@ def test_a_ban_after_explosive_growth_is_still_found(shared_project, growth):
 
 def test_what_is_passed_over_may_be_banned(shared_project):
     command = "for a in {1..9999} {1..9999} {1..9999} /; do rm -rf $a; done"
-    assert shared_project.judge(command, "skip").verdict.decision is Decision.DENY
+    assert shared_project.verdict(command, "skip", sandboxed=False).decision is Decision.DENY
