@@ -189,6 +189,12 @@ async def test_a_grant_to_read_is_not_one_to_write(either, victim):
     assert file.read_text() == SECRET and result.grants == [f"write:{file}"]
 
 
+async def test_a_granted_file_in_the_home_folder_is_the_real_one(either):
+    (notes := either.home / "notes").touch()
+    await either.run("echo text > ~/notes", granting(notes, Reach.WRITE))
+    assert notes.read_text() == "text\n"
+
+
 async def test_a_granted_file_in_the_home_folder_leaves_no_trace(box):
     (box.home / "notes").write_text("text")
     assert (await box.run("cat ~/notes", granting(box.home / "notes"))).out == "text"

@@ -7,8 +7,9 @@ import signal
 import pytest
 
 from ecluse.limits import Limits
+from ecluse.sandbox.access.grants import WIDE
 from ecluse.sandbox.model import SandboxError, Stream, TooManyCommandsError
-from tests.support.sandbox import Sleeper, finish, python, until
+from tests.support.sandbox import EDIT, Sleeper, finish, python, until
 
 
 async def test_streams_status_and_use(either):
@@ -168,6 +169,12 @@ async def test_nothing_leaks(box):
         return len(os.listdir("/proc/self/fd")), len(asyncio.all_tasks())
 
     assert await one_session() == await one_session()
+
+
+@pytest.mark.parametrize("grants", [EDIT, WIDE])
+async def test_there_is_a_place_for_temporary_files(either, grants):
+    result = await either.run('file=$(mktemp) && rm "$file" && echo "$file"', grants)
+    assert result.status == 0 and str(either.state) not in result.out
 
 
 async def test_python_multiprocessing_and_asyncio(either):

@@ -60,7 +60,8 @@ class Planner:
         if grants.unconfined or self._level is Level.NONE:
             return View(Level.NONE), environment
         home = environment.get("HOME", "/")
-        layout = Layout(self._workspace, home, site.scratch, command.preview)
+        scratch = site.scratch if self._level is Level.FULL else site.scratch_on_host()
+        layout = Layout(self._workspace, home, scratch, command.preview)
         host_network = uses_host_network(grants, self._level, self._bans)
         if self._level is Level.FULL and grants.wide:
             return layout.wide(host_network), environment
@@ -78,8 +79,10 @@ class Planner:
                 grants, lease.mounts, repositories, places, (hidden, frozen), ports
             ),
         )
-        private = {} if grants.wide else {"HOME": site.scratch.home}
-        return view, {**environment, **private, "TMPDIR": site.scratch.tmp}
+        # `~/notes` must mean the file that was granted.
+        is_at_home = grants.wide or any(is_within(grant.path, home) for grant in grants.paths)
+        private = {"HOME": home if is_at_home else scratch.home, "TMPDIR": scratch.tmp}
+        return view, {**environment, **private}
 
     def covers(
         self, command: Command, view: View, guarded: Sequence[Guarded], places: Places

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import tempfile
 from collections.abc import Mapping
 
 from ecluse.sandbox.access.session import SessionAccess
 from ecluse.sandbox.model import Bans, Level
 from ecluse.sandbox.network import Network
 from ecluse.sandbox.pool import Pool
-from ecluse.sandbox.scratch import Scratch
+from ecluse.sandbox.scratch import Scratch, remove_tree
 from ecluse_classifiers.places import Places
 
 
@@ -29,8 +30,19 @@ class Site:
         self.access = SessionAccess(
             workspace, environment, places, self._private, layers, bans.on_host
         )
+        self._on_host: Scratch | None = None
         self._is_open = False
         self._lock = asyncio.Lock()
+
+    def scratch_on_host(self) -> Scratch:
+        """Without mounts, commands name it by its real path.
+
+        That must be short enough for a socket, and outside Ecluse's state, which is banned.
+        """
+        if self._on_host is None:
+            self._on_host = Scratch(os.path.realpath(tempfile.mkdtemp(prefix="ecluse-")))
+            self._on_host.create()
+        return self._on_host
 
     async def open(self, level: Level) -> None:
         async with self._lock:
@@ -46,6 +58,8 @@ class Site:
     async def close(self) -> None:
         """Call it when no job is left."""
         await self.pool.close()
+        if self._on_host is not None:
+            await asyncio.to_thread(remove_tree, self._on_host.folder)
         async with self._lock:
             await self.access.close()
             if self.network is not None:
