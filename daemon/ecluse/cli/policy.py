@@ -12,7 +12,7 @@ import msgspec
 from ecluse import audit, settings
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
-from ecluse.cli.policy_test import test
+from ecluse.cli.policy_suites import test
 from ecluse.limits import NAMES, UNLIMITED
 from ecluse.masking import mask
 from ecluse.policy import system
