@@ -95,10 +95,11 @@ def test_without_the_full_sandbox_contained_decides_as_auto(desk):
 
 
 def test_proved_commands_need_not_count_as_file_access(desk):
-    desk.user("shell_as_file_access = false", rule("allow", command="ls"))
+    desk.user("shell_as_file_access = false", *(rule("allow", command=c) for c in ("ls", "touch")))
     assert row(desk, "cat src/app.py") == "deny ask ask ask allow allow"
     assert row(desk, "cat ../other/notes.txt") == "deny ask ask ask ask allow"
     assert row(desk, "ls") == "deny ask allow allow allow allow"
+    assert row(desk, "touch a") == "deny ask ask allow allow allow"
     assert desk.decision("ls; cat src/app.py") == desk.decision("ls > out") == "ask"
 
 

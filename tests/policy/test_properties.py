@@ -91,8 +91,9 @@ def test_the_order_of_rules_is_irrelevant(verdicts, command, organisation, user,
 
 
 @seeded
-@given(commands, rules, rules, rules)
-def test_no_lower_tier_lifts_a_higher_ban(verdicts, command, organisation, user, workspace):
+@given(commands, rules, rules, rules, st.sampled_from(["", "shell_as_file_access = false"]))
+def test_no_lower_tier_lifts_a_higher_ban(verdicts, command, organisation, user, local, setting):
+    workspace = [setting, *local]
     tiers = [organisation, user, workspace]
     whole = verdicts(command, *tiers)
     for count in range(3):

@@ -92,7 +92,8 @@ def _by_mode(
         reason = f"Allowed by the {cause.tier} rule `{cause.id}`. {cause.reason}".rstrip()
         return Verdict(decision, reason, findings, cause.id, cause.tier)
     if isinstance(cause, Finding):
-        what = cause.message.rstrip(".") + "."
+        is_shared = placing.row is Row.FLAGGED and cause.flag is Flag.GIT_WRITE
+        what = cause.message.rstrip(".") + (", while other code runs." if is_shared else ".")
     else:
         what = _DESCRIPTIONS.get(placing.row, "It is in the allowlist.")
     return Verdict(decision, f"{what} The {mode} mode {_OUTCOMES[decision]} that.", findings)

@@ -1,6 +1,5 @@
 """Finds the rules that an analysis matches."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from os.path import basename
@@ -148,7 +147,8 @@ class Matcher:
         """Paths among which are all that bans name. Bare names are sought in the workspace only."""
         for pattern, _ in self._index.paths.every(Decision.DENY):
             if pattern.is_literal:
-                yield re.sub(f"^{WORKSPACE}", lambda _: self._root, pattern.glob)
+                relative = pattern.glob.removeprefix(WORKSPACE)
+                yield relative if relative == pattern.glob else self._root + relative
         starts = self._index.wild.keys()
         if starts:
             yield from self._walk(self._root, files)

@@ -66,13 +66,15 @@ class SystemBans:
             if rule := self.ban_on(effect, files):
                 yield Match(rule, effect)
                 break
+        seen: dict[str | None, bool] = {}
         for use in analysis.uses:
             if use.resource in _BANNED_RESOURCES:
                 yield Match(_BANNED_RESOURCES[use.resource], use)
             elif use.resource in (Resource.PROCESS, Resource.SERVICE):
-                certain = self._is_ours(use.name, analysis, files)
-                if certain or use.name is None:
-                    yield Match(TAMPERING, use, certain)
+                if use.name not in seen:
+                    seen[use.name] = self._is_ours(use.name, analysis, files)
+                if seen[use.name] or use.name is None:
+                    yield Match(TAMPERING, use, seen[use.name])
         if analysis.findings or any(call.program == "ecluse" for call in analysis.invocations):
             yield from self._invocation_matches(analysis)
 

@@ -48,6 +48,7 @@ TABLE = {
 # fmt: on
 
 _OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
+_CONTAINABLE = _OPAQUE | {Flag.GIT_WRITE}
 _READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
 # What a script does is not news in `contained`, unless the sandbox would stop it.
 _HELD_IN_SCRIPTS = _OPAQUE | {Flag.RECURSIVE_DELETE}
@@ -83,17 +84,17 @@ def place(analysis: Analysis, allows: list[Match], mode: Mode, request: Request)
 def _place_flagged(
     left: list[Finding], findings: list[Finding], reading: bool, request: Request
 ) -> Placing:
-    beyond = [finding for finding in left if finding.flag not in _OPAQUE]
-    if not beyond:
-        # Code that nobody vouches for must not share the write access to .git that git gets.
-        beyond = [finding for finding in findings if finding.flag is Flag.GIT_WRITE]
-        containable = not beyond
-    else:
-        containable = all(finding.flag is Flag.GIT_WRITE for finding in left)
-    cause = min(beyond or left, key=lambda finding: finding.flag is Flag.GIT_WRITE)
-    if containable and request is not Request.TOOL:  # a client's tool runs in no sandbox
-        return Placing(Row.CONTAINABLE, cause)
-    return Placing(Row.FLAGGED_READ if reading else Row.FLAGGED, cause)
+    """`left` are the findings that no rule waives."""
+    row = Row.FLAGGED_READ if reading else Row.FLAGGED
+    for finding in left:
+        if finding.flag not in _CONTAINABLE or request is Request.TOOL:  # no sandbox holds a tool
+            return Placing(row, finding)
+    if any(finding.flag in _OPAQUE for finding in left):
+        # Code that no rule vouches for must not share git's write access, even if git has a rule.
+        for finding in findings:
+            if finding.flag is Flag.GIT_WRITE:
+                return Placing(row, finding)
+    return Placing(Row.CONTAINABLE, left[0])
 
 
 def _place_allowlisted(
@@ -113,7 +114,7 @@ def _place_allowlisted(
         if not all(covering) or not all(waivers.rules_over(e.invocation) for e in edits):
             return Placing(Row.CONTAINABLE)
         rules += [rule for found in covering for rule in found]
-    elif edits:
+    if edits:
         return Placing(Row.EDIT)
     cause = min(rules, key=lambda rule: rule.id, default=None)
     return Placing(Row.ALLOWLISTED_READ if reading else Row.ALLOWLISTED, cause)
