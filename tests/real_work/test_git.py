@@ -168,6 +168,25 @@ def test_ssh_options_on_the_command_line(work, forge):
     assert (work.outside / "a.txt").read_text() == "sent"
 
 
+def test_ssh_with_other_options_runs_inside_without_the_keys(work, forge):
+    options = f"-o Ciphers=aes128-ctr -o StrictHostKeyChecking=no -o BatchMode=yes -p {forge.port}"
+    result = work.attempt(f"ssh {options} 127.0.0.1 true", f"port:{forge.port}")
+    assert "Permission denied (publickey" in result.output
+
+
+def test_push_over_ssh_in_skip_with_a_host_banned(work, forge):
+    policy = 'version = 1\n[[ban]]\nid = "no-host"\nhost = "banned.example"\n'
+    work.mode = "skip"
+    work.environment |= {
+        "ECLUSE_ORG_POLICY": str(work.write(work.outside / "organisation.toml", policy)),
+        "GIT_SSH_COMMAND": f"ssh -F {forge.folder}/config",
+    }
+    work.run(f"git push forge:{work.outside}/remote.git main")
+    assert pushed(work) == "first"
+    work.write("get.py", "import urllib.request as r; r.urlopen('https://banned' + '.example')")
+    assert "no-host" in work.attempt("python3 get.py").blocked[0].message
+
+
 def test_a_commit_signed_with_an_ssh_key(work):
     need("ssh-keygen")
     (work.home / ".ssh").mkdir()

@@ -77,6 +77,8 @@ def test_an_install_reaches_the_registries_that_are_set_up(scene):
         ("pip install x", ["py/bin", "py/include", "py/lib", "py/share"]),
         ("python -m pip install --user x", [".local/bin", ".local/lib"]),
         (".venv/bin/pip install x", []),
+        ("python -m venv new && new/bin/python -m pip install x", []),
+        ("../home/.pyenv/shims/pip install x", [".pyenv/shims", ".pyenv/versions"]),
         (". .venv/bin/activate && pip install x", []),
         ("npm install x", []),
         ("npm install -g x", ["global/bin", "global/lib"]),
@@ -85,6 +87,8 @@ def test_an_install_reaches_the_registries_that_are_set_up(scene):
 )
 def test_an_installs_destination(scene, command, folders):
     for name in ("home/py/bin/pip", "work/.venv/bin/pip", "work/.venv/bin/activate"):
+        scene.write(name, mode=0o755)
+    for name in ("home/.pyenv/shims/pip", "home/.pyenv/versions/3/bin/pip", "home/py/bin/go"):
         scene.write(name, mode=0o755)
     scene.write("home/.npmrc", "prefix=~/global\n")
     scene.environment["PATH"] = f"{scene.home}/py/bin:/usr/bin"

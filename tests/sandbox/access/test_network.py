@@ -99,6 +99,11 @@ async def test_another_is_refused_with_the_grant_to_ask_for(scene, server, near_
     assert (refusal.grant, server.requests) == ("host:near.example", [])
 
 
+async def test_a_registry_is_asked_for_as_one(scene):
+    _, [refusal] = await exchange(scene, Grants(), CONNECT.format("registry.npmjs.org:443"))
+    assert refusal.grant == "registry:npm"
+
+
 async def test_a_granted_name_never_leads_to_loopback(scene, server):
     text = GET.format(f"near.example:{server.port}")
     _, [refusal] = await exchange(scene, Grants(hosts=("near.example",)), text)

@@ -26,8 +26,10 @@ def mount_of(lease, path):
 
 async def test_toolchain_variables_pass_and_secrets_do_not(scene):
     passed = {"LANG": "C", "GOFLAGS": "-mod=mod", "npm_config_fund": "false"}
+    passed["GIT_AUTHOR_NAME"] = "Ann"
     scene.environment |= passed | {
         "PIP_INDEX_URL": "https://me:hunter2@index.example/",
+        "BUNDLE_GEMS__EXAMPLE__COM": "me:hunter2",
         "NODE_OPTIONS": "--token=ghp_hunter2" + "a1B2" * 8,
         **dict.fromkeys(["NPM_TOKEN", "MINE", "BASH_ENV", "GIT_DIR", "HTTPS_PROXY"], "hunter2"),
     }

@@ -233,7 +233,9 @@ class _Derivation:
             return
         call = self.analysis.invocations[use.invocation]
         if destination := registries.destination_of(call, tool):
-            program = registries.program_of(call, self.analysis, self.context.cwd, self.user)
+            program = registries.program_of(
+                use.invocation, self.analysis, self.context.cwd, self.user
+            )
             folders = registries.destination_folders(destination, program, self.user)
             for folder in folders:
                 self._add_path(folder, Reach.STORE)

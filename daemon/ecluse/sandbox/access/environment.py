@@ -2,13 +2,14 @@
 
 import os
 import socket
+from collections.abc import Mapping
 from functools import cache
 from string import Template
 
-from ecluse.masking import find_secrets
 from ecluse.sandbox.access.addresses import without_login
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.knowledge import logins, system, tools
+from ecluse.sandbox.access.settings import without_logins
 from ecluse.sandbox.access.user import User
 from ecluse_classifiers.places import Names
 
@@ -30,11 +31,10 @@ def _withheld() -> Names:
 def variables_for(user: User, grants: Grants, proxy_port: int) -> dict[str, str]:
     variables = _ordinary(user) | _granted(user, grants) | proxy_variables(proxy_port)
     if grants.hosts:
-        variables |= tools_proxy_variables(user, proxy_port)
+        variables |= tools_proxy_variables(variables, proxy_port)
     if grants.beyond_workspace and not grants.shared_with:
         # No other code shares these grants, so nor may what an earlier command has left behind.
         variables["PATH"] = user.trusted_environment["PATH"]
-        variables["GIT_CONFIG_GLOBAL"] = os.path.join(user.home, ".gitconfig")
     return variables
 
 
@@ -43,9 +43,9 @@ def _ordinary(user: User) -> dict[str, str]:
     variables = {"PATH": os.defpath}
     for name, value in user.environment.items():
         if name in _passed_on() and name not in _withheld():
-            public = without_login(value)
-            if name not in user.places.secret_variables and not find_secrets(public):
-                variables[name] = public
+            setting = without_login(f"{name}={value}")
+            if name not in user.places.secret_variables and without_logins(setting) == setting:
+                variables[name] = without_login(value)
     if os.geteuid() == 0:
         # Root has no capabilities inside, so it cannot give files to their owners in an archive.
         variables["TAR_OPTIONS"] = "--no-same-owner"
@@ -79,9 +79,9 @@ def proxy_variables(port: int) -> dict[str, str]:
     return variables | {name.upper(): value for name, value in variables.items()}
 
 
-def tools_proxy_variables(user: User, port: int) -> dict[str, str]:
+def tools_proxy_variables(others: Mapping[str, str], port: int) -> dict[str, str]:
     variables = {}
     for name, form in system().proxy_variables.items():
-        before = user.environment.get(name, "") if form.startswith(" ") else ""
+        before = others.get(name, "") if form.startswith(" ") else ""
         variables[name] = before + Template(form).substitute(host=PROXY_HOST, port=port)
     return variables

@@ -35,8 +35,7 @@ class System(_Table, frozen=True):
 class Destination(_Table, frozen=True):
     """Where an install puts things outside the workspace.
 
-    `$PREFIX` is the folder above the `bin` that holds the program, and `$SHIMS` the folder of a
-    version manager's stand-in for it.
+    `$PREFIX` is the folder above the `bin` that holds the program.
     """
 
     command: str  # a regular expression for the start of the command's words

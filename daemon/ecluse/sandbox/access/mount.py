@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from ecluse_classifiers.places import is_within
 
+#: A sandbox has its own of these.
+OWN_FOLDERS = ("/proc", "/dev")
 _MOST_LINKS = 40  # as many as the kernel follows
 
 

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from ecluse.sandbox.access.grants import PathGrant, Reach
-from ecluse.sandbox.access.mount import Kind, Mount
+from ecluse.sandbox.access.mount import OWN_FOLDERS, Kind, Mount
 from ecluse.sandbox.access.staging import Stages
 from ecluse_classifiers.analysis import CHANGES, SHELL, Access, PathEffect
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within
 
 _SCRATCH = "/tmp"
-# The sandbox has its own of these.
-_OWN = ("/proc", "/dev")
 # The sandbox mounts things in these, so they are shown entry by entry.
 _SHARED = ("/", "/run")
 _STRENGTH = list(Reach)
@@ -57,7 +55,7 @@ def _is_scratch(path: str) -> bool:
 def _is_outside(path: str, context: Context) -> bool:
     if is_within(path, context.workspace) or (context.sandboxed and _is_scratch(path)):
         return False
-    return is_within(path, "/dev/shm") or not any(is_within(path, own) for own in _OWN)
+    return is_within(path, "/dev/shm") or not any(is_within(path, own) for own in OWN_FOLDERS)
 
 
 def _reach(effect: PathEffect, shared: bool, keep_scratch: bool) -> tuple[str, Reach]:
@@ -131,7 +129,7 @@ def is_git_folder(path: str) -> bool:
 def _shown(path: str, screened: bool) -> Iterator[Mount]:
     if path in _SHARED:
         for entry in _entries(path):
-            if entry not in (*_OWN, _SCRATCH):
+            if entry not in (*OWN_FOLDERS, _SCRATCH):
                 yield from _shown(entry, screened)
     elif os.path.islink(path):
         yield Mount(Kind.LINK, os.readlink(path), path)

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 Endpoint = tuple[str, int]
 
@@ -24,19 +25,16 @@ def holds_connection(pids: Iterable[int], source: Endpoint, destination: Endpoin
     ends = set(zip(_spellings(source), _spellings(destination), strict=True))
     for _ in range(_READINGS):
         # Any of the processes shows the table of their network, unless it has just ended.
-        for pid in set(sockets.values()):
-            rows = list(_rows(f"/proc/{pid}"))
-            for row in rows:
-                if (row[1], row[2]) in ends:
-                    return row[9] in sockets
-            if rows:
-                break
+        living = (path for pid in sockets.values() if os.path.exists(path := f"/proc/{pid}/net"))
+        for row in _rows(next(living, "")):
+            if (row[1], row[2]) in ends:
+                return row[9] in sockets
     return False
 
 
 def listening_ports() -> set[int]:
     """The ports that programs on the host listen on."""
-    return {int(row[1][-4:], 16) for row in _rows("/proc/self") if row[3] == _LISTENING}
+    return {int(row[1][-4:], 16) for row in _rows("/proc/net") if row[3] == _LISTENING}
 
 
 def _sockets_of(pid: int) -> Iterator[str]:
@@ -48,10 +46,11 @@ def _sockets_of(pid: int) -> Iterator[str]:
                     yield target[len("socket:[") : -1]
 
 
-def _rows(process: str) -> Iterator[list[str]]:
-    for table in ("tcp", "tcp6"):
-        with suppress(OSError), open(f"{process}/net/{table}") as file:
-            yield from map(str.split, file.readlines()[1:])
+def _rows(folder: str) -> Iterator[list[str]]:
+    """Lazily, since the kernel walks all of its connection table for each file."""
+    for table in ("tcp", "tcp6") if folder else ():
+        with suppress(OSError), open(f"{folder}/{table}") as file:
+            yield from map(str.split, islice(file, 1, None))
 
 
 def _spellings(endpoint: Endpoint) -> Iterator[str]:

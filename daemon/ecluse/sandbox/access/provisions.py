@@ -14,7 +14,7 @@ from ecluse.sandbox.access.broker import Broker, relay_mounts, write_stand_ins
 from ecluse.sandbox.access.git_config import GitConfig
 from ecluse.sandbox.access.grants import Grants, PathGrant, Reach
 from ecluse.sandbox.access.knowledge import tools
-from ecluse.sandbox.access.mount import Kind, Mount, arranged, links_along
+from ecluse.sandbox.access.mount import OWN_FOLDERS, Kind, Mount, arranged, links_along
 from ecluse.sandbox.access.outside import with_outside
 from ecluse.sandbox.access.settings import proxies_in
 from ecluse.sandbox.access.staging import Stages
@@ -65,30 +65,40 @@ def for_confined(
     broker = Broker(user, config, grants, banned, folder)
     if broker.is_needed:
         source = os.path.join(base.folder, f"bin-{base.proxy_port}")
-        target = _STAND_INS if base.mounts_work else source
         write_stand_ins(source, base.proxy_port)
-        mounts += [*relay_mounts(), Mount(Kind.READ, source, target)]
-        variables |= broker.variables(target, variables["PATH"])
+        mounts += [*relay_mounts(), Mount(Kind.READ, source, _STAND_INS)]
+        variables |= broker.variables(_STAND_INS if base.mounts_work else source, variables["PATH"])
     stores = _stores(user, grants)
     mounts += [link for path in (*stores, *grants.spellings) for link in links_along(path)]
     paths = [*(PathGrant(os.path.realpath(path), Reach.STORE) for path in stores), *grants.paths]
-    return Provisions(
-        arranged(with_outside(mounts, paths, stages, undo)),
-        variables,
-        _proxies(user, config, grants),
-        broker if broker.is_needed else None,
-    )
+    mounts = [mount for mount in mounts if not _is_there_already(mount, user)]
+    shown = arranged(with_outside(mounts, paths, stages, undo))
+    if grants.beyond_workspace and not (grants.shared_with and base.mounts_work):
+        variables["GIT_CONFIG_GLOBAL"] = _git_settings(user, shown, base)
+    return Provisions(shown, variables, _proxies(user, config, grants), broker)
 
 
 def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
     """For a command with the user's own rights that must still use the proxy."""
     config = GitConfig(user)
     variables = dict(user.environment) | environment.proxy_variables(base.proxy_port)
-    variables |= environment.tools_proxy_variables(user, base.proxy_port)
+    variables |= environment.tools_proxy_variables(variables, base.proxy_port)
     tunnel = shlex.quote(f"ProxyCommand={relay.command(base.proxy_port, 'tunnel')} %h %p")
     command = ssh.users_command(variables, config.get("core.sshcommand"))
     variables["GIT_SSH_COMMAND"] = f"{command} -o {tunnel}"
     return Provisions((), variables, _proxies(user, config, grants))
+
+
+def _is_there_already(mount: Mount, user: User) -> bool:
+    shown = (user.workspace, *OWN_FOLDERS)
+    return mount.kind is Kind.LINK and any(is_within(mount.target, folder) for folder in shown)
+
+
+def _git_settings(user: User, shown: tuple[Mount, ...], base: Base) -> str:
+    """Naming the file keeps git from also reading one that an earlier command has left."""
+    path = os.path.join(user.home, ".gitconfig")
+    sources = [mount.source for mount in shown if mount.target == path]
+    return path if base.mounts_work or not sources else sources[0]
 
 
 def _needs_own_home(user: User, grants: Grants) -> bool:

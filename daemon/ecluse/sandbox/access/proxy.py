@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from ecluse.sandbox.access.addresses import Address, is_off_limits, parse_address
 from ecluse.sandbox.access.grants import Grants
+from ecluse.sandbox.access.knowledge import tools
 from ecluse.sandbox.access.streams import Streams, splice
 from ecluse.sandbox.model import Blocked, Obstacle
 
@@ -75,9 +76,18 @@ def check(address: Address, grants: Grants, banned: Callable[[str], str | None])
     if reason := banned(str(address)):
         raise RefusedError(Blocked(Obstacle.BAN, str(address), f"{address}: {reason}"))
     if not grants.wide and not _is_granted(address, grants):
-        grant = f"port:{address.port}" if address.is_loopback else f"host:{address.host}"
+        grant = _grant_for(address)
         message = f"It tried to reach {address}, which was not granted. Ask for the grant {grant}."
         raise RefusedError(Blocked(Obstacle.NETWORK, str(address), message, grant))
+
+
+def _grant_for(address: Address) -> str:
+    if address.is_loopback:
+        return f"port:{address.port}"
+    registries = (
+        f"registry:{name}" for name, tool in tools().items() if str(address) in tool.hosts
+    )
+    return next(registries, f"host:{address.host}")
 
 
 def _is_granted(address: Address, grants: Grants) -> bool:

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from ecluse.sandbox.access.knowledge import Destination, Tool
 from ecluse.sandbox.access.settings import urls_in, variables_in
 from ecluse.sandbox.access.user import User, read_text
-from ecluse_classifiers.analysis import Analysis, Invocation
+from ecluse_classifiers.analysis import SHELL, Analysis, Invocation
 from ecluse_classifiers.places import is_within
+
+_BEHIND_SHIMS = ("$PREFIX/shims", "$PREFIX/versions", "$PREFIX/installs")
 
 
 def registry_hosts(tool: Tool, user: User) -> Iterator[str]:
@@ -44,14 +46,16 @@ def destination_of(call: Invocation, tool: Tool) -> Destination | None:
 
 def destination_folders(destination: Destination, program: str, user: User) -> list[str]:
     """Empty if the install stays in the workspace, as one into its own venv does."""
-    folder = os.path.dirname(program)
-    prefix, shims = os.path.dirname(folder), ""
-    if os.path.basename(folder) == "shims":
-        prefix, shims = _behind_shim(program, user), folder
-    elif prefix in ("/", "/usr") and os.path.basename(program) != "npm":
+    if not program:
+        return []
+    prefix, name = os.path.split(os.path.dirname(program))
+    if prefix in ("/", "/usr") and os.path.basename(program) != "npm":
         prefix = "/usr/local"  # the distribution's own packages are never the destination
     for patterns in (destination.folders, destination.otherwise):
-        folders = user.paths(patterns, PREFIX=prefix, SHIMS=shims)
+        folders = user.paths(patterns, PREFIX=prefix)
+        if name == "shims" and any("$PREFIX" in pattern for pattern in patterns):
+            # Asking the version manager which one it is would run it on the workspace's settings.
+            folders = list(filter(os.path.isdir, user.paths(_BEHIND_SHIMS, PREFIX=prefix)))
         if any(is_within(path, user.workspace) for path in folders):
             return []
         if writable := [path for path in folders if user.may_show(path) and _can_write(path)]:
@@ -59,22 +63,20 @@ def destination_folders(destination: Destination, program: str, user: User) -> l
     return []
 
 
-def program_of(call: Invocation, analysis: Analysis, cwd: str, user: User) -> str:
-    """Where the program is, as far as that can be told before the command runs."""
-    word = call.argv[0] or ""
+def program_of(invocation: int, analysis: Analysis, cwd: str, user: User) -> str:
+    """Where the installer is, if that can be told before the command runs."""
+    calls = analysis.invocations
+    # Both `venv/bin/pip` and `python -m pip` are found as a plain `pip` within them.
+    while (parent := calls[invocation].parent) != SHELL and (
+        calls[parent].program in (calls[invocation].program, "python")
+    ):
+        invocation = parent
+    word = calls[invocation].argv[0] or ""
     if "/" in word:
-        return os.path.normpath(os.path.join(cwd, word))
+        path = os.path.normpath(os.path.join(cwd, word))
+        return path if os.path.exists(path) else ""
     activated = [e.named for e in analysis.paths if e.named.endswith("/bin/activate")]
-    if activated:
-        return os.path.join(os.path.dirname(activated[-1]), word)
-    return user.which(word)
-
-
-def _behind_shim(shim: str, user: User) -> str:
-    """pyenv, rbenv, asdf and mise each say which installation a shim stands for."""
-    manager = os.path.basename(os.path.dirname(os.path.dirname(shim))).lstrip(".")
-    real = user.ask(["env", "-C", user.workspace, manager, "which", os.path.basename(shim)])
-    return os.path.dirname(os.path.dirname(real.strip()))
+    return os.path.join(os.path.dirname(activated[-1]), word) if activated else user.which(word)
 
 
 def _can_write(path: str) -> bool:

@@ -20,7 +20,7 @@ _PATH = re.compile(r"""(?<![^\s"'\[])/[^\s"',\]]+""")
 _PROXY = re.compile(r"""^\s*(?:\w+_)?(?:https?-?)?proxy\s*[=:\s]\s*["']?([^\s"']+)""", re.M | re.I)
 _LOGIN_ELEMENT = re.compile(r"<(password|passphrase|privateKey|value)>.*?</\1>", re.DOTALL)
 _LOGIN_LINE = re.compile(
-    r"""(?:token|passw|passphrase|secret|auth|key)[\w.-]{0,40}["']?\s*[=:]"""
+    r"""(?:token|passw|passphrase|secret|auth(?!or[^i])|key(?!ring))[\w.-]{0,40}["']?\s*[=:]"""
     r"|^BUNDLE_(?!BUILD|MIRROR|GEM__|LOCAL)\w+__",  # Bundler's key for a login is the host's name
     re.IGNORECASE,
 )

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -23,35 +22,26 @@ _MOST_VENVS = 20
 def read_only_mounts(user: User, folder: str) -> list[Mount]:
     """`folder` is where the session keeps what it mounts."""
     mounts = [mount for path in system().folders for mount in reaching(path, Kind.READ)]
-    of_system = tuple(f"{mount.target}/" for mount in mounts if mount.kind is Kind.READ)
+    known = [path for tool in tools().values() for path in user.paths(tool.toolchains)]
+    mounts += _shown([*known, *_venv_interpreters(user.workspace), *_named_by_settings(user)], user)
+    covered = tuple(f"{mount.target}/" for mount in mounts if mount.kind is Kind.READ)
     libraries = _paths_in_variables(user, system().library_variables)
-    own_code = [
-        path
-        for path in filter(user.may_show, [*user.search_path, *libraries])
-        if not f"{os.path.realpath(path)}/".startswith(of_system)
-    ]
-    paths = [
-        *(path for tool in tools().values() for path in user.paths(tool.toolchains)),
-        *_venv_interpreters(user.workspace),
-        *_named_by_settings(user),
-        *user.search_path,
-        *own_code,
-        *(
-            needed
-            for path in own_code
-            if path in user.search_path
-            for needed in _needed_by(path, user)
-        ),
-    ]
-    for path in filter(os.path.exists, dict.fromkeys(paths)):
-        if user.may_show(path):
-            mounts += reaching(path, Kind.READ)
-    return mounts + [mask for path in own_code for mask in _masks(path, user, folder)]
+    for path in dict.fromkeys([*user.search_path, *libraries]):
+        own = _shown([path], user)
+        mounts += own
+        if own and not f"{own[-1].target}/".startswith(covered):
+            mounts += _masks(own[-1].target, user, folder)
+            mounts += _shown(_needed_by(path, user), user) if path in user.search_path else []
+    return mounts
 
 
-def _masks(path: str, user: User, folder: str) -> Iterator[Mount]:
+def _shown(paths: Iterable[str], user: User) -> list[Mount]:
+    fitting = filter(user.may_show, filter(os.path.exists, dict.fromkeys(paths)))
+    return [mount for path in fitting for mount in reaching(path, Kind.READ)]
+
+
+def _masks(real: str, user: User, folder: str) -> Iterator[Mount]:
     """Something empty over each secret that lies in a folder of code."""
-    real = os.path.realpath(path)
     for name, kind in (RealFileSystem().entries(real) or {}).items():
         if kind is not FileKind.LINK and user.places.is_secret(f"{real}/{name}", real):
             empty = Path(folder, f"empty-{kind.value}")
@@ -86,14 +76,13 @@ def cache_mounts(user: User, layers: str) -> list[Mount]:
 
 def _needed_by(folder: str, user: User) -> Iterator[str]:
     """The installations that the programs in a folder on PATH belong to."""
-    yield from installation(os.path.realpath(folder), user)
-    with suppress(OSError), os.scandir(folder) as entries:
-        links = [entry.path for entry in entries if entry.is_symlink()]
-        for link in links:
-            real = os.path.realpath(link)
-            if os.path.isfile(real) and os.access(real, os.X_OK):
-                yield link
-                yield from installation(os.path.dirname(real), user)
+    entries = RealFileSystem().entries(folder) or {}
+    links = [f"{folder}/{name}" for name, kind in entries.items() if kind is FileKind.LINK]
+    programs = [link for link in links if os.path.isfile(link) and os.access(link, os.X_OK)]
+    yield from programs
+    homes = {os.path.dirname(os.path.realpath(program)) for program in programs}
+    for home in sorted({os.path.realpath(folder), *homes}):
+        yield from installation(home, user)
 
 
 def installation(folder: str, user: User) -> list[str]:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from ecluse.decoding import decode
 from ecluse.sandbox.access.knowledge import Tool, system, tools
+from ecluse.sandbox.access.mount import OWN_FOLDERS
 from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import Names, Places, is_within
 
@@ -83,7 +84,7 @@ class User:
             or is_within(real, self.workspace)
             # Sandboxed code can make a path in the workspace lead anywhere.
             or is_within(os.path.normpath(path), self.workspace)
-            or real.startswith(("/proc", "/dev"))
+            or any(is_within(real, folder) for folder in OWN_FOLDERS)
         )
 
     @cached_property
