@@ -57,6 +57,8 @@ def _alter(path, random):
     elif action == "rename" and not os.path.lexists(sibling):
         os.rename(path, sibling)
     else:
+        if is_folder:
+            os.chmod(path, 0o700)
         (remove_tree if is_folder else os.unlink)(path)
         if action == "replace":
             _create(path, random)
