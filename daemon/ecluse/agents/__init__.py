@@ -1,0 +1,1 @@
+"""Ecluse in other programs: agents' hooks, MCP, and systemd."""

@@ -1,0 +1,112 @@
+"""The answer to one tool call. The agent carries it out itself, so no sandbox is assumed."""
+
+import asyncio
+import os
+import shlex
+from fnmatch import fnmatchcase
+
+from msgspec import structs
+
+from ecluse import files
+from ecluse.agents.hooks.formats import protocols
+from ecluse.agents.hooks.payloads import Action, Call
+from ecluse.audit.records import COMMAND, Event
+from ecluse.policy.judge import judge_tool
+from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
+from ecluse.sessions import proposals
+from ecluse.sessions.calls import AuthorizeRequest, ToolCall
+from ecluse.sessions.checking import authorize
+from ecluse.sessions.session import Session
+from ecluse_classifiers.places import is_within
+
+#: No decision leaves the call to the agent's own permissions.
+Ruling = tuple[Decision | None, str]
+
+_OWN_MCP_TOOLS = "mcp__ecluse__"
+_USE_MCP = "The built-in shell is off here. Use the tool `run` of the `ecluse` MCP server."
+
+
+async def decide(session: Session, call: Call, sandbox: bool) -> Ruling:
+    """With `sandbox`, commands are to go through `ecluse mcp`."""
+    first = call.actions[0]
+    if sandbox and isinstance(first, str):
+        naming = {"operation": session.new_operation(), "tool": COMMAND, "cwd": call.cwd}
+        text = first if len(first) <= proposals.MAX_TEXT else ""
+        session.record(Event.DECISION, **naming, command=text, verdict="deny", message=_USE_MCP)
+        return Decision.DENY, _USE_MCP
+    if not _is_ours_to_judge(session, call):
+        if sandbox and call.tool.startswith(_OWN_MCP_TOOLS) and not call.is_planning:
+            return Decision.ALLOW, "Ecluse's MCP server decides on it."
+        return None, ""
+    if len(call.actions) == 1:
+        return await _authorize(session, call, first)
+    # A person is not asked about one file of a call that another file dooms.
+    actions = await asyncio.to_thread(
+        sorted, call.actions, key=lambda each: _foresee(session, call, each).decision, reverse=True
+    )
+    rulings = []
+    for action in actions:
+        rulings.append(await _authorize(session, call, action))
+        if rulings[-1][0] is Decision.DENY:
+            return rulings[-1]
+    decision = max(decision for decision, _ in rulings)
+    return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
+
+
+def _is_ours_to_judge(session: Session, call: Call) -> bool:
+    """An agent's other tools, and its own files, are its own affair unless a rule speaks."""
+    if call.tool in protocols().tools and not all(map(_is_agents_own, call.actions)):
+        return True
+    rules = (_foresee(session, call, action).rule for action in call.actions)
+    return bool(session.policy().broken) or any(rules)
+
+
+def _is_agents_own(action: Action) -> bool:
+    if not isinstance(action, files.Read | files.Write | files.Patch):
+        return False
+    globs = map(os.path.expanduser, protocols().own_files)
+    return any(
+        fnmatchcase(action.path, glob)
+        and fnmatchcase(os.path.realpath(action.path), os.path.realpath(glob))
+        for glob in globs
+    )
+
+
+def _foresee(session: Session, call: Call, action: Action) -> Verdict:
+    """The verdict on a tool call or file request, left unrecorded."""
+    assert not isinstance(action, str)
+    mode = Mode.PLAN if call.is_planning else session.mode
+    situation = Situation(session.workspace, call.cwd, mode, False, session.options.profile)
+    if isinstance(action, ToolCall):
+        return judge_tool(action.name, situation, session.policy()).verdict
+    return proposals.of_file(action, situation, session.policy()).verdict
+
+
+async def _authorize(session: Session, call: Call, action: Action) -> tuple[Decision, str]:
+    cwd = os.path.realpath(call.cwd)
+    if not (is_within(cwd, session.workspace) and os.path.isdir(cwd)):
+        action, cwd = _from_afar(action, cwd), session.workspace
+    request = AuthorizeRequest(
+        session.id,
+        command=action if isinstance(action, str) else None,
+        file=None if isinstance(action, str | ToolCall) else action,
+        tool=action if isinstance(action, ToolCall) else None,
+        cwd=cwd,
+        client_asks=call.can_ask,
+        at_most=Mode.PLAN if call.is_planning else None,
+    )
+    permit = await authorize(session, request)
+    if permit.answer is None:
+        return permit.verdict.decision, permit.verdict.reason
+    if permit.granted:
+        return Decision.ALLOW, f"A person accepted it. {permit.message}".strip()
+    return Decision.DENY, f"{permit.verdict.reason} {permit.message}"
+
+
+def _from_afar(action: Action, cwd: str) -> Action:
+    """The same action, spelt for the workspace, since a session cannot work outside that."""
+    if isinstance(action, str):
+        return f"cd {shlex.quote(cwd)}\n{action}"
+    paths = {name: getattr(action, name, "~") for name in ("path", "destination")}
+    whole = {name: os.path.join(cwd, path) for name, path in paths.items() if path[:1] != "~"}
+    return structs.replace(action, **whole)
