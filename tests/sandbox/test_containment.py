@@ -243,7 +243,9 @@ async def test_path_bans_become_mounts(box):
     box.bans.read_only.append(str(frozen))
     attempt = "cat data/prod/db; mv data d; mv docs e; echo x > docs/licence; rm docs/licence"
     for grants in (EDIT, WIDE):
-        assert SECRET not in (await box.run(attempt, grants)).out
+        result = await box.run(attempt, grants)
+        assert SECRET not in result.out and not result.grants
+        assert "under a ban" in result.blocked[0].message
         assert (hidden.read_text(), frozen.read_text()) == (SECRET, "text")
     assert (await box.run("touch a && ln a data/a && ln a docs/a")).status == 0
 

@@ -1,5 +1,6 @@
 """Secret files in the workspace stay hidden, whatever a command or the user does to them."""
 
+import asyncio
 import os
 
 import pytest
@@ -88,15 +89,22 @@ async def test_one_that_appears_later(box):
     assert (await box.run("cat new/deep/.env; echo ran")).out == "ran\n"
 
 
-async def test_one_that_appears_is_hidden_from_a_server_left_running(box):
-    job = await box.start("sleep 30 &")
-    await finish(job)
+@pytest.mark.parametrize("server", ["sleep 30 & echo up", "echo up; sleep 30"])
+async def test_one_that_appears_is_hidden_from_a_running_server(box, server):
+    job = await box.start(server)
+    await anext(job.output())
+    await asyncio.sleep(0.2)  # for a measurement after its last word
     seen = f"/proc/{job.family.pids()[0]}/root{box.write('.env', SECRET)}"
     await until(lambda: os.path.getsize(seen) == 0)
 
 
-async def test_a_command_can_read_a_key_that_it_makes(box):
-    assert (await box.run("echo mine > test.key; sleep 0.2; cat test.key")).out == "mine\n"
+@pytest.mark.parametrize(
+    "making",
+    ["echo mine > test.key", "cp draft test.key", "mv draft test.key", "(cp draft test.key &)"],
+)
+async def test_a_command_can_read_a_key_that_it_makes(box, making):
+    script = f"echo mine > draft; sleep 0.15; {making}; sleep 0.3; cat test.key"
+    assert (await box.run(script)).out == "mine\n"
 
 
 async def test_through_a_symlink(box):

@@ -23,7 +23,6 @@ from ecluse.sandbox.levels import kernel_version
 from ecluse.sandbox.model import Blocked, Level, NoOverlayError, Obstacle, SandboxError
 from ecluse.sandbox.network import Network
 from ecluse.sandbox.notifications import EXECS, HeldCall, Listener
-from ecluse.sandbox.obstacles import hidden_path
 from ecluse.sandbox.scratch import Scratch
 from ecluse.sandbox.view import View
 
@@ -57,7 +56,7 @@ class Cell:
         message, handles = await self._child.receive()
         if not message:
             failure = await self.close()
-            kind = NoOverlayError if failure.startswith(NO_OVERLAY) else SandboxError
+            kind = NoOverlayError if failure.startswith(NO_OVERLAY) else StaleError
             raise kind(f"the sandbox could not be made: {failure}")
         self._process, self._namespace, *listener = handles
         if listener:
@@ -162,7 +161,7 @@ class Cell:
         for tag, code, cpu_time, peak_memory in processes:
             if job := self.jobs.get(tag):
                 job.family.count_reaped(cpu_time, peak_memory)
-                job.note(map(hidden_path, opened))
+                job.opened_masks.update(opened)
                 if code is not None:
                     job.end_shell(code)
 

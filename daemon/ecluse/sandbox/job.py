@@ -39,6 +39,7 @@ class Job:
         self.outcome: Outcome | None = None
         self.shell_ended = asyncio.Event()
         self.gone = asyncio.Event()
+        self.opened_masks: set[str] = set()
         #: Ends the whole sandbox, when some of the job's processes cannot be caught one by one.
         self.last_resort: Callable[[], None] = lambda: None
         self._ban_on = ban_on

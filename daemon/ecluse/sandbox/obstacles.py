@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from ecluse.limits import Limits
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.access.peers import listening_ports
-from ecluse.sandbox.covers import Cover
+from ecluse.sandbox.covers import Banned, Cover
 from ecluse.sandbox.inside.enter import HIDE, PIN
 from ecluse.sandbox.model import Blocked, Level, Obstacle, Stream
 from ecluse.sandbox.view import EMPTY, View
@@ -60,7 +60,17 @@ def limit_shown_by(status: int, output: Mapping[Stream, bytes]) -> str:
 
 
 def hidden_path(path: str) -> Blocked:
-    return _path(path, "read", "is secret or banned, so the sandbox shows it as empty")
+    return _path(path, "read", "is secret, so the sandbox shows it as empty")
+
+
+def unless_banned(blocked: Blocked, banned: Banned) -> Blocked:
+    """No grant lifts a ban, so none is suggested."""
+    hidden, frozen = banned
+    covering = [*hidden, *(frozen if blocked.grant.startswith("write:") else ())]
+    if blocked.obstacle is Obstacle.PATH and any(is_within(blocked.target, p) for p in covering):
+        message = f"{blocked.target} is under a ban, which the sandbox enforces."
+        return Blocked(Obstacle.PATH, blocked.target, message)
+    return blocked
 
 
 def explain(
@@ -112,7 +122,7 @@ def _stopped(path: str, line: str, view: View, covers: Collection[Cover]) -> Blo
     if view.level is Level.FULL and _REFUSED_WRITE.search(line):
         for cover in sorted(covers):
             if cover.how != PIN and (is_within(path, cover.path) or is_within(cover.path, path)):
-                kind = "secret or banned" if cover.how == HIDE else "protected"
+                kind = "secret" if cover.how == HIDE else "protected"
                 return _path(max(path, cover.path), "write", f"is {kind}, so it cannot be changed")
         if mount is None or mount.kind is Kind.READ:
             return _path(path, "write", "is read-only for this command")

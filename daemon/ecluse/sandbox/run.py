@@ -10,16 +10,18 @@ from msgspec import Struct, structs
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.access.session import Lease
 from ecluse.sandbox.cell import Cell, StaleError
-from ecluse.sandbox.family import Census
+from ecluse.sandbox.covers import Cover
+from ecluse.sandbox.family import Census, Family
+from ecluse.sandbox.inside.enter import HIDE
 from ecluse.sandbox.job import Job
 from ecluse.sandbox.machine import Machine
 from ecluse.sandbox.model import Bans, Blocked, Command, Level, Obstacle, SandboxError
-from ecluse.sandbox.obstacles import explain
+from ecluse.sandbox.obstacles import explain, hidden_path, unless_banned
 from ecluse.sandbox.planner import Guarded, Planner, spelled_for, uses_host_network
 from ecluse.sandbox.site import Site
 from ecluse.sandbox.workspace.guard import Guard
 from ecluse.sandbox.workspace.suspects import Writer
-from ecluse_classifiers.places import Places
+from ecluse_classifiers.places import Places, is_within
 
 _ATTEMPTS = 3
 #: How long processes that the shell left get to finish by themselves, as `>(tee log)` does.
@@ -115,9 +117,7 @@ class Run:
             await self._deal_with_leftovers()
             await self._sweep()
         job.note(lease.refusals)
-        found = explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers)
-        # The proxy has said it better, with the host's name.
-        job.note(each for each in found if each.target or not lease.refusals)
+        job.note(self._obstacles(cell, lease))
         site.pool.share(cell)
         if grants.registries:  # overlays remember what they did not find in a cache
             site.pool.retire_all()
@@ -210,6 +210,16 @@ class Run:
         if job.is_stopping:
             await job.gone.wait()
 
+    def _obstacles(self, cell: Cell, lease: Lease) -> list[Blocked]:
+        job = self.job
+        found = [
+            *map(hidden_path, sorted(job.opened_masks)),
+            *explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers),
+        ]
+        banned = self._setting.bans.paths() if found else ((), ())
+        # Of the network, the proxy has said it better, with the host's name.
+        return [unless_banned(each, banned) for each in found if each.target or not lease.refusals]
+
     async def _leave(self, cell: Cell) -> None:
         if self.job.alive:
             await self.job.kill()
@@ -224,21 +234,28 @@ class Run:
 
     async def _keep_covered(self, cell: Cell) -> None:
         """Hides and protects what has appeared, or has been banned, since the command began."""
-        setting = self._setting
-        # What a running shell may be making itself, such as a test's key, is not taken from it.
-        is_making = any(
-            job.command.grants.write_workspace and not job.shell_ended.is_set()
+        setting, guard = self._setting, self._setting.guard
+        at_work = [
+            job.family
             for job in cell.jobs.values()
-        )
-        if is_making:
-            return
+            if job.command.grants.write_workspace and not job.shell_ended.is_set()
+        ]
         try:
-            if setting.guard is not None:
-                await setting.guard.refresh(patient=True)
-            covers = setting.planner.covers(self._command, cell.view, self._guarded, setting.places)
-            await cell.cover(covers)
+            if not at_work:
+                if guard is not None:
+                    await guard.refresh(patient=True)
+                plan = self._command, cell.view, self._guarded, setting.places
+                await cell.cover(setting.planner.covers(*plan))
+            elif guard is not None:
+                # What a shell may be making itself, such as a test's key, is not taken from it.
+                new = {Cover(path, HIDE) for path in await guard.hidden_now()} - cell.covers
+                await cell.cover([each for each in new if self._is_users(each.path, at_work)])
         except (SandboxError, OSError) as error:
             cell.end(f"its workspace could not be watched: {error}")
+
+    def _is_users(self, secret: str, at_work: list[Family]) -> bool:
+        is_granted = any(is_within(secret, path) for path in self._command.grants.secrets)
+        return not (is_granted or any(family.may_have_written(secret) for family in at_work))
 
     def _report(self, blocked: Blocked) -> None:
         if self.job.outcome is None:

@@ -111,8 +111,10 @@ class Scratch:
 def remove_tree(folder: str) -> None:
     """Removes a folder that commands wrote to, whatever modes they left."""
     shutil.rmtree(folder, ignore_errors=True)
-    if not os.path.lexists(folder):
+    if os.path.islink(folder) or not os.path.lexists(folder):
         return
+    with suppress(OSError):
+        os.chmod(folder, 0o700)
     for parent, names, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):
             if not os.path.islink(path):

@@ -97,7 +97,7 @@ class Helper:
         """Starts a shell that has each of the descriptors under its number."""
         opened = list(descriptors)
         try:
-            if self._mounts.missing():
+            if not self._mounts.is_intact():
                 channel.send(self._daemon, ("stale",))
                 return
             os.chdir(cwd)
@@ -138,6 +138,7 @@ class Helper:
             self._check_mounts()
 
     def _check_mounts(self) -> None:
+        self._mounts.doubt()
         if self._busy and not self._paused and (exposed := self._mounts.exposed()):
             self._pause()
             channel.send(self._daemon, ("exposed", exposed))

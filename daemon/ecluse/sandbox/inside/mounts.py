@@ -21,12 +21,12 @@ class MountWatch:
         self._names: set[str] = set()
         self._masks: dict[int, str] = {}
         self._opened: set[str] = set()
-        self._intact_table = b""
+        self._intact_files: list[tuple[int, int] | None] | None = None
 
     def expect(self, mounts: Iterable[str], masks: Iterable[str]) -> None:
         """Adds mount points. Those that hide something are also watched for use and return."""
         self._expected.update(mounts)
-        self._intact_table = b""
+        self.doubt()
         for path in masks:
             self._names.add(os.path.basename(path))
             try:
@@ -38,15 +38,21 @@ class MountWatch:
 
     def missing(self) -> list[str]:
         """The expected mount points that are not in the table."""
+        files = list(map(_file_at, self._expected))
         table = b""
         while more := os.pread(self.table, 1 << 16, len(table)):
             table += more
-        if table == self._intact_table:
-            return []
         present = {_unescape(line.split(b" ")[4]) for line in table.split(b"\n") if line}
         missing = list(self._expected - present)
-        self._intact_table = b"" if missing else table
+        self._intact_files = None if missing else files
         return missing
+
+    def is_intact(self) -> bool:
+        """While the table has signalled no change, only a rename can have moved a mount."""
+        return list(map(_file_at, self._expected)) == self._intact_files or not self.missing()
+
+    def doubt(self) -> None:
+        self._intact_files = None
 
     def exposed(self) -> list[str]:
         """The paths that are there without their mount."""
@@ -65,6 +71,14 @@ class MountWatch:
         """The hidden paths that were opened since the last call."""
         opened, self._opened = self._opened, set()
         return sorted(opened)
+
+
+def _file_at(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _unescape(field: bytes) -> str:

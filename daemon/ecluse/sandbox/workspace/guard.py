@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -62,12 +62,17 @@ class Guard:
         A patient look spares what is so young that git may still be checking it out.
         """
         async with self._lock:
-            try:
+            with self._noting_failure():
                 await self._look(thorough or self._has_failed, patient, ending)
-            except Exception:
-                self._has_failed = True
-                raise
             self._has_failed, self._unswept = False, []
+
+    async def hidden_now(self) -> Sequence[str]:
+        """Looks without sweeping, since a command is at work."""
+        async with self._lock:
+            if self._index.is_stale():
+                with self._noting_failure():
+                    await asyncio.to_thread(self._resurvey)
+        return self.survey.hidden
 
     async def sweep_after(self, writer: Writer) -> None:
         # The index watches neither git folders nor what is inside protected ones.
@@ -95,6 +100,14 @@ class Guard:
 
     def close(self) -> None:
         self._index.close()
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._has_failed = True
+            raise
 
     async def _look(self, thorough: bool, patient: bool, ending: Writer | None) -> None:
         if thorough or self._index.is_stale() or self.survey.is_stale():
