@@ -75,7 +75,7 @@ def test_an_install_reaches_the_registries_that_are_set_up(scene):
     ("command", "folders"),
     [
         ("pip install x", ["py/bin", "py/include", "py/lib", "py/share"]),
-        ("python -m pip install --user x", [".local/bin", ".local/lib"]),
+        ("python3 -m pip install --user x", [".local/bin", ".local/lib"]),
         (".venv/bin/pip install x", []),
         ("python -m venv new && new/bin/python -m pip install x", []),
         ("../home/.pyenv/shims/pip install x", [".pyenv/shims", ".pyenv/versions"]),

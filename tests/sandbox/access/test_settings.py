@@ -7,7 +7,7 @@ PIP = """\
 # index-url = https://old.example/simple
 index-url = https://me:hunter2@index.example/simple
 proxy = http://proxy.example:3128
-cert = /certs/ca.pem
+Cert = ~/certs/ca.pem
 find-links =
     /wheels
     file:///more%20wheels
@@ -18,7 +18,7 @@ cache-dir = /not/an/index
 def test_what_pip_settings_name():
     assert urls_in(PIP) == ["https://me:hunter2@index.example/simple"]
     assert proxies_in(PIP) == ["http://proxy.example:3128"]
-    assert paths_in(PIP) == ["/certs/ca.pem", "/wheels", "/more wheels"]
+    assert paths_in(PIP) == ["~/certs/ca.pem", "/wheels", "/more wheels"]
 
 
 def test_goproxy_names_registries_and_no_proxy():

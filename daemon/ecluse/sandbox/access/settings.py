@@ -14,9 +14,9 @@ _FILE_URL = re.compile(r"""file://(?:localhost)?(/[^\s"'<>,|]*)""")
 _PATH_SETTING = re.compile(
     r"^\s*(?:cert|cafile|cainfo|ssl_verify|find[-_]links|(?:extra[-_])?index[-_]url|constraint"
     r"|directory|local-registry|nodedir)\s*[=:](.*(?:\n[ \t]+[^=\n]*$)*)",
-    re.MULTILINE,
+    re.MULTILINE | re.IGNORECASE,
 )
-_PATH = re.compile(r"""(?<![^\s"'\[])/[^\s"',\]]+""")
+_PATH = re.compile(r"""(?<![^\s"'\[])~?/[^\s"',\]]+""")
 _PROXY = re.compile(r"""^\s*(?:\w+_)?(?:https?-?)?proxy\s*[=:\s]\s*["']?([^\s"']+)""", re.M | re.I)
 _LOGIN_ELEMENT = re.compile(r"<(password|passphrase|privateKey|value)>.*?</\1>", re.DOTALL)
 _LOGIN_LINE = re.compile(

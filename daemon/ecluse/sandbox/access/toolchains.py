@@ -113,7 +113,7 @@ def _named_by_settings(user: User) -> Iterator[str]:
     yield from _paths_in_variables(user, system().path_variables)
     for tool in tools().values():
         for text in user.settings_of(tool):
-            yield from paths_in(text)
+            yield from user.paths(paths_in(text))
 
 
 def _paths_in_variables(user: User, patterns: Iterable[str]) -> list[str]:
