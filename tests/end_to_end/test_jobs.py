@@ -152,6 +152,13 @@ def test_a_ban_holds_at_run_time_and_follows_the_policy(daemon):
     assert "the-rule" in outcome.blocked[0].message
 
 
+def test_code_in_skip_cannot_create_the_users_policy(daemon):
+    target = daemon.config / "policy.toml"
+    script = f"mkdir -p {daemon.config}; echo 'version = 1' > {target}"
+    assert run(daemon, daemon.open("skip"), "sh", stdin=script.encode()).outcome.status != 0
+    assert not target.exists()
+
+
 def test_an_organisation_ban_holds_at_run_time_in_skip(daemon):
     daemon.organisation(ban("git push"))
     done = run(daemon, daemon.open("skip"), "read -r verb; git $verb", stdin=b"push\n")

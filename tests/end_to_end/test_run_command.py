@@ -4,7 +4,9 @@ import os
 import select
 import signal
 import subprocess
+import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -75,6 +77,15 @@ def test_its_own_statuses(daemon, arguments, status, words):
     done = daemon.cli("run", *arguments)
     assert (done.returncode, done.stdout) == (status, "")
     assert words in done.stderr
+
+
+def test_closed_streams_are_empty_and_scratch_files_are_placed(daemon):
+    path = f"/tmp/{uuid.uuid4().hex}"
+    command = f"cat; echo hi | tee {path}"
+    done = daemon.cli("run", "--mode", "auto", command, preexec_fn=lambda: os.closerange(0, 2))
+    assert done.returncode == 0
+    [line] = [line for line in done.stderr.splitlines() if "really" in line]
+    assert Path(line.rpartition("really ")[2]).read_text() == "hi\n"
 
 
 def test_without_a_terminal_an_attached_approver_answers(daemon):

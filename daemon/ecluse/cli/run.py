@@ -11,7 +11,7 @@ import grpc
 
 from ecluse.cli import options
 from ecluse.cli.runner.follower import FAILED, REFUSED, Follower, say
-from ecluse.cli.runner.terminal import has_input, terminal_name
+from ecluse.cli.runner.terminal import fill_closed_streams, has_input, terminal_name
 from ecluse.client import AsyncClient, ClientError, ensure_daemon
 from ecluse.limits import LimitError, Limits
 from ecluse.policy.verdict import Mode
@@ -63,6 +63,7 @@ def command(
     125 if Ecluse failed, and 126 if the command was refused or rejected, or needs an answer that
     nobody is there to give.
     """
+    fill_closed_streams()
     if sys.platform != "linux":
         _fail(FAILED, "commands run only on Linux; `ecluse check` works here too")
     try:

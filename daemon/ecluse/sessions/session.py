@@ -5,11 +5,12 @@ import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, structs
 
+from ecluse import locations
 from ecluse.audit.records import Answer, Event, Record
 from ecluse.audit.trail import AuditTrail
 from ecluse.checkpoints.history import History
@@ -118,6 +119,8 @@ class Session:
         self.require_open()
         places, limits = policy.places, self.limits(policy)
         if self._sandbox is None:
+            with suppress(OSError):  # the sandbox can guard only a folder that exists
+                os.makedirs(locations.config_folder(), exist_ok=True)
             folder = self.shared.checkpoints.scratch_folder(self.id)
             bans = LiveBans(lambda: (self.situation(self.workspace), self.policy()))
             machine, environment = self.shared.machine, self.options.environment

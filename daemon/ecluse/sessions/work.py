@@ -26,5 +26,5 @@ async def uninterrupted(work: Awaitable[T]) -> T:
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
-        await asyncio.wait([task])
+        await asyncio.shield(asyncio.gather(task, return_exceptions=True))
         raise

@@ -128,8 +128,10 @@ class Follower:
         _report_changes(finished.changes)
         with suppress(ClientError, OSError):
             scratch = (await self._client.get_session(self._session.id)).scratch
-            if scratch and os.listdir(scratch):
-                say(f"What it left in /tmp is in {scratch}")
+            for name in os.listdir(scratch):
+                # Not the mount points of the host's own folders, nor what tools leave behind.
+                if f"/tmp/{name}" in self._command and not os.path.lexists(f"/tmp/{name}"):
+                    say(f"Its /tmp/{name} is really {scratch}/{name}")
         return TIMED_OUT if outcome.limit == "wall_time" else outcome.status
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:

@@ -1,6 +1,7 @@
 """This process's terminal and input: asking the person, and passing input on."""
 
 import asyncio
+import fcntl
 import os
 import select
 import threading
@@ -23,11 +24,15 @@ def terminal_name() -> str | None:
     return None
 
 
+def fill_closed_streams() -> None:
+    """A closed standard stream would lend its number to the next socket that is opened."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
+        pass
+    os.close(descriptor)
+
+
 def has_input() -> bool:
-    try:
-        if os.path.samestat(os.fstat(_STDIN), os.stat(os.devnull)):
-            return False
-    except OSError:
+    if os.path.samestat(os.fstat(_STDIN), os.stat(os.devnull)):
         return False
     with suppress(OSError):  # reading its terminal would stop a background job
         return os.tcgetpgrp(_STDIN) in (0, os.getpgrp())
@@ -56,6 +61,8 @@ def pass_input(send: Callable[[bytes], Coroutine[None, None, bool]]) -> None:
     loop = asyncio.get_running_loop()
 
     def pump() -> None:
+        with suppress(OSError):  # a larger pipe fills up during one call, and so saves others
+            fcntl.fcntl(_STDIN, fcntl.F_SETPIPE_SZ, _BLOCK)
         with suppress(RuntimeError, CancelledError):  # the command has ended, and the loop with it
             while True:
                 data = _read_input()
