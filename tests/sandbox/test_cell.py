@@ -20,7 +20,7 @@ def helper_of(job):
 
 async def test_a_sandbox_is_kept_warm_and_then_let_go(box, monkeypatch):
     monkeypatch.setattr(pool, "IDLE_SECONDS", 0.5)
-    await box.sandbox.prepare()
+    await box.run("true")
     helpers = psutil.Process().children(recursive=True)
     await box.run("true")
     assert psutil.Process().children(recursive=True) == helpers != []

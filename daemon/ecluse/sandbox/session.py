@@ -3,10 +3,8 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 
 from ecluse.limits import Limits
-from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.family import Census, Family
 from ecluse.sandbox.job import Job
 from ecluse.sandbox.machine import Machine, inode_of
@@ -63,15 +61,6 @@ class Sandbox:
             self._site.scratch.create()
         return self._site.scratch.tmp
 
-    async def prepare(self) -> None:
-        """Warms the usual sandbox. A failure shows again when a command is started."""
-        with suppress(SandboxError):
-            command = Command("", self.workspace, Grants(write_workspace=True))
-            self._check(command)
-            run = self._begin(command)
-            run.started.cancel()  # so it goes only as far as a sandbox that is ready
-            await run.job.wait()
-
     async def start(self, command: Command) -> Job:
         """Raises SandboxError if nothing was started."""
         self._check(command)
@@ -114,7 +103,7 @@ class Sandbox:
                 f"this machine has no sandbox: {self._machine.problem}. Run `ecluse doctor`, "
                 "or ask with the grant `unconfined`"
             )
-        running = sum(not (run.job.outcome or run.started.cancelled()) for run in self._runs)
+        running = sum(run.job.outcome is None for run in self._runs)
         if running >= self.limits.concurrent_commands:
             raise TooManyCommandsError(
                 f"the session has reached its concurrent_commands limit of {running}; "
