@@ -127,11 +127,8 @@ class Follower:
             say("What the command left running ends now, with its session.")
         _report_changes(finished.changes)
         with suppress(ClientError, OSError):
-            scratch = (await self._client.get_session(self._session.id)).scratch
-            for name in os.listdir(scratch):
-                # Not the mount points of the host's own folders, nor what tools leave behind.
-                if f"/tmp/{name}" in self._command and not os.path.lexists(f"/tmp/{name}"):
-                    say(f"Its /tmp/{name} is really {scratch}/{name}")
+            session = await self._client.get_session(self._session.id)
+            _report_scratch(session.scratch, self._command)
         return TIMED_OUT if outcome.limit == "wall_time" else outcome.status
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -151,6 +148,13 @@ def _write(chunk: Chunk) -> None:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:
             select.select([], [descriptor], [])
+
+
+def _report_scratch(scratch: str, command: str) -> None:
+    for name in os.listdir(scratch):
+        # Not the mount points of the host's own folders, nor what tools leave behind.
+        if f"/tmp/{name}" in command and not os.path.lexists(f"/tmp/{name}"):
+            say(f"Its /tmp/{name} is really {scratch}/{name}")
 
 
 def _report_changes(changes: Changes) -> None:
