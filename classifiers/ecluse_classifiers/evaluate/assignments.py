@@ -34,8 +34,10 @@ DECLARERS = frozenset({"export", "declare", "typeset", "local", "readonly"})
 _ARRAY_PLACEHOLDER = "=\0"
 
 
-def perform(ev: Evaluation, assignment: Assignment) -> None:
+def perform(ev: Evaluation, assignment: Assignment) -> Binding:
+    """Returns the value that is replaced, which expanding the new one may have changed."""
     value = _value(ev, assignment.name, assignment.value)
+    replaced = ev.state.variables.get(assignment.name, INHERITED)
     if assignment.index is not None:
         if f"table:{assignment.name}" in ev.state.settings:
             expand_whole(ev, assignment.index)
@@ -44,6 +46,7 @@ def perform(ev: Evaluation, assignment: Assignment) -> None:
         assign(ev, assignment.name, ANY_ELEMENTS)
     else:
         set_variable(ev, assignment.name, value, assignment.append)
+    return replaced
 
 
 def set_variable(ev: Evaluation, name: str, value: Binding, append: bool = False) -> None:

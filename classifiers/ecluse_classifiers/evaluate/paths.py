@@ -203,7 +203,9 @@ def _touch_computed(
         folder, name = os.path.split(value.guess)
         if value.shape is Shape.NUMBER and len(value.prefix) >= len(folder):
             names = Selection((re.sub(r"\d+", "*", name),), narrowed=True)
-            _touch_listing(ev, access, Listing(ev.state.cwd, (folder or ".",), names), tree)
+            _touch_listing(
+                ev, access, Listing(ev.state.cwd, (os.path.join(folder, "."),), names), tree
+            )
             return
         if value.shape is not Shape.ANY and access is Access.LIST:
             return

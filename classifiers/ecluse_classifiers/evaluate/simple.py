@@ -11,8 +11,16 @@ from ecluse_classifiers.evaluate.builtins import BUILTINS
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.nested import run_text, share_input
 from ecluse_classifiers.evaluate.redirects import apply_redirects
-from ecluse_classifiers.evaluate.state import UNCERTAIN, Outcome, State, States, either, merged
-from ecluse_classifiers.evaluate.variables import restore, set_option, store
+from ecluse_classifiers.evaluate.state import (
+    UNCERTAIN,
+    Binding,
+    Outcome,
+    State,
+    States,
+    either,
+    merged,
+)
+from ecluse_classifiers.evaluate.variables import restore, set_option
 from ecluse_classifiers.evaluate.words import expand_words
 from ecluse_classifiers.programs.arguments import unknown_invocation
 from ecluse_classifiers.syntax.tree import Function, Simple, Word
@@ -96,8 +104,9 @@ def _run_dressed(
         ev.stdin = stdin
         return None
     before = ev.state
+    replaced: dict[str, Binding] = {}
     for assignment in node.assignments:
-        assignments.perform(ev, assignment)
+        replaced.setdefault(assignment.name, assignments.perform(ev, assignment))
         set_option(ev, f"export:{assignment.name}")
     output: list[Value] = []
     if destination:
@@ -114,19 +123,17 @@ def _run_dressed(
         return outcome
     succeeded, failed = outcome or ([ev.state], [ev.state])
     # After a function or a special builtin, the assignments last in some shells.
-    lasting = argv[0] in before.functions or (argv[0] in BUILTINS and argv[0] != "read")
-    return _undone(ev, node, succeeded, before, lasting), _undone(ev, node, failed, before, lasting)
+    if argv[0] in before.functions or (argv[0] in BUILTINS and argv[0] != "read"):
+        replaced = dict.fromkeys(replaced, UNKNOWN)
+    return _undone(ev, succeeded, replaced, before), _undone(ev, failed, replaced, before)
 
 
-def _undone(ev: Evaluation, node: Simple, states: States, before: State, lasting: bool) -> States:
+def _undone(ev: Evaluation, states: States, replaced: dict[str, Binding], before: State) -> States:
     """The states without the assignments that were for this command only."""
     undone = []
     for ev.state in states:
-        for name in (assignment.name for assignment in node.assignments):
-            if lasting:
-                store(ev, name, UNKNOWN)
-            else:
-                restore(ev, name, before.variables)
+        for name in replaced:
+            restore(ev, name, replaced)
             set_option(ev, f"export:{name}", f"export:{name}" in before.settings)
         undone.append(ev.state)
     return undone
