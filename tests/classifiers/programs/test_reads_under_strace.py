@@ -33,8 +33,10 @@ PARTS = {
     "xargs": "echo",
     "yq": "jq",
 }
-#: Streams, a program's own temporary files, and the lock under which git refreshes its index.
-is_scratch = re.compile(r"/dev/.*|/tmp/(?!project/).*|(.*/)?\.git/index\.lock").fullmatch
+#: Streams, a program's temporary and cache files, and the lock under which git refreshes its index.
+is_scratch = re.compile(
+    r"/dev/.*|/tmp/(?!project/).*|/usr/.*/__pycache__/.*|(.*/)?\.git/index\.lock"
+).fullmatch
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("bwrap") and shutil.which("strace")), reason="needs bubblewrap and strace"
