@@ -119,6 +119,14 @@ def test_a_long_socket_path_and_a_stale_socket(tmp_path):
         machine.approver.answer_request(request.id, True)
 
 
+def test_a_daemon_that_lost_its_folder_leaves_its_successors_sockets(tmp_path):
+    with Daemon(tmp_path) as old:
+        shutil.rmtree(Path(old.agent_socket).parent)
+        with Daemon(tmp_path) as new:
+            old.stop()
+            assert new.agent.get_status().pid == new.process.pid
+
+
 @pytest.mark.usefixtures("daemon")
 def test_sigterm_ends_jobs_and_requests_and_tells_their_callers(tmp_path):
     with Daemon(tmp_path / "machine") as machine:

@@ -29,9 +29,9 @@ def command() -> None:
     """
     import asyncio
 
-    # The journal dates each line itself.
-    form = "%(message)s" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(message)s"
-    logging.basicConfig(format=form)
+    from ecluse.agents.service import log_handler
+
+    logging.basicConfig(handlers=[log_handler()])
     log.setLevel(logging.INFO)
     try:
         with instance.claim():
@@ -53,20 +53,22 @@ def _tune_process() -> None:
 async def _serve() -> None:
     import asyncio
 
+    from ecluse.agents.hooks.server import serving_hooks
+    from ecluse.agents.service import Supervisor
     from ecluse.rpc.daemon import running
     from ecluse.sessions.lifetime import reload
 
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop, stop, supervisor = asyncio.get_running_loop(), asyncio.Event(), Supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there is something to reload
-    async with running() as sessions:
+    async with running() as sessions, serving_hooks(sessions):
         loop.add_signal_handler(signal.SIGHUP, reload, sessions)
-        log.info(
-            "Ready in %s; sandbox: %s", locations.socket_folder(), sessions.shared.machine.level
-        )
+        status = f"Ready in {locations.socket_folder()}; sandbox: {sessions.shared.machine.level}"
+        log.info("%s", status)
         # Once its folder is gone, as after logging out, nobody could reach or stop this daemon.
         stopping = asyncio.create_task(stop.wait())
-        while not stop.is_set() and instance.running_pid() == os.getpid():
-            await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
+        with supervisor.ready(status):
+            while not stop.is_set() and instance.running_pid() == os.getpid():
+                await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
     log.info("Stopped")

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,7 +36,8 @@ def claim() -> Iterator[None]:
         try:
             yield
         finally:
-            _remove_sockets()
+            if running_pid() == os.getpid():  # else the folder was replaced, and is another's
+                _remove_sockets()
             file.truncate(0)
 
 
@@ -61,9 +63,12 @@ def is_listening(path: str) -> bool:
 
 
 @contextmanager
-def address(path: str) -> Iterator[str]:
-    """A name for the socket that is short enough to bind or connect to, while the block lasts."""
-    if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
+def address(path: str, *, pinned: bool = False) -> Iterator[str]:
+    """A name for the socket that is short enough to bind or connect to, while the block lasts.
+
+    A `pinned` name stays with the folder that is there now, even if another takes its place.
+    """
+    if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES and not (pinned and sys.platform == "linux"):
         yield path
         return
     folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)

@@ -42,7 +42,7 @@ async def serving(sessions: Sessions, path: str, *, approver: bool) -> AsyncIter
     reflection.enable_server_reflection(
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    with instance.address(path) as address:
+    with instance.address(path, pinned=True) as address:  # gRPC unlinks it when it stops
         try:
             server.add_insecure_port(instance.target(address))
         except RuntimeError as error:
