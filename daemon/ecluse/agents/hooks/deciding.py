@@ -83,9 +83,7 @@ def _foresee(session: Session, call: Call, action: Action) -> Verdict:
 
 
 async def _authorize(session: Session, call: Call, action: Action) -> tuple[Decision, str]:
-    cwd = os.path.realpath(call.cwd)
-    if not (is_within(cwd, session.workspace) and os.path.isdir(cwd)):
-        action, cwd = _from_afar(action, cwd), session.workspace
+    action, cwd = _from_within(session.workspace, action, call.cwd)
     request = AuthorizeRequest(
         session.id,
         command=action if isinstance(action, str) else None,
@@ -103,10 +101,12 @@ async def _authorize(session: Session, call: Call, action: Action) -> tuple[Deci
     return Decision.DENY, f"{permit.verdict.reason} {permit.message}"
 
 
-def _from_afar(action: Action, cwd: str) -> Action:
-    """The same action, spelt for the workspace, since a session cannot work outside that."""
+def _from_within(workspace: str, action: Action, cwd: str) -> tuple[Action, str]:
+    """The same action from a folder in the workspace, since a session works nowhere else."""
+    if os.path.isdir(cwd) and is_within(os.path.realpath(cwd), workspace):
+        return action, cwd
     if isinstance(action, str):
-        return f"cd {shlex.quote(cwd)}\n{action}"
-    paths = {name: getattr(action, name, "~") for name in ("path", "destination")}
-    whole = {name: os.path.join(cwd, path) for name, path in paths.items() if path[:1] != "~"}
-    return structs.replace(action, **whole)
+        return f"cd {shlex.quote(cwd)}\n{action}", workspace
+    paths = {key: getattr(action, key) for key in ("path", "destination") if hasattr(action, key)}
+    whole = {name: os.path.join(cwd, os.path.expanduser(path)) for name, path in paths.items()}
+    return structs.replace(action, **whole), workspace

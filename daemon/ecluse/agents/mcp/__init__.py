@@ -1,0 +1,1 @@
+"""`ecluse mcp`: the daemon's API as tools for a model."""
