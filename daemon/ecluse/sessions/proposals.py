@@ -114,7 +114,8 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
         grants = structs.replace(WIDE, unconfined=unconfined)
     else:
         context = policy.context(situation)
-        grants = grants_for(analysis, context, environment, policy.permits_registry)
+        asked = proposal.verdict.decision is Decision.ASK
+        grants = grants_for(analysis, context, environment, policy.permits_registry, asked)
     return structs.replace(proposal, grants=grants)
 
 

@@ -35,6 +35,12 @@ def test_outside_paths(scene, command, name, reach):
     assert scene.grants(command).paths == (PathGrant(str(scene.outside / name), reach),)
 
 
+def test_only_a_person_makes_another_project_writable(scene):
+    for asked, reach in ((True, Reach.WRITE), (False, Reach.READ)):
+        [grant] = scene.grants("cd ../outside && make", asked=asked).paths
+        assert grant == PathGrant(str(scene.outside), reach)
+
+
 def test_an_outside_read_leaves_the_workspace_read_only(scene):
     assert not scene.grants("ls ../outside").write_workspace
 

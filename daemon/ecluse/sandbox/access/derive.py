@@ -37,15 +37,19 @@ def grants_for(
     context: Context,
     environment: Mapping[str, str],
     permits_registry: Callable[[str], bool] = lambda host: True,
+    asked: bool = True,
 ) -> Grants:
-    """What the command gets if it is allowed. `environment` is the client's."""
+    """What the command gets if it is allowed. `environment` is the client's.
+
+    `asked` says that a person will read the grants. An allow rule has only judged the analysis.
+    """
     flags = analysis.flags
     if flags <= _ORDINARY:
         return _WRITE if flags or _edits(analysis, context.workspace) else _READ
     if flags - _ORDINARY - {Flag.GIT_WRITE} and _uses(analysis, Resource.MACHINE):
         return Grants(write_workspace=True, change_git=True, unconfined=True)
     user = User(context.workspace, environment, context.places)
-    return _Derivation(analysis, context, user, permits_registry).grants()
+    return _Derivation(analysis, context, user, permits_registry).grants(asked)
 
 
 def _edits(analysis: Analysis, workspace: str) -> bool:
@@ -77,7 +81,7 @@ class _Derivation:
         self.credentials: set[str] = set()
         self.variables: set[str] = set()
 
-    def grants(self) -> Grants:
+    def grants(self, asked: bool) -> Grants:
         analysis, flags = self.analysis, self.flags
         shared_with = self._other_code()
         if flags & {*_READING, Flag.PROTECTED_PATH}:
@@ -85,7 +89,8 @@ class _Derivation:
             self.spellings.update(e.named for e in analysis.paths if e.named != e.path)
             if flags & {*_OPAQUE, *_GIT, Flag.PACKAGE_INSTALL}:
                 self._add_installations()
-                self._add_working_folders()
+                if asked:
+                    self._add_working_folders()
         if Flag.SECRET in flags:
             self._add_secrets()
         if flags & _NETWORK:
