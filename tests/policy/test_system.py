@@ -44,6 +44,7 @@ BANNED = {
         "pip uninstall -y ecluse",
         "ecluse approve",
         "ecluse stop",
+        "ecluse install claude",
         "ecluse mode auto",
         "ecluse run --mode skip --disposable ls",
         "ecluse run --mode SKIP ls",

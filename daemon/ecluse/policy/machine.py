@@ -12,7 +12,7 @@ from ecluse import locations
 # Guarded whatever the XDG variables say here, since the daemon may have been started without them.
 _CONFIG = "/.config/ecluse"
 _STATE = "/.local/state/ecluse"
-_UNIT = "/.config/systemd/user/ecluse.service"
+_UNITS = ("/.config/systemd/user/ecluse.service", "/.config/systemd/user/ecluse.service.d")
 _PROGRAMS = ("ecluse", "ecluse-hook")
 
 
@@ -69,7 +69,7 @@ class Machine:
         policy = [self.config, self.home + _CONFIG, self.user_policy, *self.extra_policies]
         organisation = os.path.dirname(locations.ORGANISATION_POLICY_FOLDER)
         return self.private | _spellings(
-            [*code, *programs, *policy, organisation, self.home + _UNIT]
+            [*code, *programs, *policy, organisation, *(self.home + unit for unit in _UNITS)]
         )
 
     @cached_property
