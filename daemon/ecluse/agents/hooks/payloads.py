@@ -26,8 +26,9 @@ class Call(Struct, frozen=True):
     format: Format
     can_ask: bool
     conversation: str
-    project: str  # empty unless the agent itself names it: a model can move `cwd`
-    cwd: str
+    project: str  # empty unless the agent itself names it: a model can move the next two
+    origin: str  # the agent's working folder
+    cwd: str  # the tool's
     is_planning: bool
     tool: str
     actions: tuple[Action, ...]
@@ -47,7 +48,7 @@ def read_call(agent: str, data: bytes, environment: dict[str, str], here: str) -
     arguments = payload if event.tool else _arguments(payload)
     roots = _texts(payload, ["workspace_roots"])
     project = roots[0] if roots else environment.get(form.project, "")
-    cwd = os.path.join(here, _text(payload, "cwd") or project)
+    origin = cwd = os.path.join(here, _text(payload, "cwd") or project)
     tool = protocols().tools.get(name)
     if tool is None or tool.kind == "opaque":
         actions: list[Action] = [ToolCall(name, msgspec.json.encode(arguments).decode())]
@@ -60,7 +61,9 @@ def read_call(agent: str, data: bytes, environment: dict[str, str], here: str) -
         raise InvalidError(f"a call of {name} must name from 1 to {MAX_FILES} files")
     conversation = _text(payload, "conversation_id", "session_id", "sessionId")
     is_planning = payload.get("permission_mode") == "plan"
-    return Call(form, event.can_ask, conversation, project, cwd, is_planning, name, tuple(actions))
+    return Call(
+        form, event.can_ask, conversation, project, origin, cwd, is_planning, name, tuple(actions)
+    )
 
 
 def _arguments(payload: Json) -> Json:

@@ -70,7 +70,7 @@ async def _answer(
         for path in (options.project or call.project, environment.get("ECLUSE_ORG_POLICY", ""))
     )
     session = conversations.session(
-        call.conversation, project, call.cwd, options, policy, timeout * _REQUEST
+        call.conversation, project, call.origin, options, policy, timeout * _REQUEST
     )
     writer.write(b"%f\n" % (timeout * _HOOK))
     try:

@@ -1,0 +1,151 @@
+import json
+import stat
+import tomllib
+
+import pytest
+from click.testing import CliRunner
+
+from ecluse.cli.main import main
+
+SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+    "cursor": ".cursor/hooks.json",
+    "copilot": ".copilot/hooks/ecluse.json",
+}
+THEIRS = {"type": "command", "command": "lint-hook"}
+USED = {"model": "é", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [THEIRS]}]}}
+
+
+@pytest.fixture
+def home(daemon, tmp_path, monkeypatch):
+    """A new home, whose hooks reach the shared daemon."""
+    for name, value in (daemon.environment | {"HOME": str(tmp_path / "home")}).items():
+        monkeypatch.setenv(name, value)
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(daemon.workspace)
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+def ecluse(*arguments, status=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def saved(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    return path
+
+
+def contents(home):
+    return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("agent", SETTINGS)
+def test_install_is_idempotent_and_uninstall_takes_it_all_out(home, agent):
+    assert "ecluse-hook" in ecluse("install", agent, "--sandbox", "--dry-run")
+    assert not contents(home)
+    assert ecluse("install", agent, "--sandbox").count("Self-test passed") == 2
+    first = contents(home)
+    assert f"ecluse-hook {agent} ".encode() in first[home / SETTINGS[agent]]
+    assert b"--mode auto --sandbox" in first[home / SETTINGS[agent]]
+    assert any(b'"contained"' in data for data in first.values())
+    assert "Nothing to change" in ecluse("install", agent, "--sandbox")
+    ecluse("uninstall", agent, "--dry-run")
+    assert contents(home) == first
+    ecluse("uninstall", agent)
+    assert not any(b"ecluse" in data for data in contents(home).values())
+
+
+@pytest.mark.parametrize(
+    ("agent", "switch"),
+    [
+        ("claude", '"onFailure": "block"'),
+        ("codex", '"onFailure": "block"'),
+        ("cursor", '"failClosed": true'),
+    ],
+)
+def test_the_fail_closed_switch_is_set(home, agent, switch):
+    ecluse("install", agent)
+    text = (home / SETTINGS[agent]).read_text()
+    assert text.count(switch) == text.count("ecluse-hook") > 0
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_other_settings_and_hooks_stay_as_they_were_saved(home, mark, newline):
+    text = json.dumps(USED, indent=4, ensure_ascii=False).replace("\n", newline) + newline
+    path = saved(home / SETTINGS["claude"], mark + text)
+    ecluse("install", "claude")
+    ecluse("install", "claude", "--mode", "manual")
+    theirs, ours = json.loads(path.read_bytes())["hooks"]["PreToolUse"]
+    assert theirs["hooks"] == [THEIRS]
+    assert ours["hooks"][0]["command"].endswith("--mode manual")
+    ecluse("uninstall", "claude")
+    assert path.read_bytes() == text.encode()
+
+
+def test_a_handler_that_shares_our_group_stays(home):
+    ours = {"type": "command", "command": "ecluse-hook claude"}
+    group = {"hooks": {"PreToolUse": [{"hooks": [ours, THEIRS]}]}}
+    path = saved(home / SETTINGS["claude"], json.dumps(group))
+    ecluse("uninstall", "claude")
+    assert json.loads(path.read_text()) == {"hooks": {"PreToolUse": [{"hooks": [THEIRS]}]}}
+
+
+def test_a_linked_file_stays_linked_with_its_comments_and_permissions(home):
+    text = '{\n  // mine\n  "hooks": { // none yet\n  },\n  "theme": "dark" // really\n}\n'
+    real = saved(home / "dotfiles/gemini.json", text)
+    real.chmod(0o640)
+    (home / ".gemini").mkdir()
+    (home / SETTINGS["gemini"]).symlink_to(real)
+    ecluse("install", "gemini", "--sandbox")
+    assert "ecluse-hook" in real.read_text()
+    ecluse("uninstall", "gemini")
+    assert (real.read_text(), stat.S_IMODE(real.stat().st_mode)) == (text, 0o640)
+
+
+@pytest.mark.parametrize("servers", ["", '\n[mcp_servers.other] # too\ncommand = "x"\n'])
+def test_codexs_toml_keeps_its_comments(home, monkeypatch, servers):
+    monkeypatch.setenv("CODEX_HOME", str(home / "elsewhere"))
+    text = f'# mine\nmodel = "m"\n{servers}\n[tui]\nx = 1\n'
+    path = saved(home / "elsewhere/config.toml", text)
+    ecluse("install", "codex", "--sandbox", "--mode", "plan")
+    server = tomllib.loads(path.read_text())["mcp_servers"]["ecluse"]
+    assert server["args"] == ["mcp", "--mode", "plan"]
+    ecluse("uninstall", "codex")
+    assert path.read_text().split() == text.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{\n"a" 1}', "line 2"),
+        ("[]", "JSON object"),
+        ('{"hooks": []}', "`hooks` should be an object"),
+        ('{"hooks": {"PreToolUse": {}}}', "`hooks.PreToolUse` should be a list"),
+        ('{"disableAllHooks": true}', "turns every hook off"),
+    ],
+)
+def test_settings_that_cannot_work_are_named_and_left_alone(home, text, cause):
+    path = saved(home / SETTINGS["claude"], text)
+    assert cause in ecluse("install", "claude", "--sandbox", status=1)
+    assert contents(home) == {path: text.encode()}
+
+
+def test_options_are_checked_and_a_profile_is_offered(home, daemon):
+    assert "nonsense" in ecluse("install", "claude", "--profile", "nonsense", status=1)
+    assert "--disposable" in ecluse("install", "claude", "--mode", "skip", status=1)
+    assert not contents(home)
+    (daemon.workspace / "go.mod").touch()
+    assert "--profile go" in ecluse("install", "claude", "--mode", "skip", "--disposable")
+
+
+def test_the_self_test_notices_a_hook_that_refuses_everything(home, monkeypatch):
+    monkeypatch.setenv("ECLUSE_ORG_POLICY", str(saved(home / "policy.toml", "broken")))
+    assert "policy is broken" in ecluse("install", "claude", status=1)

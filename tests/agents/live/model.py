@@ -1,0 +1,83 @@
+"""A model server that makes a fixed list of tool calls, in the formats of three vendors."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+
+
+def anthropic(key, name, arguments):
+    block = {"type": "text", "text": ""}
+    delta = {"type": "text_delta", "text": "Done."}
+    if name:
+        block = {"type": "tool_use", "id": f"toolu_{key}", "name": name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+    message = {"id": f"msg_{key}", "type": "message", "role": "assistant", "model": "mock"}
+    stop = {"stop_reason": "tool_use" if name else "end_turn"}
+    yield {"type": "message_start", "message": message | {"content": [], "usage": USAGE}}
+    yield {"type": "content_block_start", "index": 0, "content_block": block}
+    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield {"type": "content_block_stop", "index": 0}
+    yield {"type": "message_delta", "delta": stop, "usage": USAGE}
+    yield {"type": "message_stop"}
+
+
+def openai(key, name, arguments):
+    call = {"call_id": f"call_{key}", "name": name}
+    if not name:
+        text = {"type": "output_text", "text": "Done."}
+        item = {"type": "message", "role": "assistant", "content": [text]}
+    elif isinstance(arguments, str):
+        item = call | {"type": "custom_tool_call", "input": arguments}
+    else:
+        item = call | {"type": "function_call", "arguments": json.dumps(arguments)}
+        if "/" in name:
+            item["namespace"], item["name"] = name.split("/")
+    item["id"] = f"item_{key}"
+    response = {"id": f"resp_{key}", "status": "completed", "output": [item], "usage": USAGE}
+    yield {"type": "response.created", "response": response | {"output": []}}
+    yield {"type": "response.output_item.done", "output_index": 0, "item": item}
+    yield {"type": "response.completed", "response": response}
+
+
+def google(_key, name, arguments):
+    part = {"functionCall": {"name": name, "args": arguments}} if name else {"text": "Done."}
+    yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+
+
+VENDORS = {"/messages": anthropic, "/responses": openai, ":streamGenerateContent": google}
+
+
+@contextmanager
+def serving(calls):
+    """Yields the server's URL, and the requests that offered tools, as they come."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            path = self.path.partition("?")[0]
+            vendor = next((VENDORS[end] for end in VENDORS if path.endswith(end)), None)
+            if vendor is None:
+                return self.send_error(404)
+            step, call = len(requests), ("", None)
+            if request.get("tools"):
+                requests.append(request)
+                call = calls[step] if step < len(calls) else call
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for event in vendor(step, *call):
+                label = f"event: {event['type']}\n" if "type" in event else ""
+                self.wfile.write(f"{label}data: {json.dumps(event)}\n\n".encode())
+            return None
+
+        def log_message(self, *_arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
