@@ -23,10 +23,24 @@ def state_folder() -> str:
 
 
 def socket_folder() -> str:
-    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    """A daemon is found whether or not it was started with XDG_RUNTIME_DIR, and we were."""
+    runtime, lasting = os.environ.get("XDG_RUNTIME_DIR", ""), os.path.join(state_folder(), "run")
     if os.path.isabs(runtime):
-        return os.path.join(runtime, "ecluse")
-    return os.path.join(state_folder(), "run")
+        usual = os.path.join(runtime, "ecluse")
+        return lasting if not _is_taken(usual) and _is_taken(lasting) else usual
+    return os.readlink(signpost()) if not _is_taken(lasting) and _is_taken(signpost()) else lasting
+
+
+def signpost() -> str:
+    """A link to the socket folder of the daemon that started last."""
+    return os.path.join(state_folder(), "sockets")
+
+
+def _is_taken(folder: str) -> bool:
+    try:
+        return os.path.getsize(os.path.join(folder, "daemon.pid")) > 0
+    except OSError:
+        return False
 
 
 def agent_socket() -> str:

@@ -72,3 +72,13 @@ def test_journal_lines_have_a_priority_and_no_date(machine):
             finally:
                 serving.terminate()
     assert machine.log.read_text().startswith("<4>Everything is refused")
+
+
+@pytest.mark.parametrize("daemon_has_it", [True, False])
+def test_clients_find_the_daemon_whoever_lacks_the_runtime_folder(machine, daemon_has_it):
+    bare = {name: value for name, value in machine.environment.items() if "RUNTIME" not in name}
+    starter, client = (machine.environment, bare)[:: 1 if daemon_has_it else -1]
+    assert machine.cli("run", "--mode", "auto", "true", env=starter).returncode == 0
+    assert "already running" in machine.cli("serve", env=client).stderr
+    assert machine.cli("stop", env=client).stdout == "Stopped.\n"
+    assert machine.cli("status", env=starter).returncode == 3

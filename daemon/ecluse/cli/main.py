@@ -1,5 +1,6 @@
 """The `ecluse` command. Each subcommand is the `command` of the module with its name."""
 
+import os
 from importlib import import_module
 
 import click
@@ -21,6 +22,18 @@ COMMANDS = (
     "doctor",
 )
 
+_EPILOG = """\b
+To start:
+  ecluse check 'git push -f'   explain what would happen to a command
+  ecluse install claude        guard an agent
+  ecluse approve               answer its requests
+
+\b
+Completion, for bash, zsh or fish:
+  eval "$(_ECLUSE_COMPLETE=bash_source ecluse)"
+
+NO_COLOR turns colours off."""
+
 
 class LazyGroup(click.Group):
     """Imports only the subcommand that is called, so that `check` never pays for gRPC."""
@@ -35,7 +48,12 @@ class LazyGroup(click.Group):
         return command
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=LazyGroup, epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="ecluse")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Check, approve and sandbox the shell commands of AI coding agents."""
+    if os.environ.get("NO_COLOR"):
+        context.color = False

@@ -33,6 +33,7 @@ def claim() -> Iterator[None]:
         file.truncate()
         file.write(b"%d\n" % os.getpid())
         _remove_sockets()
+        _leave_signpost(folder)
         try:
             yield
         finally:
@@ -93,6 +94,14 @@ def _make_private(folder: str) -> None:
         if os.stat(each).st_uid != os.geteuid():
             raise PermissionError(f"{each} belongs to another user")
         os.chmod(each, 0o700)
+
+
+def _leave_signpost(folder: str) -> None:
+    """For clients that lack XDG_RUNTIME_DIR, as the MCP servers of most agents do."""
+    with suppress(FileNotFoundError):
+        os.unlink(locations.signpost())
+    with suppress(OSError):
+        os.symlink(folder, locations.signpost())
 
 
 def _lock(descriptor: int) -> None:
