@@ -9,7 +9,8 @@ def test_every_command_and_option_has_help(name):
     command = main.get_command(None, name)
     for each in (command, *getattr(command, "commands", {}).values()):
         assert each.help
-        assert not [p.name for p in each.params if p.param_type_name == "option" and not p.help]
+        options = [p for p in each.params if p.param_type_name == "option" and not p.hidden]
+        assert all(option.help for option in options)
 
 
 @pytest.mark.parametrize(

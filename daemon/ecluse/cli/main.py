@@ -45,6 +45,7 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"ecluse.cli.{cmd_name}").command
+        command.short_help = (command.help or "").partition("\n")[0]  # click would cut it short
         return command
 
 
