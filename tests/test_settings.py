@@ -24,6 +24,13 @@ def test_a_file_as_windows_saves_it(file):
     assert (loaded.default_mode, loaded.checkpoints.store_bytes) == (Mode.AUTO, 2 << 30)
 
 
+def test_letter_case_counts_in_no_key(file):
+    file.write_text('VERSION = 1\nDefault_Mode = "AUTO"\n')
+    settings.store_default_mode(Mode.PLAN)
+    assert file.read_text() == 'VERSION = 1\nDefault_Mode = "plan"\n'
+    assert settings.load().default_mode is Mode.PLAN
+
+
 def test_storing_keeps_the_rest_of_the_file_and_its_link(file, tmp_path):
     real = tmp_path / "dotfile"
     real.write_text('# Mine\nversion = 1\ndefault_mode = "skip"\naudit_retention_days = 7\n')
@@ -40,10 +47,10 @@ def test_storing_keeps_the_rest_of_the_file_and_its_link(file, tmp_path):
     [
         ("version = 2", "version = 1"),
         ('default_mode = "auto"', "version = 1"),
-        ('version = 1\ndefault_mode = "skip"', "must be one of"),
-        ('version = 1\nmode = "auto"', "unknown field `mode`"),
+        ('version = 1\ndefault_mode = "skip"', ":2: skip is never"),
+        ('version = 1\nmode = "auto"', ":2: unknown key `mode`"),
         ("version = 1\naudit_retention_days = -1", "audit_retention_days"),
-        ('version = 1\ncheckpoint_file_size = "big"', "not a size"),
+        ('version = 1\ncheckpoint_file_size = "big"', ":2: .*not a size"),
         ("version = 1\n[", "settings.toml"),
     ],
 )

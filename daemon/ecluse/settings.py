@@ -1,18 +1,17 @@
 """The user's settings, in `settings.toml` beside their policy."""
 
 import os
-import tomllib
-from typing import Annotated
+from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from ecluse import locations
 from ecluse.checkpoints.model import Caps
-from ecluse.limits import parse_size
+from ecluse.limits import LimitError, parse_size
+from ecluse.policy.documents import Document, DocumentError, read_text
+from ecluse.policy.shapes import folded
 from ecluse.policy.verdict import Mode
 
-VERSION = 1
 _DAY = 24 * 3600
 _CAPS = Caps()
 _Size = Annotated[int, Meta(gt=0)] | str
@@ -29,8 +28,8 @@ class Settings(Struct, frozen=True):
 
 
 class _File(Struct, forbid_unknown_fields=True):
-    version: int
-    default_mode: str = Mode.MANUAL
+    version: Literal[1]
+    default_mode: Mode = Mode.MANUAL
     audit_retention_days: Annotated[int, Meta(ge=0)] = 90
     checkpoint_days: Annotated[float, Meta(gt=0)] = _CAPS.age_seconds / _DAY
     checkpoint_file_size: _Size = _CAPS.file_bytes
@@ -55,7 +54,8 @@ def store_default_mode(mode: Mode) -> None:
 
     try:
         document = tomlkit.parse(_read())
-        document["default_mode"] = mode.value
+        key = next((key for key in document if folded(key) == "default_mode"), "default_mode")
+        document[key] = mode.value
         text = document.as_string()
         _parse(text)
         os.makedirs(locations.config_folder(), exist_ok=True)
@@ -66,34 +66,31 @@ def store_default_mode(mode: Mode) -> None:
 
 def _read() -> str:
     try:
-        with open(path(), encoding="utf-8-sig") as file:
-            text = file.read()
-    except FileNotFoundError:
-        text = ""
-    except (OSError, UnicodeError) as error:
-        raise SettingsError(f"{path()} cannot be read as UTF-8 text: {error}") from None
-    return text if text.strip() else f"version = {VERSION}\n"
+        text = read_text(path()) if os.path.exists(path()) else ""
+    except DocumentError as error:
+        raise SettingsError(error) from None
+    return text if text.strip() else "version = 1\n"
 
 
 def _parse(text: str) -> Settings:
+    document = Document(path(), text)
+
+    def size(key: str) -> int:
+        try:
+            return parse_size(str(getattr(file, key)))
+        except LimitError as error:
+            raise SettingsError(document.problem((key,), str(error))) from None
+
     try:
-        table = tomllib.loads(text)
-        if table.get("version") != VERSION:
-            raise ValueError(f"this Ecluse reads only settings with `version = {VERSION}`")
-        file = msgspec.convert(table, _File)
-        caps = Caps(
-            file_bytes=parse_size(str(file.checkpoint_file_size)),
-            workspace_bytes=parse_size(str(file.checkpoint_workspace_size)),
-            store_bytes=parse_size(str(file.checkpoint_store_size)),
-            age_seconds=file.checkpoint_days * _DAY,
-        )
-        return Settings(_default_mode(file.default_mode), file.audit_retention_days, caps)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise SettingsError(f"{path()}: {error}") from None
-
-
-def _default_mode(name: str) -> Mode:
-    choices = [mode for mode in Mode if mode is not Mode.SKIP]
-    if name.strip().lower() not in choices:
-        raise ValueError(f"default_mode must be one of {', '.join(choices)}, not {name!r}")
-    return Mode(name.strip().lower())
+        file = document.parse(_File)
+    except DocumentError as error:
+        raise SettingsError(error) from None
+    if file.default_mode is Mode.SKIP:
+        raise SettingsError(document.problem(("default_mode",), "skip is never the default mode"))
+    caps = Caps(
+        file_bytes=size("checkpoint_file_size"),
+        workspace_bytes=size("checkpoint_workspace_size"),
+        store_bytes=size("checkpoint_store_size"),
+        age_seconds=file.checkpoint_days * _DAY,
+    )
+    return Settings(file.default_mode, file.audit_retention_days, caps)

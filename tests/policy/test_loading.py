@@ -5,6 +5,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from ecluse.limits import Limits
 from ecluse.policy.documents import MAX_BYTES
 from tests.support.policy import rule
 
@@ -31,12 +32,15 @@ LINE = GOOD.count("\n")
         ("", 1, "start the file with `version = 1`"),
         ("\nversion = 2\nnew = 1", 2, "version 2 is unknown"),
         ("version = 1\nmode = []", 2, "unknown key `mode`; did you mean `modes`?"),
-        ('version = 1\nmodes = ["Auto"]', 2, "unknown value `Auto`; did you mean `auto`?"),
+        ('version = 1\nmodes = ["Atuo"]', 2, "unknown value `Atuo`; did you mean `auto`?"),
         ('version = 1\nsecret_paths = ["a/**/b"]', 2, "give a name or a folder"),
         ("version = 1\n[limits]\nmemroy = 1", 3, "did you mean `memory`?"),
         ('version = 1\n[limits]\nmemory = "lots"', 3, "not a size"),
         ("version = 1\n\n[[bans]]", 3, "did you mean `ban`?"),
-        ('version = 1\n[ban]\ncommand = "a"', 2, "expected `array`, got `table`"),
+        ('version = 1\nban = "a"', 2, "expected `table`, got `str`"),
+        ("version = 1\n[limits]\nmemory = 1\nMemory = 2", 2, "given twice"),
+        (GOOD + 'command = "b"\nCommand = "c"', LINE + 1, "given twice"),
+        ('version = 1\n[[BAN]]\n\nFlag = "nope"', 4, "unknown value `nope`"),
         ("version = 1\na = " + "[" * 5000, None, "nested too deeply"),
         (GOOD + 'comand = "b"', LINE + 1, "did you mean `command`?"),
         (GOOD + 'flag = "git_push"', LINE + 1, "did you mean `git-push`?"),
@@ -51,8 +55,7 @@ LINE = GOOD.count("\n")
         (GOOD + 'command = "git\u00a0push"', LINE + 1, "cannot be seen"),
         (GOOD + 'path = "db\u200b"', LINE + 1, "cannot be seen"),
         (GOOD + 'command = "git push \u2013force"', LINE + 1, "not the plain character"),
-        (GOOD + 'command = "Git push"', LINE + 1, "did you mean `git push`?"),
-        (GOOD + 'command = "git Push"', LINE + 1, "did you mean `git push`?"),
+        (GOOD + 'command = "GIT PUSH -F"', LINE + 1, "did you mean `git push -f`?"),
         (GOOD + 'command = " "', LINE + 1, "empty"),
         (GOOD + 'host = "https://a.test/"', LINE + 1, "a host is a name"),
         (GOOD + 'path = "$HOME/a"', LINE + 1, "a path starts with"),
@@ -71,6 +74,34 @@ def test_a_mistake_is_named_with_its_line(desk, text, line, message, line_end):
     [problem] = desk.policy.broken
     assert message in problem.message
     assert (problem.file, problem.line) == (str(desk.user_file), line)
+
+
+TYPED = """VERSION = "1"
+Modes = ["AUTO", " Allowlist "]
+[Limits]
+Memory = "1g"
+[[Ban]]
+Command = "Git Push --force"
+Match = "git push -f"
+[[ban]]
+PATH = "db"
+ACCESS = "Write"
+[ask]
+flag = "NETWORK"
+[[allow]]
+command = "git Commit"
+waive = "Git-Commit"
+profile = "Mine"
+"""
+
+
+def test_a_file_as_people_type_it(desk):
+    desk.write(desk.user_file, TYPED)
+    assert desk.policy.modes == {"auto", "allowlist"}
+    assert desk.policy.cap(Limits()).memory == 1 << 30
+    assert desk.decision("git push -f") == desk.decision("touch db") == "deny"
+    assert desk.verdict("curl a.test").rule == "network"
+    assert desk.decision("git commit -m x", profile="MINE") == "allow"
 
 
 def test_a_byte_order_mark_and_crlf_change_nothing(desk):

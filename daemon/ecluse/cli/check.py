@@ -15,9 +15,9 @@ from ecluse.checkpoints.model import Preview
 from ecluse.cli.explain import explain
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
 from ecluse.masking import Masker
-from ecluse.policy.documents import did_you_mean
 from ecluse.policy.judge import judge
 from ecluse.policy.model import Policy
+from ecluse.policy.shapes import convert
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
 from ecluse.policy.workspace import WorkspaceError, resolve_workspace
@@ -127,7 +127,7 @@ class _Line(msgspec.Struct):
     command: str
     cwd: str | None = None
     workspace: str | None = None
-    mode: str | None = None
+    mode: Mode | None = None
     profile: str | None = None
 
 
@@ -139,7 +139,7 @@ def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile
         if not (raw := raw.removeprefix(codecs.BOM_UTF8).strip()):
             continue
         try:
-            line = msgspec.json.decode(raw, type=_Line)
+            line = convert(msgspec.json.decode(raw), _Line)
             situation = _situation(line, mode, workspace, profile)
         except (ValueError, RecursionError) as error:
             verdict, micros = Verdict(Decision.DENY, f"The request is not valid: {error}"), 0.0
@@ -157,10 +157,6 @@ def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile
 
 def _situation(line: _Line, mode: Mode, workspace: str | None, profile: str) -> Situation:
     """What a line leaves out comes from the options."""
-    if line.mode is not None:
-        name = line.mode.strip().lower()
-        if name not in tuple(Mode):
-            raise ValueError(f"unknown mode `{line.mode}`{did_you_mean(name, Mode)}")
-        mode = Mode(name)
     root, cwd = resolve_workspace(line.workspace or workspace, line.cwd)
-    return Situation(root, cwd, mode, True, profile if line.profile is None else line.profile)
+    profile = profile if line.profile is None else line.profile
+    return Situation(root, cwd, line.mode or mode, True, profile)

@@ -25,6 +25,7 @@ workspace_option = click.option(
 profile_option = click.option(
     "--profile",
     default="",
+    type=str.lower,
     metavar="NAME",
     help="An allowlist to add: python, node, go, rust, or one that the policy defines.",
 )

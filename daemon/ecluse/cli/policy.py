@@ -16,7 +16,7 @@ from ecluse.cli.policy_suites import test
 from ecluse.limits import NAMES, UNLIMITED
 from ecluse.masking import mask
 from ecluse.policy import system
-from ecluse.policy.documents import DocumentError, did_you_mean, read_text
+from ecluse.policy.documents import DocumentError, read_text
 from ecluse.policy.harness.history import Past, read_history
 from ecluse.policy.harness.lint import idle_rules
 from ecluse.policy.harness.replay import replay as replay_history
@@ -26,6 +26,7 @@ from ecluse.policy.importers.translation import Translation
 from ecluse.policy.model import SHIPPED_PROFILES, Policy, shipped_profile
 from ecluse.policy.rules import WAIVED, Rule
 from ecluse.policy.schema import PolicyDocument
+from ecluse.policy.shapes import did_you_mean
 from ecluse.policy.store import WORKSPACE_FILE, PolicyStore
 from ecluse.policy.verdict import Decision, Mode, Situation
 from ecluse.policy.workspace import WorkspaceError

@@ -4,17 +4,15 @@ import os
 import re
 import stat
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
-MAX_BYTES = 8 << 20
+from ecluse.policy.shapes import Keys, Shape, ShapeError, convert, folded
 
-#: The way to a value, such as ("ban", 2, "command").
-Keys = tuple[str | int, ...]
-_Shape = TypeVar("_Shape")
+MAX_BYTES = 8 << 20
 
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|\'[^\']*\'|#[^\n]*|[][{}\n]',
@@ -69,15 +67,6 @@ def _whole_file(path: str, message: str) -> DocumentError:
     return DocumentError(Problem(path, None, message))
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about a word that is not among the choices."""
-    from difflib import get_close_matches  # only a mistake pays for the import
-
-    choices = list(choices)
-    close = get_close_matches(word.lower(), choices, n=1)
-    return f"; did you mean `{close[0]}`?" if close else f"; expected one of {', '.join(choices)}"
-
-
 class Document:
     """The text of one TOML file."""
 
@@ -85,26 +74,27 @@ class Document:
         self.path = path
         self.text = text
 
-    def parse(self, shape: type[_Shape]) -> _Shape:
+    def parse(self, shape: type[Shape]) -> Shape:
         try:
             data = tomllib.loads(self.text)
         except RecursionError:
             raise _whole_file(self.path, "it is nested too deeply") from None
         except ValueError as error:
             raise DocumentError(self._syntax_problem(str(error))) from None
-        if data.get("version", 1) != 1:
+        if data.get("version", 1) not in (1, "1"):
             message = f"version {data['version']!r} is unknown; this Ecluse reads `version = 1`"
             raise DocumentError(self.problem(("version",), message))
         try:
-            return msgspec.convert(data, shape)
-        except msgspec.ValidationError as error:
-            raise DocumentError(self._shape_problem(str(error), shape)) from None
+            return convert(data, shape)
+        except ShapeError as error:
+            raise DocumentError(self.problem(error.keys, str(error))) from None
 
     def problem(self, keys: Keys, message: str) -> Problem:
         return Problem(self.path, self.line(keys), message)
 
     def line(self, keys: Keys) -> int:
         """Where a key stands, or else the nearest table or array that holds it."""
+        keys = tuple(folded(key) if isinstance(key, str) else key for key in keys)
         while keys and keys not in self._lines:
             keys = keys[:-1]
         return self._lines.get(keys, 1)
@@ -114,22 +104,6 @@ class Document:
         found = re.match(r"line (\d+)", where)
         line = int(found[1]) if found else self.text.rstrip().count("\n") + 1
         return Problem(self.path, line, f"invalid TOML: {message[:1].lower()}{message[1:]}")
-
-    def _shape_problem(self, error: str, shape: type) -> Problem:
-        message, _, where = error.partition(" - at `$")
-        keys: Keys = tuple(name or int(n) for name, n in re.findall(r"\.(\w+)|\[(\d+)\]", where))
-        if found := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
-            message = f"unknown key `{found[1]}`{did_you_mean(found[1], _choices(shape, keys))}"
-            return self.problem((*keys, found[1]), message)
-        if found := re.fullmatch(r"Invalid enum value '(.*)'", message):
-            message = f"unknown value `{found[1]}`{did_you_mean(found[1], _choices(shape, keys))}"
-        elif found := re.fullmatch(r"Object missing required field `(.*)`", message):
-            hint = "; start the file with `version = 1`" if found[1] == "version" else ""
-            message = f"the key `{found[1]}` is missing{hint}"
-        else:
-            name = next((key for key in reversed(keys) if isinstance(key, str)), "the file")
-            message = f"`{name}`: e{message[1:]}".replace(" | null", "").replace("object", "table")
-        return self.problem(keys, message)
 
     @cached_property
     def _lines(self) -> dict[Keys, int]:
@@ -143,7 +117,7 @@ class Document:
             value: Any = tomllib.loads(statement + "\n")
             while isinstance(value, dict) and value:
                 key, value = next(iter(value.items()))
-                keys += (key,)
+                keys += (folded(key),)
                 lines.setdefault(keys, line)
                 if is_header and isinstance(value, list):
                     counts[keys] = counts.get(keys, -1) + 1
@@ -163,28 +137,3 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
             statement = text[start : token.start()]
             yield line, statement.strip()
             start, line = token.end(), line + statement.count("\n") + 1
-
-
-def _choices(shape: type, keys: Keys) -> list[str]:
-    """The keys or the values that may stand at a place in a document."""
-    from msgspec import inspect
-
-    def inner(node: inspect.Type) -> Iterator[inspect.Type]:
-        if isinstance(node, inspect.Metadata):
-            yield from inner(node.type)
-        elif isinstance(node, inspect.CollectionType):
-            yield from inner(node.item_type)
-        elif isinstance(node, inspect.UnionType):
-            yield from (leaf for each in node.types for leaf in inner(each))
-        else:
-            yield node
-
-    node = inspect.type_info(shape)
-    for key in keys:
-        if isinstance(node, inspect.StructType) and isinstance(key, str):
-            node = next(inner(next(f.type for f in node.fields if f.encode_name == key)))
-    if isinstance(node, inspect.StructType):
-        return [field.encode_name for field in node.fields]
-    if isinstance(node, inspect.EnumType):
-        return [member.value for member in node.cls]
-    return [str(value) for value in getattr(node, "values", ())]

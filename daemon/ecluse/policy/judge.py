@@ -83,10 +83,7 @@ def examine(
     if context.sandboxed and _leaves_sandbox(analysis):
         context = _unmasked(context)
         analysis = analyser(context)
-    profile = (
-        situation.profile if situation.profile and situation.profile in policy.profiles else ""
-    )
-    matches = _matches(analysis, context, policy, profile)
+    matches = _matches(analysis, context, policy, situation.profile)
     # A tier's own programs may explain a command away, but not to the tiers above it.
     for tier in (Tier.ORGANISATION, Tier.SYSTEM):
         if policy.programs[tier] is not context.programs:

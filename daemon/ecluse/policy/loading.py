@@ -1,13 +1,14 @@
 """Turns one policy file into rules, and tries the rules on their own examples."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 from msgspec import Struct
 
 from ecluse.limits import NAMES, UNLIMITED, LimitError
-from ecluse.policy.documents import Document, DocumentError, Keys, did_you_mean
+from ecluse.policy.documents import Document, DocumentError
 from ecluse.policy.examples import example_faults
 from ecluse.policy.patterns import (
     CommandPattern,
@@ -22,6 +23,7 @@ from ecluse.policy.patterns import (
 )
 from ecluse.policy.rules import WAIVED, Pattern, Rule
 from ecluse.policy.schema import AllowEntry, PolicyDocument, RuleEntry
+from ecluse.policy.shapes import Keys, did_you_mean, folded
 from ecluse.policy.verdict import Decision, Tier
 from ecluse_classifiers.analysis import CHANGES, Access, Flag, Invocation
 from ecluse_classifiers.places import Places
@@ -106,10 +108,12 @@ def _setting_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
         yield ("modes",), "at least one mode must be permitted"
     for name, value in settings.limits.items():
         try:
-            UNLIMITED.updated({name: value})
+            UNLIMITED.updated({folded(name): value})
         except LimitError as error:
             unknown = f"unknown limit `{name}`{did_you_mean(name, NAMES)}"
-            yield ("limits", name), str(error) if name in NAMES else unknown
+            yield ("limits", name), str(error) if folded(name) in NAMES else unknown
+    if len({*map(folded, settings.limits)}) < len(settings.limits):
+        yield ("limits",), "a limit is given twice"
     for registry in settings.registries or ():
         try:
             HostPattern(registry)
@@ -159,7 +163,7 @@ def _rule(
         instead=" ".join(entry.instead.split()),
         patterns=tuple(_patterns(entry, accesses, programs, home)),
         waives=WAIVED.union(allow.waive) if allow.waive else WAIVED,
-        profile=allow.profile,
+        profile=folded(allow.profile),
         file=source.path,
         position=position,
         subject=f"{subjects[0]} {named}" + (f" ({', '.join(accesses)})" if accesses else ""),
@@ -184,13 +188,27 @@ def _patterns(
 
 def _readings(text: str, programs: Catalogue) -> list[Invocation]:
     words = split_command(text)
-    named, lowered = programs.read(words), programs.read([word.lower() for word in words])
     program = os.path.basename(words[0])
-    is_miscased = programs.find(program.lower()) and not programs.find(program)
-    is_subcommand_miscased = not named.subcommands and lowered.subcommands and not named.options
-    if (is_miscased and "/" not in words[0]) or is_subcommand_miscased:
-        meant = " ".join([program.lower(), *filter(None, lowered.words[: lowered.subcommands])])
-        raise PatternError(f"letter case counts in a command; did you mean `{meant}`?")
-    # A path such as `./gradlew` is first a file that is run, and only then a known program.
-    is_path = "/" in words[0] and programs.find(program)
-    return [named, unknown_invocation(program, words)] if is_path else [named]
+    readings = [programs.read(words)]
+    if (recased := _recased(words, programs)) != words:
+        readings.append(programs.read(recased))
+    if "/" in words[0] and programs.find(program):
+        # A path such as `./gradlew` is first a file that is run, and only then a known program.
+        readings.append(unknown_invocation(program, words))
+    return readings
+
+
+def _recased(words: list[str], programs: Catalogue) -> list[str]:
+    """`Git Push` as `git push`. Capitals in the other words may or may not be meant."""
+    lowered = [word.lower() for word in words]
+    if lowered == words or "/" in words[0] or not programs.find(lowered[0]):
+        return words
+    typed, meant = programs.read(words), programs.read(lowered)
+    if programs.find(words[0]) and typed.subcommands >= meant.subcommands:
+        return words
+    known = 1 + meant.subcommands
+    if words[known:] != lowered[known:]:
+        raise PatternError(
+            f"letter case counts in a command; did you mean `{shlex.join(lowered)}`?"
+        )
+    return lowered

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
 from ecluse.limits import UNLIMITED, Limits
-from ecluse.policy.documents import Problem, did_you_mean, read_text
+from ecluse.policy.documents import Problem, read_text
 from ecluse.policy.loading import PolicyFile, Source, load, places_of
 from ecluse.policy.machine import Machine
 from ecluse.policy.matching import Matcher
 from ecluse.policy.patterns import Fit, HostPattern
 from ecluse.policy.rules import Rule, RuleIndex
+from ecluse.policy.shapes import did_you_mean, folded
 from ecluse.policy.system import SystemBans
 from ecluse.policy.verdict import Mode, Situation, Tier
 from ecluse_classifiers.context import Context
@@ -95,7 +96,7 @@ class Policy:
             file = self.file_forbidding(mode)
             permitted = ", ".join(sorted(self.modes)) or "none"
             return f"{file.path} forbids the {mode} mode (permitted: {permitted})"
-        if profile and profile not in self.profiles:
+        if profile and folded(profile) not in self.profiles:
             return f"there is no profile `{profile}`{did_you_mean(profile, self.profiles)}"
         return None
 
@@ -108,8 +109,8 @@ class Policy:
 
     def cap(self, limits: Limits) -> Limits:
         for file in self.files:
-            if file.settings.limits:
-                limits = limits.capped(UNLIMITED.updated(file.settings.limits))
+            if caps := {folded(name): cap for name, cap in file.settings.limits.items()}:
+                limits = limits.capped(UNLIMITED.updated(caps))
         return limits
 
     def permits_registry(self, host: str) -> bool:
@@ -122,8 +123,11 @@ class Policy:
         return None
 
     def matchers(self, profile: str = "") -> list[Matcher]:
-        """The rules in force in a session that has chosen `profile`."""
+        """The rules in force in a session that has chosen `profile`, if there is such a one."""
+        profile = folded(profile)
         if profile not in self._matchers:
+            if profile and profile not in self.profiles:
+                return self.matchers()
             indexes = self._indexes_of("") + (self._indexes_of(profile) if profile else [])
             self._matchers[profile] = [Matcher(index, self.root) for index in indexes]
         return self._matchers[profile]

@@ -44,6 +44,15 @@ def test_each_expectation_can_fail(desk):
     assert report.results[0].failures[0] == "expected ask, got deny"
 
 
+def test_a_suite_as_people_type_it(desk):
+    push = {"Command": "git push", "mode": "AUTO", "expect": "Deny", "tier": "Organisation"}
+    found = {"rule": "No-Push", "flags": "GIT-PUSH"}
+    read = {"command": "grep -r x .", "mode": "auto", "sandboxed": "false", "expect": "ASK"}
+    head = 'ORGANISATION = "org.toml"\nfiles = ["src/", "src/.env"]\n'
+    report = run_suite(Suite(suite(desk, push | found, read, head=head)))
+    assert [result.failures for result in report.results] == [(), ()]
+
+
 def test_a_suite_ignores_this_machine_and_runs_nothing(desk, monkeypatch):
     desk.user(rule("ban", command="touch"))
     monkeypatch.setenv("ECLUSE_ORG_POLICY", str(desk.user_file))

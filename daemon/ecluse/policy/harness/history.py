@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ecluse.policy.documents import DocumentError, Problem
+from ecluse.policy.shapes import convert
 from ecluse.policy.verdict import Decision, Mode
 
 _TIMESTAMP = re.compile(r"^#\d{9,}\n", re.MULTILINE)
@@ -47,7 +48,7 @@ def _json_lines(path: str, text: str) -> Iterator[Past]:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip() and msgspec.json.decode(line, type=_Exported) == _Exported():
-                yield msgspec.json.decode(line, type=Past)
+                yield convert(msgspec.json.decode(line), Past)
         except (ValueError, RecursionError) as error:
             raise DocumentError(Problem(path, number, str(error))) from None
 

@@ -11,6 +11,7 @@ from ecluse.policy.harness.suite import Case, Suite, at_home
 from ecluse.policy.judge import judge, judge_files, judge_tool
 from ecluse.policy.machine import Machine
 from ecluse.policy.rules import Rule
+from ecluse.policy.shapes import folded
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision, Situation, Verdict
 from ecluse.policy.workspace import WorkspaceError, resolve_workspace
@@ -101,7 +102,7 @@ def _mismatches(case: Case, verdict: Verdict) -> list[str]:
         found.append(f"expected {case.expect}, got {verdict.decision}")
     if case.tier is not None and verdict.tier is not case.tier:
         found.append(f"expected the tier {case.tier}, got {verdict.tier or 'none'}")
-    if case.rule is not None and verdict.rule != case.rule:
+    if case.rule is not None and folded(verdict.rule) != folded(case.rule):
         found.append(f"expected the rule {case.rule or 'none'}, got {verdict.rule or 'none'}")
     # Further flags may be found, unless the case says that there are none.
     if case.flags is not None and (

@@ -8,8 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ecluse.policy.documents import Document, DocumentError, Keys, read_text
+from ecluse.policy.documents import Document, DocumentError, read_text
 from ecluse.policy.schema import AccessName
+from ecluse.policy.shapes import Keys
 from ecluse.policy.verdict import Decision, Mode, Tier
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.places import is_within
@@ -43,11 +44,11 @@ class SuiteDocument(Struct, frozen=True, forbid_unknown_fields=True):
 
     case: tuple[Case, ...]
     version: Literal[1] = 1
-    organisation: str | tuple[str, ...] = ()
-    user: str | tuple[str, ...] = ()
+    organisation: tuple[str, ...] = ()
+    user: tuple[str, ...] = ()
     mode: Mode = Mode.MANUAL
     profile: str = ""
-    files: dict[str, str] = {}
+    files: dict[str, str] | tuple[str, ...] = ()  # with their contents, or just their names
     symlinks: dict[str, str] = {}
 
 
@@ -63,9 +64,8 @@ class Suite:
         if problems := [self.document.problem(*fault) for fault in self._faults()]:
             raise DocumentError(*problems)
 
-    def _beside(self, names: str | tuple[str, ...]) -> list[str]:
-        listed = [names] if isinstance(names, str) else names
-        return [os.path.join(os.path.dirname(self.path), name) for name in listed]
+    def _beside(self, names: tuple[str, ...]) -> list[str]:
+        return [os.path.join(os.path.dirname(self.path), name) for name in names]
 
     def _faults(self) -> Iterator[tuple[Keys, str]]:
         if not self.content.case:
@@ -84,8 +84,10 @@ class Suite:
             workspace, home = f"{top}/workspace", f"{top}/home"
             os.mkdir(workspace)
             os.mkdir(home)
-            for table in ("files", "symlinks"):
-                for name, value in getattr(self.content, table).items():
+            files = self.content.files
+            contents = files if isinstance(files, dict) else dict.fromkeys(files, "")
+            for table, entries in (("files", contents), ("symlinks", self.content.symlinks)):
+                for name, value in entries.items():
                     try:
                         path = _place(name, workspace, home)
                         if table == "symlinks":
