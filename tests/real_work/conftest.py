@@ -80,6 +80,9 @@ def shared_daemon(tmp_path_factory):
         pytest.skip("bubblewrap is not installed")
     folder = tmp_path_factory.mktemp("daemon")
     own = {"XDG_STATE_HOME": str(folder / "state"), "XDG_CONFIG_HOME": str(folder / "config")}
+    # Whatever goes wrong with a test's settings, no install reaches a public registry.
+    (folder / "organisation.toml").write_text('version = 1\nregistries = ["127.0.0.1"]\n')
+    own["ECLUSE_ORG_POLICY"] = str(folder / "organisation.toml")
     with Daemon(folder, **own) as daemon:
         if daemon.agent.get_status().level is not Level.FULL:
             pytest.skip("this machine does not allow the full sandbox")

@@ -82,7 +82,7 @@ def registry(work):
 
 def test_npm_install_and_the_grant_ends_with_it(work, registry):
     work.write("package.json", "{}")
-    assert work.run("npm install two").request
+    assert "npmjs" not in str(work.run("npm install two").request.grants)
     assert work.run("node_modules/.bin/two").output == "2\n"
     asked = len(registry.requests)
     work.write("later.js", f"console.log(process.env); fetch('{registry.url}/two')")

@@ -77,7 +77,9 @@ class Layout(Struct, frozen=True):
         view = View(Level.LANDLOCK, grants.wide, mounts=tuple(_with_helper(carved + whole)))
         hidden, frozen = banned
         if not grants.wide:
-            secrets = anchored_secrets(view, places)
+            # A settings file that is leased by name, such as ~/.npmrc, is meant to be read.
+            named = {mount.source for mount in leased if os.path.isfile(mount.source)}
+            secrets = [path for path in anchored_secrets(view, places) if path not in named]
             hidden = [*hidden, *(part for path in secrets for part in around(path, grants.secrets))]
         rights = []
         for mount in view.mounts:

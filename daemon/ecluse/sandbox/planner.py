@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
-from ecluse.sandbox.access.grants import Grants
+from ecluse.sandbox.access.grants import Grants, Reach
 from ecluse.sandbox.access.mount import Mount
 from ecluse.sandbox.access.session import Lease
 from ecluse.sandbox.covers import Cover, covers_for
@@ -80,7 +80,8 @@ class Planner:
             ),
         )
         # `~/notes` must mean the file that was granted.
-        is_at_home = grants.wide or any(is_within(grant.path, home) for grant in grants.paths)
+        named = [grant.path for grant in grants.paths if grant.reach is not Reach.STORE]
+        is_at_home = grants.wide or any(is_within(path, home) for path in named)
         private = {"HOME": home if is_at_home else scratch.home, "TMPDIR": scratch.tmp}
         return view, {**environment, **private}
 

@@ -8,6 +8,7 @@ from ecluse.sandbox.access.grants import WIDE, Grants
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.access.user import read_text
 from ecluse_classifiers.places import is_within
+from tests.support.sandbox import either  # noqa: F401
 
 
 async def provided(scene, grants=None, **options):
@@ -119,6 +120,14 @@ async def test_settings_keep_their_logins_only_for_their_own_install(scene):
     for registry, text in (("pypi", "fund=false\n"), ("npm", npmrc.read_text())):
         lease = await provided(scene, Grants(registries=(registry,)))
         assert read_text(mount_of(lease, npmrc).source) == text
+
+
+@pytest.mark.parametrize("login", ["", "//x.example/:_authToken=hunter2\n"])
+async def test_at_either_level_a_command_sees_which_registry_is_set_up(either, login):  # noqa: F811
+    public = "registry=https://x.example\n"
+    (either.home / ".npmrc").write_text(public + login)
+    assert (await either.run("cat ~/.npmrc")).out == public
+    assert (await either.run("cat ~/.npmrc", Grants(registries=("npm",)))).out == public + login
 
 
 async def test_programs_in_the_workspace_never_run_on_the_host(scene):
