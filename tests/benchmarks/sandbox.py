@@ -1,0 +1,105 @@
+"""Commands in the sandbox, over gRPC, with an organisation's bans in force."""
+
+import os
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from ecluse.client import Chunk, collect
+from tests.benchmarks import installation
+from tests.benchmarks.measuring import COMPARISON, compared, figure, medians, outruns, run, timed
+
+HEADER = COMPARISON
+_POLICY = installation.CHECKOUT / "examples/policies/startup.toml"
+_C_FILES, _TEST_FILES = 100, 40
+_MAKEFILE = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\nCFLAGS = -O2\n"
+_C = """#include <stdio.h>
+#include <stdlib.h>
+int NAME(int count, char **words) { while (count--) printf("%d", atoi(words[count])); return 0; }
+"""
+_TEST = """import pytest
+@pytest.mark.parametrize("number", range(25))
+def test_file(number, tmp_path):
+    (tmp_path / "file").write_text(str(number))
+    assert int((tmp_path / "file").read_text()) == number
+"""
+
+
+def rows(inputs):
+    daemon = inputs.daemon(inputs.workspace(100))
+    daemon.organisation(_POLICY.read_text())
+    daemon.environment["PATH"] = f"{installation.VENV}/bin:/usr/local/bin:/usr/bin:/bin"
+    with daemon:
+        session = daemon.open("contained")
+        yield from _true(inputs, daemon, session)
+        _write_project(daemon.workspace)
+        for what, command in {
+            f"`make`, {_C_FILES} tiny C files": f"make -sB -j{os.cpu_count()}",
+            f"`pytest`, {_TEST_FILES * 25:,} tests": "pytest -q",
+        }.items():
+            yield _real_work(daemon, session, what, command)
+        yield from _streaming(daemon, session)
+
+
+def execute(daemon, session, command):
+    done = collect(daemon.agent.execute(session, command))
+    assert done.outcome and done.outcome.status == 0, done
+
+
+def _true(inputs, daemon, session):
+    argv = [shutil.which("bash"), "-c", "true"]
+    bare, ours = medians(
+        500,
+        lambda _: subprocess.run(argv, env=daemon.environment, check=True),
+        lambda _: execute(daemon, session, "true"),
+    )
+    yield compared("Execute `true`", ours, "`bash -c true`", bare, 2.5)
+    peer, workspace = None, inputs.workspace(100)
+    script = Path(__file__).with_name("sandbox_runtime.mjs")
+    argv = [shutil.which("node") or "node", script, installation.SANDBOX_RUNTIME]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with (
+        suppress(OSError, ValueError),  # it needs node, socat and ripgrep
+        subprocess.Popen(argv, cwd=workspace, env=daemon.environment, **pipes) as node,
+    ):
+        turns = []
+        for _ in range(50):
+            node.stdin.write(b"\n")
+            turns.append((float(node.stdout.readline()), timed(execute, daemon, session, "true")))
+        peer, ours = map(median, zip(*turns, strict=True))
+    yield outruns("Execute `true`, in turns with the peer", ours, "sandbox-runtime", peer, 10)
+
+
+def _write_project(root):
+    (root / "Makefile").write_text(_MAKEFILE)
+    for name in ["main", *(f"part{number}" for number in range(1, _C_FILES))]:
+        (root / f"{name}.c").write_text(_C.replace("NAME", name))
+    for number in range(_TEST_FILES):
+        (root / f"test_{number}.py").write_text(_TEST)
+
+
+def _real_work(daemon, session, what, command):
+    bare, ours = medians(
+        5,
+        lambda _: run(daemon, "bash", "-c", command),
+        lambda _: execute(daemon, session, command),
+    )
+    return compared(what, ours, "bare", bare, 1.1)
+
+
+def _streaming(daemon, session):
+    process = psutil.Process(daemon.process.pid)
+    before = most = process.memory_info().rss
+    start, total = time.perf_counter(), 0
+    for number, event in enumerate(daemon.agent.execute(session, "head -c 1000000000 /dev/zero")):
+        total += len(event.data) if isinstance(event, Chunk) else 0
+        most = most if number % 100 else max(most, process.memory_info().rss)
+    speed, growth = total / 1e6 / (time.perf_counter() - start), (most - before) / 1e6
+    assert total == 10**9, total
+    yield figure("Streaming 1 GB", f"{speed:.0f} MB/s", "at least 200 MB/s", speed >= 200)
+    yield figure("The daemon's memory meanwhile", f"{growth:+.0f} MB", "flat", growth < 10)
