@@ -3,7 +3,7 @@
 It runs before every tool call, so it imports only what is built into the interpreter; `socket`
 and `signal` would double its time by importing `enum`.
 
-    request   a line of three sizes; the folder and arguments; the environment; the payload
+    request   a line of three sizes; the parent, folder and arguments; the environment; the payload
     reply     a line with the seconds to wait; the text; ANSWER or FAILURE
 """
 
@@ -50,7 +50,7 @@ def _request() -> bytes:
     payload = b"" if os.isatty(0) else sys.stdin.buffer.read(MAX_BYTES + 1)
     if len(payload) > MAX_BYTES:
         raise RefusalError(f"a payload has at most {MAX_BYTES >> 20} MiB")
-    words = b"\0".join([os.getcwdb(), *map(os.fsencode, sys.argv[1:])])
+    words = b"\0".join([b"%d" % os.getppid(), os.getcwdb(), *map(os.fsencode, sys.argv[1:])])
     environment = b"\0".join(map(b"=".join, os.environb.items()))
     parts = (words, environment, payload)
     return b"%d %d %d\n" % tuple(map(len, parts)) + b"".join(parts)

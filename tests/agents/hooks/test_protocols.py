@@ -73,6 +73,21 @@ def test_a_held_hook_denies_before_the_agents_timeout(daemon, speaker, silent_ap
     assert "in time" in reason
 
 
+def test_a_headless_gemini_is_held_since_it_would_wait_for_ever(daemon, tmp_path):
+    gemini = SPEAKERS["gemini"]
+    (tmp_path / "gemini").write_text(f"{HOOK} gemini; exit")
+    done = subprocess.run(
+        ["sh", tmp_path / "gemini", "-p", "go"],
+        input=json.dumps(gemini.shell(daemon.workspace, "git push")),
+        env=daemon.environment,
+        capture_output=True,
+        text=True,
+    )
+    decision, reason = gemini.heard(done)
+    assert decision == "deny"
+    assert "ecluse approve" in reason
+
+
 def test_a_hook_that_is_killed_withdraws_its_request(daemon, silent_approver):
     payload = json.dumps(SPEAKERS["codex"].shell(daemon.workspace, "git push")).encode()
     with subprocess.Popen([HOOK, "codex"], stdin=subprocess.PIPE, env=daemon.environment) as held:

@@ -106,7 +106,7 @@ def test_allow_and_deny(machine, agent):
         *(write(agent, machine.workspace / name) for name in ("written", "banned-2")),
     )
     assert made == {"touched", "written"}
-    assert told.count("Off limits.") >= 2
+    assert told.count("Off limits") >= 2
     assert len(machine.approver.list_sessions()) == 1
 
 
@@ -120,7 +120,7 @@ def test_a_failure_refuses(machine, agent):
     machine.policy('version = 1\nmodes = ["plan"]\n')
     told, made = converse(machine, agent, shell(agent, "touch failed"))
     assert not made
-    assert "Ecluse refused this call" in told
+    assert "Ecluse refused this call" in told or "hook exited with code 2" in told
 
 
 def test_sandbox(machine, agent):

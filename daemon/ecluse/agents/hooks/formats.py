@@ -24,6 +24,7 @@ class Format(Struct, frozen=True):
     answer: Json
     marker: str = ""
     project: str = ""  # the variable in which the agent names the folder that it was started in
+    hangs_headless: str = ""  # its program, if it waits for ever on an `ask` that nobody sees
     silent_allow: bool = False
     when_asking: Json = {}
     abstention: Json = {}

@@ -6,9 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 
+from msgspec import structs
+
 from ecluse import locations
 from ecluse.agents.hooks.conversations import Conversations
 from ecluse.agents.hooks.deciding import decide
+from ecluse.agents.hooks.headless import is_headless
 from ecluse.agents.hooks.options import parse_options
 from ecluse.agents.hooks.payloads import read_call
 from ecluse.agents.relay import ANSWER, FAILURE, MAX_BYTES
@@ -58,12 +61,14 @@ async def _answer(
     if len(sizes) != 3 or not all(size.isdigit() and int(size) <= MAX_BYTES for size in sizes):
         raise InvalidError("this socket serves only `ecluse-hook`")
     words, variables, payload = [await reader.readexactly(int(size)) for size in sizes]
-    here, *arguments = os.fsdecode(words).split("\0")
+    parent, here, *arguments = os.fsdecode(words).split("\0")
     environment = dict(each.partition("=")[::2] for each in os.fsdecode(variables).split("\0"))
     options = parse_options(*arguments)
     call = await by_size(
         len(payload), partial(read_call, options.agent, payload, environment, here)
     )
+    if call.format.hangs_headless and is_headless(int(parent), call.format.hangs_headless):
+        call = structs.replace(call, can_ask=False)
     timeout = options.timeout or call.format.timeout
     project, policy = (
         path and os.path.join(here, path)

@@ -1,11 +1,13 @@
 """Calls the hook as its agent would. No command is run: the hook only judges."""
 
 import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 
-from ecluse.agents.hooks.formats import Format, protocols
+from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.install.edits import InstallError
 
 _PROBES = (
@@ -16,22 +18,29 @@ _PROBES = (
 
 def self_test(agent: str, hook: str) -> Iterator[str]:
     """Yields each thing that holds, and raises at the first that does not."""
-    form = protocols().format_of(agent, {})
+    project = protocols().format_of(agent, {}).project
+    environment = {name: value for name, value in os.environ.items() if name != project}
     with tempfile.TemporaryDirectory(prefix="ecluse-self-test-") as folder:
         for claim, tool, arguments, is_denied in _PROBES:
-            payload = {"session_id": folder, "tool_name": tool, "tool_input": arguments}
-            done = _call(hook, form, folder, payload | {"cwd": folder})
+            done = subprocess.run(
+                ["/bin/sh", "-c", hook],
+                input=json.dumps({"cwd": folder, "tool_name": tool, "tool_input": arguments}),
+                cwd=folder,
+                env=environment,
+                capture_output=True,
+                text=True,
+            )
             if done.returncode or ('"deny"' in done.stdout) != is_denied:
                 said = (done.stderr or done.stdout).strip()
                 raise InstallError(f"the self-test failed. Expected: {claim}. Got: {said}")
             yield claim
+        _close_session(os.path.realpath(folder))
 
 
-def _call(
-    hook: str, form: Format, folder: str, payload: object
-) -> subprocess.CompletedProcess[str]:
-    command = f"unset {form.project}; {hook}" if form.project else hook
-    text = json.dumps(payload)
-    return subprocess.run(
-        command, shell=True, cwd=folder, input=text, text=True, capture_output=True
-    )
+def _close_session(workspace: str) -> None:
+    from ecluse.client import Client, ClientError
+
+    with suppress(ClientError), Client(approver=True) as client:
+        for session in client.list_sessions():
+            if session.workspace == workspace:
+                client.close_session(session.id)
