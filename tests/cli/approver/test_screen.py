@@ -6,8 +6,9 @@ import time
 import pytest
 
 from ecluse.cli.approver import guard
+from ecluse.cli.approver.page import Page
 from ecluse.cli.approver.screen import Approver
-from ecluse.client import Answer, AsyncClient, Plan, Question
+from ecluse.client import Answer, AsyncClient, Plan, Question, Write
 from tests.support.daemon import daemon  # noqa: F401
 
 # ruff: noqa: F811
@@ -125,6 +126,24 @@ async def test_questions_and_plans(play, daemon):
     replies = await play(script)
     assert {reply.answer for reply in replies} == {Answer.ACCEPTED}
     assert [reply.message for reply in replies[:2]] == ["Postgres", "no"]
+
+
+async def test_a_long_diff_can_be_read_to_its_last_character(play):
+    async def script(scene):
+        content = "line\n" * 3000 + "§" * 500 + "\n"
+        call = scene.agent.access_file(scene.session, Write("long.txt", content))
+        task = await scene.asked(call, "more below")
+        await scene.pilot.press("d")
+        seen = []
+        for width in (110, 60):
+            await scene.pilot.resize_terminal(width, 40)
+            scene.pilot.app.query_one(Page).scroll_end(animate=False)
+            await scene.sees("Detail")
+            seen.append(scene.text().count("§"))
+        task.cancel()
+        return seen
+
+    assert await play(script) == [500, 500]
 
 
 def test_the_command_needs_a_terminal(daemon):

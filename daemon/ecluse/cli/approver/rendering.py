@@ -30,30 +30,34 @@ _ALARM = "bold reverse red"
 _Rows = Iterator[tuple[str, Text]]
 
 
-def render(request: Request, unfolded: bool = False) -> Table:
-    """Folded, it has no technical detail, and a very long part is cut with a warning."""
-    table = _table(_rows(request), unfolded)
+def rows(request: Request, unfolded: bool = False) -> _Rows:
+    """Folded, they hold no technical detail, and a very long part is cut with a warning."""
+    for label, text in _rows(request):
+        if text:
+            yield label, text if unfolded else _folded(text)
     if unfolded:
         ids = f"request {request.id}, session {request.session_id}"
-        table.add_row("Detail", _text(f"{request.detail}\n{ids}".strip(), "dim"))
-    return table
+        yield "Detail", _text(f"{request.detail}\n{ids}".strip(), "dim")
+
+
+def render(request: Request, unfolded: bool = False) -> Table:
+    return _table(rows(request, unfolded))
 
 
 def render_preview(preview: Preview) -> Table:
-    return _table(_preview(preview), unfolded=True)
+    return _table((label, text) for label, text in _preview(preview) if text)
 
 
 def asker(request: Request) -> str:
     return one_line(" > ".join(name or "an agent" for name in request.chain or ("",)))
 
 
-def _table(rows: _Rows, unfolded: bool) -> Table:
+def _table(labelled: _Rows) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    for label, text in rows:
-        if text:
-            table.add_row(label, text if unfolded else _folded(text))
+    for label, text in labelled:
+        table.add_row(label, text)
     return table
 
 

@@ -10,11 +10,11 @@ from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
 from textual.widgets import Input, Static
 
 from ecluse.cli.approver.guard import Guard
-from ecluse.cli.approver.rendering import asker, render
+from ecluse.cli.approver.page import Page
+from ecluse.cli.approver.rendering import asker, rows
 from ecluse.client import AsyncClient, ClientError, Reply, Request
 from ecluse.sessions.results import Topic
 from ecluse.terminal import one_line
@@ -33,8 +33,8 @@ class Approver(App[None]):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = None
     CSS = """
-    #queue, #page { border: round $primary; padding: 0 1; }
-    #page { height: 1fr; border-subtitle-color: $warning; }
+    #queue, Page { border: round $primary; padding: 0 1; }
+    Page { height: 1fr; border-subtitle-color: $warning; }
     #message { display: none; border: round $warning; }
     #notice, #keys { height: 1; padding: 0 1; }
     #queue, #notice, #keys { text-wrap: nowrap; text-overflow: ellipsis; }
@@ -56,9 +56,8 @@ class Approver(App[None]):
         self._current: Request | None = None
         self._unfolded = False
         self._guard = Guard()
-        self._queue, self._body = Static(id="queue"), Static(id="body")
+        self._queue, self._page = Static(id="queue"), Page()
         self._notice, self._keys = Static(id="notice"), Static(id="keys")
-        self._page = VerticalScroll(self._body, id="page", can_focus=False)
         self._message = Input(id="message", disabled=True)
 
     def compose(self) -> ComposeResult:
@@ -102,7 +101,7 @@ class Approver(App[None]):
     def _show(self, request: Request | None) -> None:
         self._guard.close()
         self._current, self._unfolded = request, False
-        self._body.update(render(request) if request else Text("Nothing is waiting.", "dim"))
+        self._page.show(rows(request) if request else [("", Text("Nothing is waiting.", "dim"))])
         self._page.scroll_home(animate=False)
         self._draw_queue()
         self._draw_status()
@@ -119,9 +118,9 @@ class Approver(App[None]):
     def _draw_queue(self) -> None:
         requests = list(self._waiting.values())
         first = max(0, min(self._position() - _QUEUE_ROWS // 2, len(requests) - _QUEUE_ROWS))
-        rows = [self._row(request) for request in requests[first : first + _QUEUE_ROWS]]
+        lines = [self._row(request) for request in requests[first : first + _QUEUE_ROWS]]
         # The box keeps its height, so that nothing moves under the reader when a request comes.
-        self._queue.update(Text("\n").join(rows + [Text()] * (_QUEUE_ROWS - len(rows))))
+        self._queue.update(Text("\n").join(lines + [Text()] * (_QUEUE_ROWS - len(lines))))
         self._queue.border_title = f"Ecluse: {len(requests)} waiting"
 
     def _row(self, request: Request) -> Text:
@@ -219,13 +218,13 @@ class Approver(App[None]):
             self._show(list(self._waiting.values())[position])
 
     def action_page(self, direction: int) -> None:
-        rows = max(1, self._page.size.height - 1)
-        self._page.scroll_relative(y=direction * rows, animate=False)
+        height = max(1, self._page.size.height - 1)
+        self._page.scroll_relative(y=direction * height, animate=False)
 
     def action_unfold(self) -> None:
         if self._current:
             self._unfolded = not self._unfolded
-            self._body.update(render(self._current, self._unfolded))
+            self._page.show(rows(self._current, self._unfolded))
 
 
 def _keys(meanings: dict[str, str]) -> Text:
