@@ -21,6 +21,7 @@ from ecluse.sessions.service import AgentService, ApproverService
 from ecluse.sessions.values import map_text
 
 MAX_CALLS = 2000  # at once, on each socket
+MAX_CALLS_OF_A_CONNECTION = 900  # more wait in the client. From 1,000, gRPC drops anybody's calls
 _GRACE_SECONDS = 0.2  # for the last messages of calls whose sessions have ended
 
 _Context = grpc.aio.ServicerContext[bytes, bytes]
@@ -29,7 +30,10 @@ _Context = grpc.aio.ServicerContext[bytes, bytes]
 @asynccontextmanager
 async def serving(sessions: Sessions, path: str, *, approver: bool) -> AsyncIterator[None]:
     server = grpc.aio.server(
-        options=[("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)],
+        options=[
+            ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+            ("grpc.max_concurrent_streams", MAX_CALLS_OF_A_CONNECTION),
+        ],
         maximum_concurrent_rpcs=MAX_CALLS,
     )
     _add(server, AGENT_SERVICE, AgentService(sessions, approver=approver))

@@ -1,6 +1,5 @@
 """Judging what Ecluse does not carry out: checks, and what an agent will do by itself."""
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 
@@ -15,14 +14,13 @@ from ecluse.sessions.gate import Operation, record_decision
 from ecluse.sessions.proposals import Proposal
 from ecluse.sessions.results import Checked, Permit
 from ecluse.sessions.session import Session
-from ecluse.sessions.work import by_size
 
 
 async def check(session: Session, call: CheckRequest) -> Checked:
     if call.command is None and (call.deep or call.grants):
         raise InvalidError("only a command takes extra grants or a deep preview")
     situation = session.situation(session.folder(call.cwd))
-    proposal = await by_size(_size(call), partial(_propose, session, call, situation))
+    proposal = await session.lane.judge(_size(call), partial(_propose, session, call, situation))
     if call.command is None or not call.deep or proposal.verdict.decision is Decision.DENY:
         await record_decision(session, proposal, check=True)
         return Checked(proposal.verdict)
@@ -40,9 +38,8 @@ async def authorize(session: Session, call: AuthorizeRequest) -> Permit:
                 return proposals.with_contents(proposal)
         return proposal
 
-    judge = (
-        partial(asyncio.to_thread, propose) if call.file else partial(by_size, _size(call), propose)
-    )
+    # With no sandbox to hide secrets, even `grep -r` has its tree searched for them.
+    judge = partial(session.lane.judge, _size(call), propose, may_block=True)
     return await Operation(session, judge).clear(protected=False, asks=not call.client_asks)
 
 

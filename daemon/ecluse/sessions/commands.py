@@ -17,7 +17,7 @@ from ecluse.sessions.presenting import Input
 from ecluse.sessions.proposals import Proposal
 from ecluse.sessions.results import Detached, ExecuteEvent, Permit, Started
 from ecluse.sessions.session import Session
-from ecluse.sessions.work import by_size, uninterrupted
+from ecluse.sessions.work import uninterrupted
 
 MAX_STDIN = 16 << 20
 
@@ -29,7 +29,7 @@ async def execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
     _validate(session, call)
     given = Input(call.stdin, call.interactive or call.terminal is not None)
     deep = partial(preview_of, session, call.command) if call.deep else None
-    propose = partial(by_size, len(call.command), partial(_propose, session, call))
+    propose = partial(session.lane.judge, len(call.command), partial(_propose, session, call))
     operation = Operation(session, propose, emit, given, deep)
     permit = await operation.clear()
     if not permit.granted:

@@ -1,6 +1,5 @@
 """Carrying out a file request for an agent."""
 
-import asyncio
 from functools import partial
 
 from ecluse import files
@@ -37,8 +36,10 @@ async def _propose(session: Session, call: AccessFileRequest) -> Proposal:
     # In `skip`, as without the full sandbox, commands see the host's /tmp.
     has_scratch = situation.sandboxed and situation.mode is not Mode.SKIP
     scratch = session.sandbox(policy).scratch if has_scratch else ""
-    return await asyncio.to_thread(
-        lambda: proposals.with_contents(proposals.of_file(call.file, situation, policy, scratch))
+    return await session.lane.judge(
+        0,
+        lambda: proposals.with_contents(proposals.of_file(call.file, situation, policy, scratch)),
+        may_block=True,
     )
 
 
@@ -46,7 +47,7 @@ async def _carry_out(operation: Operation, permit: Permit) -> FileResult:
     proposal = operation.proposal
     try:
         if proposal.change is None:
-            result = await asyncio.to_thread(_look, proposal, permit)
+            result = await operation.session.lane.in_thread(partial(_look, proposal, permit))
         else:
             result = await _edit(operation, proposal.change, permit)
     except Exception as error:
@@ -60,7 +61,7 @@ async def _edit(operation: Operation, change: files.Change, permit: Permit) -> F
     if Flag.PROTECTED_PATH in operation.proposal.analysis.flags:
         for path in change.targets:
             operation.session.shared.machine.approve(path)
-    await asyncio.to_thread(files.apply, change)
+    await operation.session.lane.in_thread(partial(files.apply, change))
     return FileResult(permit, changes=await operation.net.changes(), paths=change.targets)
 
 

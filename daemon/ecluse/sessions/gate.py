@@ -1,6 +1,5 @@
 """The way that every operation goes: decide, record, ask, take a checkpoint, and look again."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -101,7 +100,7 @@ class Operation:
 
     async def _ask(self, proposal: Proposal, preview: Preview | None, may_cover: bool) -> Reply:
         session = self.session
-        request = await asyncio.to_thread(present, proposal, self._given)
+        request = await session.lane.in_thread(partial(present, proposal, self._given))
         if may_cover and progressive.covers(session, proposal, request):
             session.record(Event.ANSWER, answer=Answer.COVERED, **self._naming())
             return Reply("", Answer.COVERED)

@@ -1,7 +1,5 @@
 """Plans and questions: what an agent puts to a person in words."""
 
-import asyncio
-
 import msgspec
 from msgspec import structs
 
@@ -48,7 +46,7 @@ async def submit(session: Session, plan: Plan, mode: Mode) -> Reply:
         targets=plan.files,
         grants=(f"The session moves to the {mode} mode, which then decides each step.",),
         plan=plan,
-        plan_verdicts=await asyncio.to_thread(judge),
+        plan_verdicts=await session.lane.in_thread(judge),
     )
     return await _put(session, Event.PLAN, request, masker)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ecluse.checkpoints import model
 from ecluse.checkpoints.history import Checkpoint, History
@@ -43,7 +44,8 @@ class SafetyNet:
         summary = headline(proposal.text)
         operation = model.Operation(self._operation_id, own, summary, ancestors=tuple(above))
         targets = None if proposal.is_opaque else changed
-        taking = asyncio.create_task(asyncio.to_thread(self._begin, history, operation, targets))
+        begin = partial(self._begin, history, operation, targets)
+        taking = asyncio.create_task(self._session.lane.in_thread(begin))
         slow = False
         try:
             while (await asyncio.wait([taking], timeout=_PROGRESS_SECONDS))[1]:
@@ -74,7 +76,7 @@ class SafetyNet:
             self._checkpoint = None
         try:
             collect = checkpoint.finish if final else checkpoint.report
-            return changes_in(await asyncio.to_thread(collect))
+            return changes_in(await self._session.lane.in_thread(collect))
         except CheckpointError as error:
             return Changes(unavailable=str(error))
 

@@ -24,6 +24,7 @@ from ecluse.sessions.results import (
     Status,
     Undone,
 )
+from ecluse.sessions.work import Lane
 
 MAX_ANSWER = 100_000  # characters
 
@@ -34,6 +35,7 @@ class AgentService:
         self._sessions = sessions
         self._approver = approver
         self._describe = partial(describe, approver=approver)
+        self._without_session = Lane()
 
     async def get_status(self, _call: calls.GetStatusRequest) -> Status:
         shared, problems = self._sessions.shared, self._sessions.problems()
@@ -75,7 +77,9 @@ class AgentService:
         options = calls.OpenSessionRequest(
             call.workspace, call.mode, profile=call.profile, environment={}
         )
-        return await checking.check(self._sessions.unopened(options), call)
+        session = self._sessions.unopened(options)
+        session.lane = self._without_session
+        return await checking.check(session, call)
 
     async def execute(self, call: calls.ExecuteRequest, emit: commands.Emit) -> None:
         await commands.execute(self._sessions.get(call.session_id), call, emit)
@@ -112,8 +116,8 @@ class AgentService:
 
     async def get_diff(self, call: calls.GetDiffRequest) -> Difference:
         session = self._sessions.get(call.session_id)
-        return await asyncio.to_thread(
-            review.difference, session, call.operation_id, for_person=self._approver
+        return await session.lane.in_thread(
+            partial(review.difference, session, call.operation_id, for_person=self._approver)
         )
 
     def _job(self, session_id: str, job_id: str) -> jobs.Run:

@@ -28,6 +28,7 @@ from ecluse.sessions.bans import LiveBans
 from ecluse.sessions.calls import OpenSessionRequest
 from ecluse.sessions.errors import ExhaustedError, NotFoundError
 from ecluse.sessions.results import Reply, Request, Topic, Waiting
+from ecluse.sessions.work import Lane
 from ecluse_classifiers.places import is_within
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class Session:
         #: The types of request that progressive approval covers by now.
         self.accepted: set[Topic] = set()
         self.jobs: dict[str, Run] = {}
+        self.lane = Lane()
         self.last_used = time.monotonic()
         self._has_ended = False
         self.on_close = ExitStack()

@@ -1,23 +1,79 @@
 """Keeps slow work off the event loop, and safe from being cancelled halfway."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 T = TypeVar("T")
 
 # Below this many characters, handing the work over costs about as much as doing it.
 _SMALL = 2000
-# One thread: more would only take the interpreter lock from the event loop more often.
+# Above this many, texts share one thread: more would only take the interpreter lock from the event
+# loop more often, and multiply the memory.
+_LARGE = 100_000
 _LARGE_TEXTS = ThreadPoolExecutor(1, "large-texts")
+
+_QUICK_SECONDS = 0.005
+_PENALTY = 20  # seconds off the event loop, for each second that a judgement is not quick
+_CALLS_IN_A_ROW = 64
+_LULL_SECONDS = 0.0001  # for each call that waits, lest a pause in a flood be taken for its end
+_THREADS = 8
+
+
+class Lane:
+    """One session's work, arranged so that it waits for itself and nobody else waits for it."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._threads = asyncio.Semaphore(_THREADS)
+        self._arrivals = self._served = 0
+        self._slow_until = 0.0
+
+    async def judge(self, characters: int, work: Callable[[], T], *, may_block: bool = False) -> T:
+        """Does work whose cost grows with a text, one at a time and in order."""
+        self._arrivals += 1
+        number = self._arrivals
+        async with self._turn:
+            self._served = number
+            if number % _CALLS_IN_A_ROW == 0:
+                await self._await_lull()
+            if characters < _SMALL and not may_block and time.monotonic() >= self._slow_until:
+                return self._timed(work)
+            return await uninterrupted(_aside(characters, partial(self._timed, work)))
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """Does work that blocks, without taking all of the daemon's threads."""
+        async with self._threads:
+            return await asyncio.to_thread(work)
+
+    def _timed(self, work: Callable[[], T]) -> T:
+        """A short command can be slow too, as with nested loops or a pattern over a large tree."""
+        started = time.thread_time()
+        try:
+            return work()
+        finally:
+            if (excess := time.thread_time() - started - _QUICK_SECONDS) > 0:
+                self._slow_until = time.monotonic() + excess * _PENALTY
+
+    async def _await_lull(self) -> None:
+        """gRPC has one queue for all clients. Meanwhile, a flood moves from there to this lane."""
+        seen = None
+        while seen != self._arrivals:
+            seen = self._arrivals
+            await asyncio.sleep((seen - self._served + 1) * _LULL_SECONDS)
 
 
 async def by_size(characters: int, work: Callable[[], T]) -> T:
     """Does work whose cost grows with a text."""
-    if characters < _SMALL:
-        return work()
-    return await asyncio.get_running_loop().run_in_executor(_LARGE_TEXTS, work)
+    return work() if characters < _SMALL else await _aside(characters, work)
+
+
+def _aside(characters: int, work: Callable[[], T]) -> Awaitable[T]:
+    threads = _LARGE_TEXTS if characters > _LARGE else None
+    return asyncio.get_running_loop().run_in_executor(threads, work)
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
