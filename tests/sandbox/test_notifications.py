@@ -58,3 +58,30 @@ async def test_a_check_that_fails_refuses(box):
     box.bans.on_exec = lambda program: 1 / 0
     result = await box.run("touch made")
     assert result.status == 126 and not (box.workspace / "made").exists()
+
+
+@pytest.mark.parametrize("grants", [EDIT, WIDE])
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "echo x > banned",
+        "mkdir -p banned/inner",
+        "mkdir a; (cd a; touch ../banned)",
+        "touch a; mv a banned",
+        "touch a; ln a banned",
+        "ln -s /usr banned",
+        "mkfifo banned",
+        "ln -s $PWD a; touch a/banned",
+        "ln -s banned a; echo x > a",
+        python("import os; os.mkdir('banned', dir_fd=os.open('.', 0))"),
+    ],
+)
+async def test_a_banned_path_is_not_created(either, attempt, grants):
+    banned = either.workspace / "banned"
+    either.bans.read_only.append(str(banned))
+    result = await either.run(f"{attempt}; mkdir other; echo x > other/banned; cat other/*", grants)
+    assert banned not in either.workspace.iterdir() and result.out == "x\n"
+    assert [(each.obstacle, each.target) for each in result.blocked] == [
+        (Obstacle.BAN, str(banned))
+    ]
+    assert result.err.count("rule closed") == 1

@@ -52,3 +52,18 @@ async def test_a_port_of_the_host(box):
 async def test_a_program_that_knows_no_proxy(box):
     result = await box.run("echo 'connect: Network is unreachable' >&2; false")
     assert [blocked.obstacle for blocked in result.blocked] == [Obstacle.NETWORK]
+
+
+@pytest.mark.parametrize("attempt", ["cat {outside}/file", "touch {outside}/new", "cat hidden"])
+async def test_a_ban_is_named_instead_of_a_grant(box, attempt):
+    (box.outside / "file").touch()
+    box.bans.hidden += [str(box.outside), str(box.write("hidden"))]
+    (blocked,) = (await box.run(attempt.format(outside=box.outside))).blocked
+    assert blocked.message.endswith("Banned by rule closed.") and not blocked.grant
+
+
+async def test_a_change_to_the_repository(box):
+    box.make_repository()
+    assert (await box.run("git add -A; git branch new")).grants == ["git", "git"]
+    hook = f"{box.workspace}/.git/hooks/pre-push"
+    assert (await box.run(f"touch {hook}")).grants == [f"write:{hook}"]

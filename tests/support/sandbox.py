@@ -16,10 +16,11 @@ from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.inside import landlock
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Command, Level, Outcome, Stream
+from ecluse.sandbox.model import Command, Level, NoBans, Outcome, Stream
 from ecluse.sandbox.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
-from ecluse_classifiers.places import Places
+from ecluse_classifiers.analysis import Access
+from ecluse_classifiers.places import Places, is_within
 
 EDIT = Grants(write_workspace=True)
 GIT = Grants(write_workspace=True, change_git=True, shared_with=("a script",))
@@ -29,7 +30,7 @@ _numbers = itertools.count()
 
 
 @dataclass
-class StandInBans:
+class StandInBans(NoBans):
     """Bans `git push`, and the paths that a test adds."""
 
     hidden: list = field(default_factory=list)
@@ -42,14 +43,20 @@ class StandInBans:
                 return "Banned by rule no-push."
         return None
 
-    def on_host(self, host):
-        return None
+    def on_path(self, access, path):
+        banned = self.hidden + (self.read_only if access is not Access.READ else [])
+        return "Banned by rule closed." if any(is_within(path, each) for each in banned) else None
 
-    def cover_hosts(self):
+    def any_host(self):
         return self.hosts
 
+    def any_new_path(self):
+        return bool(self.read_only)
+
     def paths(self):
-        return self.hidden, self.read_only
+        return tuple(filter(os.path.exists, self.hidden)), tuple(
+            filter(os.path.exists, self.read_only)
+        )
 
 
 @dataclass

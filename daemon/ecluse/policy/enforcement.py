@@ -47,6 +47,11 @@ def bans_any_host(situation: Situation, policy: Policy) -> bool:
     return any(rule.applies_in(situation.mode) for rule in bans)
 
 
+def bans_any_write(situation: Situation, policy: Policy) -> bool:
+    bans = (rule for matcher in policy.matchers() for rule in matcher.write_bans())
+    return any(rule.applies_in(situation.mode) for rule in bans)
+
+
 def ban_on_path(access: Access, path: str, situation: Situation, policy: Policy) -> Verdict | None:
     """`path` is absolute, with symlinks resolved."""
     effect = PathEffect(access, path, path)

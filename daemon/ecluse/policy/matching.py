@@ -143,6 +143,10 @@ class Matcher:
     def host_bans(self) -> Iterator[Rule]:
         return (rule for _, rule in self._index.hosts.every(Decision.DENY))
 
+    def write_bans(self) -> Iterator[Rule]:
+        bans = self._index.paths.every(Decision.DENY)
+        return (rule for pattern, rule in bans if Access.WRITE in pattern.accesses)
+
     def candidates(self, files: FileSystem) -> Iterator[str]:
         """Paths among which are all that bans name. Bare names are sought in the workspace only."""
         for pattern, _ in self._index.paths.every(Decision.DENY):

@@ -22,7 +22,7 @@ from ecluse.sandbox.launch import Launch
 from ecluse.sandbox.levels import kernel_version
 from ecluse.sandbox.model import Blocked, Level, NoOverlayError, Obstacle, SandboxError
 from ecluse.sandbox.network import Network
-from ecluse.sandbox.notifications import EXECS, HeldCall, Listener
+from ecluse.sandbox.notifications import EXECS, RENAMES, HeldCall, Listener
 from ecluse.sandbox.scratch import Scratch
 from ecluse.sandbox.view import View
 
@@ -194,7 +194,7 @@ class Cell:
         if held is not None:
             error: int | None = errno.EPERM
             try:
-                error = self._judge_exec(held) if held.name in EXECS else self._judge_rename(held)
+                error = self._judge_exec(held) if held.name in EXECS else self._judge_path(held)
             except OSError as failure:
                 _log.debug("refused a call that could not be read: %s", failure)
             finally:
@@ -202,22 +202,25 @@ class Cell:
 
     def _judge_exec(self, held: HeldCall) -> int | None:
         tag = tag_of(held.pid)
-        job = self.jobs.get(tag)
-        if job is None and self._starting is not None:
-            job = self._starting[0]
-            if tag == tag_of(os.getpid()):  # untagged: the helper is starting that job's shell
-                return self._limit(job, held.pid)
-            job = job if tag == job.family.tag else None
-        return None if job is not None and job.permits(held.program()) else errno.EPERM
+        if job := self._job_of(tag):
+            return None if job.may_start(held.program()) else errno.EPERM
+        if self._starting and tag == tag_of(os.getpid()):  # untagged: it is that job's shell
+            return self._limit(self._starting[0], held.pid)
+        return errno.EPERM
 
-    def _judge_rename(self, held: HeldCall) -> int | None:
-        """Git saves its settings by a rename, which a protected file does not allow."""
-        with suppress(OSError):
-            path = held.new_name()
-            is_config = os.path.basename(path) == "config" and Cover(path, FREEZE) in self.covers
-            if is_config and record_branch_keys(path):
-                return 0
-        return None
+    def _judge_path(self, held: HeldCall) -> int | None:
+        path = held.destination()
+        if self.view.checks_new_paths and held.would_create(path):
+            job = self._job_of(tag_of(held.pid))
+            return None if job is not None and job.may_create(path) else errno.EPERM
+        # Git saves its settings by a rename, which a protected file does not allow.
+        is_config = os.path.basename(path) == "config" and Cover(path, FREEZE) in self.covers
+        saves_config = self.view.changes_git and held.name in RENAMES and is_config
+        return 0 if saves_config and record_branch_keys(path) else None
+
+    def _job_of(self, tag: int) -> Job | None:
+        starting = self._starting[0] if self._starting else None
+        return starting if starting and starting.family.tag == tag else self.jobs.get(tag)
 
     def _limit(self, job: Job, shell: int) -> int | None:
         # From Linux 5.14 the kernel counts tasks for each user namespace.

@@ -12,6 +12,7 @@ from contextlib import suppress
 from ecluse.sandbox.family import Family
 from ecluse.sandbox.input import Input
 from ecluse.sandbox.model import (
+    Bans,
     Blocked,
     Chunk,
     Command,
@@ -24,6 +25,8 @@ from ecluse.sandbox.model import (
 from ecluse.sandbox.obstacles import limit_shown_by, over_limit
 from ecluse.sandbox.output import Output
 from ecluse.sandbox.shell import Shell
+from ecluse.terminal import visible
+from ecluse_classifiers.analysis import Access
 
 _log = logging.getLogger(__name__)
 _MOST_BLOCKED, _MOST_EXECS = 100, 1000
@@ -31,9 +34,7 @@ _KILL_ROUNDS, _KILL_ROUND_SECONDS = 20, 0.01
 
 
 class Job:
-    def __init__(
-        self, command: Command, family: Family, ban_on: Callable[[Exec], str | None]
-    ) -> None:
+    def __init__(self, command: Command, family: Family, bans: Bans) -> None:
         self.command = command
         self.family = family
         self.outcome: Outcome | None = None
@@ -42,7 +43,7 @@ class Job:
         self.opened_masks: set[str] = set()
         #: Ends the whole sandbox, when some of the job's processes cannot be caught one by one.
         self.last_resort: Callable[[], None] = lambda: None
-        self._ban_on = ban_on
+        self._bans = bans
         self._shell: Shell | None = None
         self._output = Output(command.limits.output, lambda: self.stop_at("output"))
         self._input: Input | None = None
@@ -123,24 +124,15 @@ class Job:
             if terminal is None and not self.command.interactive:
                 self._input.end()
 
-    def permits(self, program: Exec) -> bool:
-        try:
-            refusal = self._ban_on(program)
-        except Exception:
-            _log.exception("checking an exec failed")
-            refusal = "Ecluse failed to check it against the bans."
-        if refusal is None:
-            if self.command.preview and len(self._execs) < _MOST_EXECS:
-                self._execs.append(program)
-            return True
+    def may_start(self, program: Exec) -> bool:
         name = os.path.basename(program.path)
-        blocked = Blocked(Obstacle.BAN, name, f"{name} was not started. {refusal}")
-        if blocked not in self._blocked:  # a search along PATH tries it many times
-            self.note([blocked])
-            stream = Stream.STDOUT if self.command.terminal else Stream.STDERR
-            self._output.drain()
-            self._output.add(stream, os.fsencode(f"ecluse: {blocked.message}\n"))
-        return False
+        passes = self._passes(name, "started", lambda: self._bans.on_exec(program))
+        if passes and self.command.preview and len(self._execs) < _MOST_EXECS:
+            self._execs.append(program)
+        return passes
+
+    def may_create(self, path: str) -> bool:
+        return self._passes(path, "created", lambda: self._bans.on_path(Access.WRITE, path))
 
     def note(self, blocked: Iterable[Blocked]) -> None:
         for item in blocked:
@@ -219,6 +211,22 @@ class Job:
         self._final_cwd()
         if self._input is not None:
             self._input.close()
+
+    def _passes(self, target: str, action: str, find_ban: Callable[[], str | None]) -> bool:
+        try:
+            refusal = find_ban()
+        except Exception:
+            _log.exception("checking a ban failed")
+            refusal = "Ecluse failed to check it against the bans."
+        if refusal is None:
+            return True
+        blocked = Blocked(Obstacle.BAN, target, f"{target} was not {action}. {refusal}")
+        if blocked not in self._blocked:  # a search along PATH tries it many times
+            self.note([blocked])
+            stream = Stream.STDOUT if self.command.terminal else Stream.STDERR
+            self._output.drain()
+            self._output.add(stream, os.fsencode(f"ecluse: {visible(blocked.message)}\n"))
+        return False
 
     def _final_cwd(self) -> str | None:
         return self._shell.final_cwd() if self._shell else None

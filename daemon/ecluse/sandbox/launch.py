@@ -9,7 +9,7 @@ from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.children import Child, entering, python_running, required
 from ecluse.sandbox.model import Level
 from ecluse.sandbox.network import Network
-from ecluse.sandbox.notifications import EXECS, RENAMES
+from ecluse.sandbox.notifications import CREATIONS, EXECS, RENAMES
 from ecluse.sandbox.scratch import Scratch, remove_tree
 from ecluse.sandbox.view import View
 
@@ -36,9 +36,9 @@ class Launch:
             ]
             as_owner = view.has_user_namespace
             child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
-        held_calls = [*EXECS, *RENAMES] if view.changes_git else list(EXECS)
+        on_paths = CREATIONS if view.checks_new_paths else RENAMES if view.changes_git else ()
         settings = {
-            "notify": [] if view.level is Level.NONE else held_calls,
+            "notify": [] if view.level is Level.NONE else [*EXECS, *on_paths],
             "wide": view.wide,
             "landlock": (view.rights, view.ports) if view.level is Level.LANDLOCK else None,
         }

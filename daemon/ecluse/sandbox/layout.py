@@ -35,10 +35,11 @@ class Layout(Struct, frozen=True):
     home: str
     scratch: Scratch
     preview: str = ""
+    checks_new_paths: bool = False
 
     def wide(self, host_network: bool) -> View:
         mounts = same_path(Kind.WRITE, "/"), own(PROCESSES, "/proc")
-        return View(Level.FULL, wide=True, host_network=host_network, mounts=mounts)
+        return View(Level.FULL, True, host_network, mounts, checks_new_paths=self.checks_new_paths)
 
     def narrow(
         self, grants: Grants, leased: Sequence[Mount], repositories: Sequence[Repository]
@@ -53,6 +54,7 @@ class Layout(Struct, frozen=True):
             host_network=False,
             mounts=tuple(parents_first([*mounts, *self.scratch.seals(mounts)])),
             changes_git=grants.change_git,
+            checks_new_paths=self.checks_new_paths,
             required_layer=self.workspace if self.preview else "",
         )
 
@@ -86,7 +88,9 @@ class Layout(Struct, frozen=True):
             if mount.kind is not Kind.LINK:
                 left_out = (hidden, frozen) if mount in carved else ((), ())
                 rights += _rights(mount, *left_out)
-        return structs.replace(view, rights=tuple(rights), ports=ports)
+        return structs.replace(
+            view, rights=tuple(rights), ports=ports, checks_new_paths=self.checks_new_paths
+        )
 
     def _project(self, grants: Grants, repositories: Sequence[Repository]) -> list[Mount]:
         """The workspace, and the git folders of its worktrees."""

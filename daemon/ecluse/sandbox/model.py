@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ecluse.limits import Limits
 from ecluse.sandbox.access.grants import Grants
+from ecluse_classifiers.analysis import Access
 
 
 class SandboxError(Exception):
@@ -53,11 +54,36 @@ class Bans(Protocol):
 
     def on_host(self, host: str) -> str | None: ...
 
-    def cover_hosts(self) -> bool:
+    def on_path(self, access: Access, path: str) -> str | None: ...
+
+    def any_host(self) -> bool:
         """Whether any host is banned, so that even a wide sandbox must use the proxy."""
+
+    def any_new_path(self) -> bool:
+        """Whether writing any path is banned. No mount can cover one that does not exist yet."""
 
     def paths(self) -> tuple[Sequence[str], Sequence[str]]:
         """The existing paths to hide, and those to keep from change."""
+
+
+class NoBans:
+    def on_exec(self, program: Exec) -> str | None:
+        return None
+
+    def on_host(self, host: str) -> str | None:
+        return None
+
+    def on_path(self, access: Access, path: str) -> str | None:
+        return None
+
+    def any_host(self) -> bool:
+        return False
+
+    def any_new_path(self) -> bool:
+        return False
+
+    def paths(self) -> tuple[Sequence[str], Sequence[str]]:
+        return (), ()
 
 
 class Command(Struct, frozen=True):

@@ -6,6 +6,7 @@ import fcntl
 import os
 import select
 import struct
+import sys
 from contextlib import suppress
 
 from ecluse.sandbox.inside.kernel import SYSCALLS, call, syscall
@@ -13,6 +14,14 @@ from ecluse.sandbox.model import Exec
 
 EXECS = ("execve", "execveat")
 RENAMES = ("rename", "renameat", "renameat2")
+#: The calls that can make a path, with the arguments that give its folder, if any, and its name.
+CREATIONS = {
+    **dict.fromkeys(("open", "creat", "mkdir", "mknod"), (None, 0)),
+    **dict.fromkeys(("rename", "link", "symlink"), (None, 1)),
+    **dict.fromkeys(("openat", "openat2", "mkdirat", "mknodat"), (0, 1)),
+    **dict.fromkeys(("renameat", "renameat2", "linkat"), (2, 3)),
+    "symlinkat": (1, 2),
+}
 
 _NAMES = {number: name for name, number in SYSCALLS.items()}
 _REQUEST, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
@@ -21,6 +30,7 @@ _CONTINUE = 1
 _WAKE_ON_SAME_CPU = 1
 _CURRENT_FOLDER = -100
 _RESOLVE_IN_ROOT = 0x10
+_MOST_LINKS = 40  # as many as the kernel follows
 _PAGE = 4096
 _LONGEST_STRING, _MOST_BYTES = 128 << 10, 6 << 20  # as the kernel allows an exec
 
@@ -43,11 +53,29 @@ class HeldCall:
         real = self._resolved(os.path.join(self._folder(folder), named))
         return Exec(named or real, real, self._strings(argv), self._folder(_CURRENT_FOLDER))
 
-    def new_name(self) -> str:
-        """Where a rename would put its file."""
-        plain = self.name == "rename"
-        folder, path = (_CURRENT_FOLDER, self._arguments[1]) if plain else self._arguments[2:4]
-        return os.path.normpath(os.path.join(self._folder(folder), self._string(path)))
+    def destination(self) -> str:
+        """The path that one of CREATIONS would make or replace, with its folder resolved."""
+        folder, name = CREATIONS[self.name]
+        path = self._string(self._arguments[name]).rstrip("/")
+        if not os.path.isabs(path):
+            start = _CURRENT_FOLDER if folder is None else self._arguments[folder]
+            path = os.path.join(self._folder(start), path)
+        for _ in range(_MOST_LINKS):
+            path = os.path.join(self._resolved(os.path.dirname(path)), os.path.basename(path))
+            if not (self.name.startswith(("open", "creat")) and os.path.islink(self._seen(path))):
+                break
+            path = os.path.join(os.path.dirname(path), os.readlink(self._seen(path)))
+        return path
+
+    def would_create(self, path: str) -> bool:
+        """Whether the call would make its destination anew, if it went ahead."""
+        if self.name == "openat2" and not self._number(self._arguments[2]) & os.O_CREAT:
+            return False
+        is_open = os.access(self._seen(os.path.dirname(path)), os.W_OK)
+        return is_open and not os.path.lexists(self._seen(path))
+
+    def _seen(self, path: str) -> str:
+        return f"/proc/{self.pid}/root{path}"
 
     def _folder(self, descriptor: int) -> str:
         number = ctypes.c_int(descriptor).value
@@ -56,7 +84,7 @@ class HeldCall:
 
     def _resolved(self, path: str) -> str:
         """Follows symlinks as that process would."""
-        path = path.rstrip("/")
+        path = path.rstrip("/") or "/"
         for own in ("/proc/self/", "/dev/"):
             if path.startswith((f"{own}fd/", f"{own}exe")):
                 with suppress(OSError):
@@ -76,7 +104,7 @@ class HeldCall:
 
     def _strings(self, address: int) -> tuple[str, ...]:
         strings, size = [], 0
-        while address and (pointer := struct.unpack("Q", self._bytes(address, 8))[0]):
+        while address and (pointer := self._number(address)):
             strings.append(self._string(pointer))
             address, size = address + 8, size + len(strings[-1]) + 9
             if size > _MOST_BYTES:
@@ -93,10 +121,12 @@ class HeldCall:
             text += page[start:]
         raise OSError(errno.E2BIG, "an argument is too long")
 
-    def _bytes(self, address: int, size: int) -> bytes:
-        number, start = divmod(address, _PAGE)
-        data = self._page(number)[start : start + size]
-        return data if len(data) == size else data + self._page(number + 1)[: size - len(data)]
+    def _number(self, address: int) -> int:
+        page, start = divmod(address, _PAGE)
+        data = self._page(page)[start : start + 8]
+        if len(data) < 8:
+            data += self._page(page + 1)[: 8 - len(data)]
+        return int.from_bytes(data, sys.byteorder)
 
     def _page(self, number: int) -> bytes:
         if number not in self._pages:

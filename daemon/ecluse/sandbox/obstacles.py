@@ -12,10 +12,11 @@ from collections.abc import Collection, Iterator, Mapping
 from ecluse.limits import Limits
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.access.peers import listening_ports
-from ecluse.sandbox.covers import Banned, Cover
+from ecluse.sandbox.covers import Cover
 from ecluse.sandbox.inside.enter import HIDE, PIN
-from ecluse.sandbox.model import Blocked, Level, Obstacle, Stream
+from ecluse.sandbox.model import Bans, Blocked, Level, Obstacle, Stream
 from ecluse.sandbox.view import EMPTY, View
+from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import is_within
 
 _REFUSED_WRITE = re.compile(r"read-only file system|resource busy|EROFS|EBUSY", re.IGNORECASE)
@@ -39,6 +40,8 @@ _LIMIT_SIGNS = {
     "open_files": re.compile(rb"[Tt]oo many open files|EMFILE"),
 }
 _QUOTED_OR_WORD = re.compile(r"""['"‘`]([^'"‘’`]+)['"’]|([^\s:'"‘’`,()\[\]]+)""")  # noqa: RUF001
+#: What lies in a git folder, but for the hooks and settings that the grant `git` does not open.
+_GIT_DATA = re.compile(r"/\.git/(?!(.*/)?(hooks(/|$)|config|commondir))")
 _MOST_LINES = 20
 _MOST_WORDS = 40
 
@@ -63,13 +66,12 @@ def hidden_path(path: str) -> Blocked:
     return _path(path, "read", "is secret, so the sandbox shows it as empty")
 
 
-def unless_banned(blocked: Blocked, banned: Banned) -> Blocked:
-    """No grant lifts a ban, so none is suggested."""
-    hidden, frozen = banned
-    covering = [*hidden, *(frozen if blocked.grant.startswith("write:") else ())]
-    if blocked.obstacle is Obstacle.PATH and any(is_within(blocked.target, p) for p in covering):
-        message = f"{blocked.target} is under a ban, which the sandbox enforces."
-        return Blocked(Obstacle.PATH, blocked.target, message)
+def unless_banned(blocked: Blocked, bans: Bans) -> Blocked:
+    """No grant lifts a ban, so the rule is named instead."""
+    changes = () if blocked.grant.startswith("read:") else (Access.WRITE, Access.DELETE)
+    for access in (*changes, Access.READ) if blocked.obstacle is Obstacle.PATH else ():
+        if refusal := bans.on_path(access, blocked.target):
+            return Blocked(Obstacle.PATH, blocked.target, f"{blocked.target} is closed. {refusal}")
     return blocked
 
 
@@ -120,6 +122,9 @@ def _paths_in(line: str, cwd: str) -> list[str]:
 def _stopped(path: str, line: str, view: View, covers: Collection[Cover]) -> Blocked | None:
     mount = view.mount_at(path)
     if view.level is Level.FULL and _REFUSED_WRITE.search(line):
+        if not view.changes_git and _GIT_DATA.search(path):
+            message = "The git repository is read-only for this command. Ask with the grant git."
+            return Blocked(Obstacle.PATH, path, message, "git")
         for cover in sorted(covers):
             if cover.how != PIN and (is_within(path, cover.path) or is_within(cover.path, path)):
                 kind = "secret" if cover.how == HIDE else "protected"

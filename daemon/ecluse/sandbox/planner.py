@@ -34,7 +34,7 @@ class Guarded(Struct, frozen=True):
 def uses_host_network(grants: Grants, level: Level, bans: Bans) -> bool:
     if grants.unconfined or level is Level.NONE:
         return True
-    return grants.wide and not bans.cover_hosts()
+    return grants.wide and not bans.any_host()
 
 
 def spelled_for(mount: Mount, grants: Grants) -> Grants:
@@ -61,7 +61,7 @@ class Planner:
             return View(Level.NONE), environment
         home = environment.get("HOME", "/")
         scratch = site.scratch if self._level is Level.FULL else site.scratch_on_host()
-        layout = Layout(self._workspace, home, scratch, command.preview)
+        layout = Layout(self._workspace, home, scratch, command.preview, self._bans.any_new_path())
         host_network = uses_host_network(grants, self._level, self._bans)
         if self._level is Level.FULL and grants.wide:
             return layout.wide(host_network), environment

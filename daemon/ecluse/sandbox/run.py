@@ -216,9 +216,9 @@ class Run:
             *map(hidden_path, sorted(job.opened_masks)),
             *explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers),
         ]
-        banned = self._setting.bans.paths() if found else ((), ())
+        bans = self._setting.bans
         # Of the network, the proxy has said it better, with the host's name.
-        return [unless_banned(each, banned) for each in found if each.target or not lease.refusals]
+        return [unless_banned(each, bans) for each in found if each.target or not lease.refusals]
 
     async def _leave(self, cell: Cell) -> None:
         if self.job.alive:

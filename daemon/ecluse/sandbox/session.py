@@ -111,7 +111,7 @@ class Sandbox:
             )
 
     def _begin(self, command: Command) -> Run:
-        job = Job(command, Family(command.limits, self._machine.cgroups), self.bans.on_exec)
+        job = Job(command, Family(command.limits, self._machine.cgroups), self.bans)
         run = Run(job, self._setting_for(command))
         self._runs[run] = asyncio.create_task(self._live(run))
         self._machine.watchdog.add(self._watch, command.limits)

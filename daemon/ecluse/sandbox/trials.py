@@ -3,7 +3,7 @@
 import os
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec import Struct
 from ecluse.limits import Limits
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Command, Exec, Level, SandboxError, Stream
+from ecluse.sandbox.model import Command, Exec, Level, NoBans, SandboxError, Stream
 from ecluse.sandbox.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
 from ecluse_classifiers.places import Places
@@ -80,18 +80,9 @@ def _trials(port: int) -> list[Trial]:
     ]
 
 
-class _OneBan:
+class _OneBan(NoBans):
     def on_exec(self, program: Exec) -> str | None:
         return "It is the doctor's test." if _BANNED in program.argv else None
-
-    def on_host(self, host: str) -> str | None:
-        return None
-
-    def cover_hosts(self) -> bool:
-        return False
-
-    def paths(self) -> tuple[Sequence[str], Sequence[str]]:
-        return (), ()
 
 
 async def try_protections(level: Level, problem: str) -> AsyncIterator[Finding]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from ecluse.policy.enforcement import ban_on_exec, ban_on_host, banned_paths, bans_any_host
+from ecluse.policy import enforcement
 from ecluse.policy.model import Policy
 from ecluse.policy.verdict import Situation
 from ecluse.sandbox.model import Exec
+from ecluse_classifiers.analysis import Access
 
 
 class LiveBans:
@@ -19,16 +20,25 @@ class LiveBans:
     def on_exec(self, program: Exec) -> str | None:
         situation, policy = self._current()
         situation = structs.replace(situation, cwd=program.cwd)
-        verdicts = (ban_on_exec(argv, situation, policy) for argv in program.spellings())
+        verdicts = (
+            enforcement.ban_on_exec(argv, situation, policy) for argv in program.spellings()
+        )
         return next((verdict.reason for verdict in verdicts if verdict), None)
 
     def on_host(self, host: str) -> str | None:
-        verdict = ban_on_host(host, *self._current())
+        verdict = enforcement.ban_on_host(host, *self._current())
         return verdict.reason if verdict else None
 
-    def cover_hosts(self) -> bool:
-        return bans_any_host(*self._current())
+    def on_path(self, access: Access, path: str) -> str | None:
+        verdict = enforcement.ban_on_path(access, path, *self._current())
+        return verdict.reason if verdict else None
+
+    def any_host(self) -> bool:
+        return enforcement.bans_any_host(*self._current())
+
+    def any_new_path(self) -> bool:
+        return enforcement.bans_any_write(*self._current())
 
     def paths(self) -> tuple[Sequence[str], Sequence[str]]:
-        banned = banned_paths(*self._current())
+        banned = enforcement.banned_paths(*self._current())
         return banned.hidden, banned.read_only

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import os
 import socket
 import struct
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _X32_CALLS = 0x40000000
 _WORD = 0xFFFFFFFF
 _SOCKET_TYPE = 0xF  # the rest of that argument is flags
+_OPEN_FLAGS = {"open": 1, "openat": 2}  # which argument they are
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 
@@ -36,8 +38,9 @@ def _fail(name: str, code: int, *conditions: Condition) -> Rule:
 
 
 def notify(names: Iterable[str]) -> list[Rule]:
-    """The daemon is asked about each of these calls."""
-    return [(name, _NOTIFY, []) for name in names]
+    """The daemon is asked about each of these calls; about an open, only if it may create."""
+    creates = {name: [_is(flags, os.O_CREAT, os.O_CREAT)] for name, flags in _OPEN_FLAGS.items()}
+    return [(name, _NOTIFY, creates.get(name, [])) for name in names]
 
 
 def keep_limits(helper: int) -> list[Rule]:
