@@ -1,18 +1,15 @@
-"""A file's bytes as text, in a way that gives the same bytes back."""
+"""A file's bytes as text, in a way that gives the same bytes back: an edit keeps the encoding."""
 
 import codecs
 import io
 
 from msgspec import Struct
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 
 
 class Decoded(Struct, frozen=True):
@@ -26,10 +23,11 @@ class Decoded(Struct, frozen=True):
 
 
 def decode(data: bytes) -> Decoded | None:
-    """None for a binary file. Text that is not Unicode is Latin-1, which keeps every byte."""
-    mark, encoding = next((each for each in _MARKS if data.startswith(each[0])), (b"", "utf-8"))
+    """None for a binary file. Nothing is guessed: Latin-1 is only a way to keep every byte."""
+    mark = next(filter(data.startswith, _MARKS), b"")
+    encoding = _MARKS.get(mark, "utf-8")
     try:
-        decoded = Decoded(data[len(mark) :].decode(encoding), encoding, mark)
+        decoded = Decoded(data.removeprefix(mark).decode(encoding), encoding, mark)
     except UnicodeDecodeError:
         decoded = Decoded(data.decode("latin-1"), "latin-1")
     return None if "\0" in decoded.text else decoded

@@ -5,7 +5,7 @@ import pytest
 from ecluse.files import ListFolder, Read, list_folder, read, reading
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
 def test_text_in_any_encoding(make, located, encoding):
     make({"f": "café\r\n".encode(encoding)})
     assert read(located(Read("f"))).text == "café\r\n"

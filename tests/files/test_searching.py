@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 
@@ -44,6 +45,18 @@ def test_secrets_bans_and_links_are_never_searched(root, make, find):
     assert (lines(find("x")), find("x").skipped) == (["f:1:x"], 1)
     for path in (".env", "alias", "d/banned"):
         assert lines(find("x", path=path)) == []
+
+
+def test_what_git_ignores_is_searched_only_when_named(root, make, find):
+    names = ["a.py", "a.log", "tracked.log", "out/deep/f", "src/a.py", "src/made.py"]
+    make(dict.fromkeys(names, "x") | {".gitignore": "*.log\nout/\n", "src/.gitignore": "made.py"})
+    for arguments in (["init"], ["add", "--force", "tracked.log"]):
+        subprocess.run(["git", "-C", root, *arguments], check=True, capture_output=True)
+    assert lines(find("x")) == ["a.py:1:x", "tracked.log:1:x", "src/a.py:1:x"]
+    assert lines(find("x", path="src")) == ["a.py:1:x"]
+    assert lines(find("x", path="out")) == ["deep/f:1:x"]
+    assert lines(find("x", path="out/deep")) == ["f:1:x"]
+    assert lines(find("x", path="a.log")) == ["a.log:1:x"]
 
 
 def test_the_limit_is_spent_on_the_project_first(make, find):

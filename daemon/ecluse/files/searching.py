@@ -13,6 +13,7 @@ from ecluse.files.requests import Search
 from ecluse.files.results import FileError, Match, Matches, Problem, reporting
 from ecluse.files.walking import Predicate, browse, glob_filter
 from ecluse.nofollow import open_parent
+from ecluse.sandbox.workspace.repository import Repository
 
 MAX_MATCHES = 1000
 MAX_SHOWN_BYTES = 500
@@ -70,11 +71,21 @@ def _files(root: str, banned: Predicate, deadline: float) -> Iterator[tuple[str,
             if not banned(root):
                 yield name, root, folder
         return
-    for path, entry, folder in browse(root, banned):
+    ignored = _ignored(root)
+    for path, entry, folder in browse(root, lambda path: path in ignored or banned(path)):
         if time.monotonic() > deadline:
             return
         if entry.is_file(follow_symlinks=False):
             yield path, os.path.join(root, path), folder
+
+
+def _ignored(root: str) -> set[str]:
+    """What git ignores below a folder. Naming an ignored folder is the way to search it."""
+    if (repository := Repository.around(root)) is None:
+        return set()
+    listing = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]
+    found = repository.ask("--literal-pathspecs", *listing, "--", root) or ()
+    return {os.path.join(repository.worktree, path.rstrip("/")) for path in found}
 
 
 def _text(name: str, folder: int) -> bytes | None:
