@@ -1,5 +1,6 @@
 """The `ecluse` command. Each subcommand is the `command` of the module with its name."""
 
+import gc
 import os
 from importlib import import_module
 
@@ -44,7 +45,10 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        gc.disable()  # what an import makes stays, so no collection need look through it
         command: click.Command = import_module(f"ecluse.cli.{cmd_name}").command
+        gc.freeze()
+        gc.enable()
         command.short_help = (command.help or "").partition("\n")[0]  # click would cut it short
         return command
 
