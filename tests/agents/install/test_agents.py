@@ -126,6 +126,8 @@ def test_codexs_toml_keeps_its_comments(home, monkeypatch, servers):
     ("text", "cause"),
     [
         ('{\n"a" 1}', "line 2"),
+        ('{\n// mine\n"a": 1}', "line 2 has a comment"),
+        ('{"a": [\n\n1,]}', "line 3 has a trailing comma"),
         ("[]", "JSON object"),
         ('{"hooks": []}', "`hooks` should be an object"),
         ('{"hooks": {"PreToolUse": {}}}', "`hooks.PreToolUse` should be a list"),

@@ -27,6 +27,7 @@ class Place(Struct, frozen=True):
     entries: dict[str, dict[str, Any]]
     at: str = "hooks"
     base: dict[str, Any] = {}
+    tolerates: tuple[str, ...] = ()
     if_folder_exists: bool = False
 
     @property
@@ -120,7 +121,7 @@ class _Files:
 
 def _put_hooks(document: Document, place: Place, hook: str) -> None:
     entries = _filled(place.entries, "{hook}", hook)
-    _put_base(document, place)
+    _make_usable(document, place)
     is_there = all(entries[key] in _listed(document, (place.at, key)) for key in entries)
     if not is_there or len(_our_hooks(document, place)) > len(entries):
         _remove_hooks(document, place)
@@ -130,14 +131,17 @@ def _put_hooks(document: Document, place: Place, hook: str) -> None:
 
 def _put_server(document: Document, place: Place, options: Sequence[str]) -> None:
     """Key by key, so that what the user has added to the entry stays."""
-    _put_base(document, place)
+    _make_usable(document, place)
     entry = _filled(place.entries["ecluse"], "{mcp}", program("ecluse"))
     for key, value in (entry | {"args": ["mcp", *options, *entry.get("args", ())]}).items():
         if find(document.data, (place.at, "ecluse", key)) != value:
             document.put((place.at, "ecluse", key), value)
 
 
-def _put_base(document: Document, place: Place) -> None:
+def _make_usable(document: Document, place: Place) -> None:
+    for liberty, line in document.liberties() if isinstance(document, JsonDocument) else ():
+        if liberty not in place.tolerates:
+            raise ValueError(f"line {line} has a {liberty}, so the agent would not read the file")
     for key, value in place.base.items():
         if key not in document.data:
             document.put((key,), value)

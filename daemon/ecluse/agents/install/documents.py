@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import tomlkit
@@ -69,6 +70,13 @@ class JsonDocument:
         elif len(members) == 1 and not ends_in_comment and not tail.strip():
             tail = ""
         self._load(lead + tail + self.text[after:])
+
+    def liberties(self) -> Iterator[tuple[str, int]]:
+        """What is not plain JSON, with its first line."""
+        uncommented = _blank(_COMMENT, self.text)
+        for name, other in (("comment", self.text), ("trailing comma", self._plain)):
+            if other != uncommented:
+                yield name, commonprefix([other, uncommented]).count("\n") + 1
 
     def is_empty(self, route: Route) -> bool:
         start, members = self._container(route)
