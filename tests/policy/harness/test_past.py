@@ -3,9 +3,11 @@
 import pytest
 
 from ecluse import audit
+from ecluse.client import Delete, ListFolder, Move, Patch, Read, Search, ToolCall, Write
 from ecluse.policy.documents import DocumentError
 from ecluse.policy.harness.history import Past, read_history
 from ecluse.policy.harness.suggest import suggest
+from tests.support.daemon import daemon  # noqa: F401
 from tests.support.policy import rule
 
 
@@ -43,6 +45,32 @@ def test_replay_groups_changes_by_rule(desk):
     ]
 
 
+def test_a_policy_file_is_never_taken_for_a_history(desk):
+    desk.write("new.toml", "version = 1\n" + rule("ban", command="git push"))
+    shown = desk.cli("policy", "replay", "new.toml", "-", stdin="git push\n").stdout
+    assert shown.endswith("1 of 1 verdicts change: 1 stricter, 0 looser\n")
+
+
+def test_file_requests_and_tool_calls_are_replayed(daemon):  # noqa: F811
+    (daemon.workspace / "db").mkdir()
+    for name in ("db/a.sql", "b.sql"):
+        (daemon.workspace / name).write_text("x")
+    session = daemon.open(mode="auto")
+    reads = [Read("db/a.sql"), ListFolder("db"), Search("x"), Delete("b.sql")]
+    edits = [Write("db/a.sql", ""), Patch("db/a.sql"), Move("b.sql", "db/a.sql"), Move("db", "c")]
+    for request in [*reads, *edits, Delete("db", recursive=True)]:
+        daemon.agent.check(session, file=request)
+    daemon.agent.check(session, tool=ToolCall("send"))
+    bans = rule("ban", path="db/a.sql", access="write") + rule("ban", tool="send")
+    (daemon.workspace / "new.toml").write_text(f"version = 1\n{bans}")
+    (daemon.workspace / "log.jsonl").write_text(daemon.cli("log", "--json").stdout)
+    for history in ([], ["log.jsonl"]):
+        assert "0 of 10 verdicts" in daemon.cli("policy", "replay", *history).stdout
+        shown = daemon.cli("policy", "replay", "new.toml", *history).stdout
+        assert "1  Move b.sql to db/a.sql" in shown
+        assert "6 of 10 verdicts change: 6 stricter" in shown
+
+
 def test_replay_and_suggest_read_the_audit_trail(desk):
     trail = audit.AuditTrail()
     for operation in "abc":
@@ -74,6 +102,7 @@ def test_replay_and_suggest_read_the_audit_trail(desk):
     ],
 )
 def test_suggestions_are_narrow(desk, accepted, rejected, expected):
-    history = [Past(command, accepted=command in accepted) for command in accepted + rejected]
+    history = [Past(command, answer="accepted") for command in accepted]
+    history += [Past(command, answer="rejected") for command in rejected]
     found = suggest(history, desk.store, desk.situation(), minimum=2)
     assert {entry.command: saved for entry, saved in found} == expected

@@ -1,4 +1,4 @@
-"""Past commands, from JSON Lines or from the history file of bash, zsh or fish."""
+"""Past requests, from JSON Lines or from the history file of bash, zsh or fish."""
 
 import re
 from collections.abc import Iterator
@@ -9,27 +9,33 @@ from ecluse.policy.documents import DocumentError, Problem
 from ecluse.policy.shapes import convert
 from ecluse.policy.verdict import Decision, Mode
 
+#: The `tool` of a shell command.
+COMMAND = "command"
+
 _TIMESTAMP = re.compile(r"^#\d{9,}\n", re.MULTILINE)
+_JSON_OBJECT = re.compile(r'\s*\{\s*"\w+"\s*:')
 _ZSH_ENTRY = re.compile(r"^: \d+:\d+;", re.MULTILINE)
 _FISH_ENTRY = re.compile(r"^- cmd: (.*)", re.MULTILINE)
 
 
 class Past(msgspec.Struct, frozen=True):
-    """A command, with as much as is known of how it was judged."""
+    """A request, with as much as is known of how it was judged. The keys are the audit trail's."""
 
-    command: str
+    command: str  # or a line that describes any other request
+    tool: str = COMMAND
+    targets: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
     workspace: str | None = None
     cwd: str | None = None
     mode: Mode | None = None
     verdict: Decision | None = None
-    accepted: bool | None = None
+    answer: str | None = None
 
 
 class _Exported(msgspec.Struct):
-    """Tells the lines of `ecluse log --json` that are no decision on a command."""
+    """Tells the lines of `ecluse log --json` that are no decision."""
 
     event: str = "decision"
-    tool: str = "command"
 
 
 def read_history(path: str, data: bytes) -> list[Past]:
@@ -37,9 +43,7 @@ def read_history(path: str, data: bytes) -> list[Past]:
     text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if "\0" in text[:4]:
         raise DocumentError(Problem(path, 1, "the text is not UTF-8; save it as UTF-8"))
-    if path.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(
-        r'\s*\{\s*"\w+"\s*:', text
-    ):
+    if path.lower().endswith((".jsonl", ".ndjson", ".json")) or _JSON_OBJECT.match(text):
         return list(_json_lines(path, text))
     return [Past(command.strip()) for command in _shell_commands(text) if command.strip()]
 

@@ -1,4 +1,4 @@
-"""What a proposed policy would change about past commands."""
+"""What a proposed policy would change about past requests."""
 
 import os
 from collections import Counter
@@ -6,10 +6,23 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ecluse.policy.harness.history import Past
-from ecluse.policy.judge import judge
+from ecluse.policy.harness.history import COMMAND, Past
+from ecluse.policy.judge import Judgement, judge, judge_files, judge_tool
+from ecluse.policy.model import Policy
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
+from ecluse_classifiers.analysis import Access, Extent, Flag
+
+# What each file request does to the first of its targets. A move also writes the last.
+_ACCESSES = {
+    "read": [Access.READ],
+    "search": [Access.READ],
+    "list": [Access.LIST],
+    "write": [Access.WRITE],
+    "patch": [Access.READ, Access.WRITE],
+    "move": [Access.READ, Access.DELETE],
+    "delete": [Access.DELETE],
+}
 
 
 class Change(Struct, frozen=True):
@@ -38,13 +51,13 @@ def replay(
     mode: Mode | None = None,
     trust_records: bool = False,
 ) -> dict[Change, Counter[str]]:
-    """The commands under each change, commonest first. `trust_records` takes a recorded verdict
+    """The requests under each change, commonest first. `trust_records` takes a recorded verdict
     for the one before, where there is one, in place of the current policy's."""
     changes: dict[Change, Counter[str]] = {}
     for past in history:
         situation = situation_of(past, fallback, mode)
         before, after = (
-            judge(past.command, situation, store.policy(situation.workspace)).verdict
+            _judge(past, situation, store.policy(situation.workspace)).verdict
             for store in (current, proposed)
         )
         if trust_records and past.verdict and mode is None:
@@ -53,6 +66,19 @@ def replay(
             change = Change(_cause(before, after), before.decision, after.decision)
             changes.setdefault(change, Counter())[past.command] += 1
     return dict(sorted(changes.items(), key=lambda item: -item[1].total()))
+
+
+def _judge(past: Past, situation: Situation, policy: Policy) -> Judgement:
+    if past.tool == COMMAND:
+        return judge(past.command, situation, policy)
+    if past.tool not in _ACCESSES or not past.targets:
+        return judge_tool(past.tool, situation, policy)
+    moves_folder = past.tool == "move" and any(map(os.path.isdir, past.targets))
+    extent = Extent.ALL if moves_folder or Flag.RECURSIVE_DELETE in past.flags else Extent.ONE
+    accesses = [(access, past.targets[0], extent) for access in _ACCESSES[past.tool]]
+    if past.tool == "move":
+        accesses.append((Access.WRITE, past.targets[-1], extent))
+    return judge_files(accesses, situation, policy)
 
 
 def _cause(before: Verdict, after: Verdict) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from ecluse.policy.examples import empty_context
-from ecluse.policy.harness.history import Past
+from ecluse.policy.harness.history import COMMAND, Past
 from ecluse.policy.harness.replay import situation_of
 from ecluse.policy.judge import Judgement, judge
 from ecluse.policy.loading import PolicyFile, Source, load
@@ -42,10 +42,11 @@ def suggest(
 ) -> list[tuple[AllowEntry, int]]:
     """Each rule with the prompts that it would have saved, were allowlists in use."""
     advisor = _Advisor(store, fallback)
-    asked = [past for past in history if past.accepted and advisor.asks(past)]
+    commands = [past for past in history if past.tool == COMMAND]
+    asked = [past for past in commands if past.answer == "accepted" and advisor.asks(past)]
     parts = Counter(part for past in asked for part in set(_parts(advisor.judge(past).analysis)))
     entries = list(_entries(parts, minimum, store.policy()))
-    rejected = advisor.savings(entries, [past for past in history if past.accepted is False])
+    rejected = advisor.savings(entries, [past for past in commands if past.answer == "rejected"])
     entries = [entry for entry in entries if entry not in rejected]
     saved = advisor.savings(entries, asked).most_common()
     return [(entry, count) for entry, count in saved if count >= minimum]
@@ -112,9 +113,8 @@ def _entries(parts: Counter[_Part], minimum: int, policy: Policy) -> Iterator[Al
         if part.argv[-1] != "*":
             groups[part] = Counter({part: count})
         for length in range(1, min(len(part.argv) + (part.argv[-1] != "*"), 12)):
-            groups.setdefault(_Part((*part.argv[:length], "*"), part.waive), Counter())[part] = (
-                count
-            )
+            beginning = _Part((*part.argv[:length], "*"), part.waive)
+            groups.setdefault(beginning, Counter())[part] = count
     taken: set[_Part] = set()
     for group in sorted(groups, key=lambda group: (group.argv[-1] == "*", -len(group.argv))):
         count = sum(count for part, count in groups[group].items() if part not in taken)

@@ -1,0 +1,35 @@
+"""`ecluse policy`."""
+
+import sys
+from typing import Any
+
+import click
+
+from ecluse import audit, settings
+from ecluse.cli.explain import styled
+from ecluse.cli.policy.checking import check, schema
+from ecluse.cli.policy.importing import import_
+from ecluse.cli.policy.past import replay, suggest
+from ecluse.cli.policy.suites import test
+from ecluse.policy.documents import DocumentError
+from ecluse.policy.workspace import WorkspaceError
+from ecluse.terminal import one_line
+
+
+class _Group(click.Group):
+    """Turns bad input to any subcommand into a message and exit status 1."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DocumentError as error:
+            for problem in error.problems:
+                click.echo(f"{styled('error', 'red')}: {one_line(str(problem))}", err=True)
+            sys.exit(1)
+        except (WorkspaceError, settings.SettingsError, audit.AuditError) as error:
+            raise click.ClickException(one_line(str(error))) from None
+
+
+@click.group(cls=_Group, commands=[check, schema, test, replay, suggest, import_])
+def command() -> None:
+    """Check, test and try out policy files."""
