@@ -1,3 +1,6 @@
+import os
+import time
+
 import pytest
 
 from ecluse.policy.enforcement import ban_on_exec, ban_on_host, ban_on_path, banned_paths
@@ -49,3 +52,18 @@ def test_path_bans_become_mounts(desk):
 def test_a_broken_policy_stops_everything(desk):
     desk.user("broken")
     assert "policy is broken" in ban_on_exec(["ls"], desk.situation(), desk.policy).reason
+
+
+def test_a_folder_is_searched_again_only_when_it_has_changed(desk, monkeypatch):
+    first = desk.write("src/deep/a.csv")
+    desk.write("other/b.txt")
+    monkeypatch.setattr("ecluse.paths._TICK_NANOSECONDS", 0)
+    policy, read = desk.policy, []
+    assert str(first) in banned_paths(desk.situation(), policy).hidden
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: read.append(path) or scandir(path))
+    time.sleep(0.02)  # so that the folder's time moves on
+    second = first.rename(first.with_name("b.csv"))
+    hidden = banned_paths(desk.situation(), policy).hidden
+    assert str(second) in hidden and str(first) not in hidden
+    assert read == [str(first.parent)]

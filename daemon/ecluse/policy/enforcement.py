@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec import Struct
 
+from ecluse.paths import outermost
 from ecluse.policy.decide import ruling
 from ecluse.policy.judge import broken_policy, examine, failure
 from ecluse.policy.match import Match
@@ -16,7 +17,6 @@ from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
 from ecluse_classifiers import analyse_argv
 from ecluse_classifiers.analysis import Access, PathEffect, Resource, Use
 from ecluse_classifiers.files import RealFileSystem
-from ecluse_classifiers.places import is_within
 
 _FILES = RealFileSystem()
 
@@ -82,18 +82,11 @@ def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
             # No mount lets a file be written but not deleted, so both are stopped.
             elif _is_banned(matcher, path, situation.mode, Access.DELETE):
                 read_only.add(os.path.realpath(path))
-    unseen = _outermost(hidden)
-    seen = [path for path in _outermost(read_only) if not any(is_within(path, h) for h in unseen)]
+    unseen = outermost(filter(os.path.exists, hidden))
+    either = outermost([*unseen, *filter(os.path.exists, read_only)])
+    seen = sorted(set(either) - set(unseen))
     return BannedPaths(tuple(unseen), tuple(seen))
 
 
 def _is_banned(matcher: Matcher, path: str, mode: Mode, access: Access) -> bool:
     return any(_bans(rule, mode) for rule in matcher.rules_on(path, access))
-
-
-def _outermost(paths: Iterable[str]) -> list[str]:
-    kept: list[str] = []
-    for path in sorted(filter(os.path.exists, paths), key=lambda path: path.split("/")):
-        if not kept or not is_within(path, kept[-1]):
-            kept.append(path)
-    return kept

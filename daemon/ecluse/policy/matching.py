@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from os.path import basename
 
+from ecluse.paths import stamp
 from ecluse.policy.match import Match
 from ecluse.policy.patterns import WORKSPACE, Fit
 from ecluse.policy.rules import FolderRules, Rule, RuleIndex, ancestors
@@ -38,6 +39,8 @@ class Matcher:
     def __init__(self, index: RuleIndex, root: str) -> None:
         self._index = index
         self._root = root
+        #: For each folder that `candidates` has read: its stamp, its folders, and what rules name.
+        self._searched: dict[str, tuple[object, list[str], list[str]]] = {}
 
     def matches(self, analysis: Analysis, files: FileSystem, masked: bool) -> Iterator[Match]:
         """With `masked`, the full sandbox will hide banned paths and check each exec."""
@@ -154,23 +157,39 @@ class Matcher:
                 relative = pattern.glob.removeprefix(WORKSPACE)
                 yield relative if relative == pattern.glob else self._root + relative
         starts = self._index.wild.keys()
-        if starts:
-            yield from self._walk(self._root, files)
-        for start in starts:
-            if start.startswith("/") and start != "/":
-                yield from self._walk(start, files)
+        folders = [start for start in starts if start.startswith("/") and start != "/"]
+        folders += [self._root] if starts else []
+        searched = {}
+        while folders:
+            if (folder := folders.pop()) not in searched:
+                _, below, named = searched[folder] = self._search(folder, files)
+                folders += below
+                yield from named
+        self._searched = searched
+
+    def _search(self, folder: str, files: FileSystem) -> tuple[object, list[str], list[str]]:
+        """Every command needs this, so only a folder that has changed is read again."""
+        now = stamp(folder)
+        if (known := self._searched.get(folder)) and known[0] == now:
+            return known
+        entries = self._entries(folder, files)
+        named = [
+            p for p in entries if self.rules_on(p, Access.READ) or self.rules_on(p, Access.DELETE)
+        ]
+        return now, [path for path in entries if entries[path] is Kind.FOLDER], named
 
     def _walk(self, top: str, files: FileSystem) -> Iterator[str]:
-        """The entries below `top`, without entering folders in which no rule names anything."""
         folders = [top]
         while folders:
-            folder = folders.pop()
-            if self._leads_to_rule(folder):
-                for name, kind in (files.entries(folder) or {}).items():
-                    path = f"{folder.rstrip('/')}/{name}"
-                    yield path
-                    if kind is Kind.FOLDER:
-                        folders.append(path)
+            for path, kind in self._entries(folders.pop(), files).items():
+                yield path
+                if kind is Kind.FOLDER:
+                    folders.append(path)
+
+    def _entries(self, folder: str, files: FileSystem) -> dict[str, Kind]:
+        """By path. A folder in which no rule names anything is not read."""
+        found = files.entries(folder) if self._leads_to_rule(folder) else None
+        return {f"{folder.rstrip('/')}/{name}": kind for name, kind in (found or {}).items()}
 
     def _leads_to_rule(self, folder: str) -> bool:
         below, wild = self._index.below, self._index.wild

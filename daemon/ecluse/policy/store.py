@@ -1,14 +1,13 @@
 """Keeps the policy in step with its files. A broken file never means fewer bans."""
 
 import os
-import stat
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
 from ecluse import locations
+from ecluse.paths import stamp
 from ecluse.policy.documents import DocumentError, Problem, read_text, require_root_owned
 from ecluse.policy.loading import PolicyFile, Source, load
 from ecluse.policy.machine import Machine
@@ -19,8 +18,6 @@ from ecluse_classifiers.programs import BUILT_IN, Catalogue, CatalogueError
 WORKSPACE_FILE = ".ecluse.toml"
 
 _REMEMBERED_WORKSPACES = 1024
-# File times move in ticks, so a file this fresh may yet change again and keep its times.
-_TICK_NANOSECONDS = 20_000_000
 
 _Value = TypeVar("_Value")
 
@@ -78,7 +75,7 @@ class PolicyStore:
 
     def policy(self, workspace: str = "") -> Policy:
         with self._lock:
-            if self._policy is None or self._stamps != [_stamp(path) for path in self._watched]:
+            if self._policy is None or self._stamps != [stamp(path) for path in self._watched]:
                 self._policy = self._reload()
             return self._within(self._policy, workspace) if workspace else self._policy
 
@@ -88,7 +85,7 @@ class PolicyStore:
         def watch(path: str) -> str:
             # Stamped before it is read, so that a change in between is seen the next time.
             self._watched.append(path)
-            stamps.append(_stamp(path))
+            stamps.append(stamp(path))
             return path
 
         memories = (self._listings, self._catalogues, self._files)
@@ -143,7 +140,7 @@ class PolicyStore:
         key = f"{source.tier}:{source.path}"
 
         def read() -> PolicyFile | None:
-            if not source.required and _stamp(source.path) is None:
+            if not source.required and stamp(source.path) is None:
                 return None
             text, last = read_text(source.path, source.root_owned), memory.values.get(key)
             if last and last.document.text == text and last.programs is programs:
@@ -159,14 +156,14 @@ class PolicyStore:
         if len(self._workspaces) > _REMEMBERED_WORKSPACES:
             del self._workspaces[next(iter(self._workspaces))]
         path = f"{root}/{WORKSPACE_FILE}"
-        stamp = (base, _stamp(path))
-        if workspace.policy is None or workspace.stamp != stamp:
+        now = (base, stamp(path))
+        if workspace.policy is None or workspace.stamp != now:
             source = Source(path, Tier.USER, required=False, only_tightens=True)
             memory = workspace.file
             memory.start_round()
             file = self._file(memory, source, base.programs[Tier.USER])
             policy = base.within(root, [file] if file else [], memory.broken, memory.stale)
-            workspace.policy, workspace.stamp = _unless_same(policy, workspace.policy), stamp
+            workspace.policy, workspace.stamp = _unless_same(policy, workspace.policy), now
         return workspace.policy
 
 
@@ -179,24 +176,8 @@ def _unless_same(new: Policy, old: Policy | None) -> Policy:
     return old if old and parts(old) == parts(new) else new
 
 
-def _stamp(path: str) -> object:
-    """Differs whenever the file may have changed. None if there is no such file."""
-    try:
-        status = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        return error.errno
-    if stat.S_ISLNK(status.st_mode):
-        target = os.path.realpath(path)
-        return target, os.path.exists(target) and _stamp(target)
-    if abs(time.time_ns() - status.st_ctime_ns) < _TICK_NANOSECONDS:
-        return object()
-    return status.st_ino, status.st_size, status.st_ctime_ns
-
-
 def _toml_files(folder: str, root_owned: bool) -> list[str]:
-    if _stamp(folder) is None:
+    if stamp(folder) is None:
         return []
     try:
         if root_owned:

@@ -11,11 +11,12 @@ from functools import lru_cache
 from msgspec import Struct
 
 from ecluse.nofollow import open_parent
+from ecluse.paths import between
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.inside.enter import FREEZE, HIDE, PIN, REPLACE
 from ecluse.sandbox.view import View
-from ecluse.sandbox.workspace.paths import around, between
+from ecluse.sandbox.workspace.paths import around
 from ecluse.sandbox.workspace.survey import Survey
 from ecluse_classifiers.files import Kind as FileKind
 from ecluse_classifiers.files import RealFileSystem

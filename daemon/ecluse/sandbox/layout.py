@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
+from ecluse.paths import outermost
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.covers import Banned, anchored_secrets
@@ -21,7 +22,7 @@ from ecluse.sandbox.view import (
     parents_first,
     same_path,
 )
-from ecluse.sandbox.workspace.paths import around, outermost
+from ecluse.sandbox.workspace.paths import around
 from ecluse.sandbox.workspace.repository import Repository
 from ecluse_classifiers.places import Places, is_within
 

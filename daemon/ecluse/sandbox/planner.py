@@ -20,6 +20,7 @@ from ecluse.sandbox.workspace.guard import Guard
 from ecluse_classifiers.places import Places, is_within
 
 T = TypeVar("T")
+_BANNED = ("banned paths",)
 
 
 class Guarded(Struct, frozen=True):
@@ -57,6 +58,7 @@ class Planner:
     ) -> tuple[View, dict[str, str]]:
         """What the command sees, and its environment."""
         grants, environment = command.grants, lease.environment
+        self._recent.pop(_BANNED, None)  # only what is already running can wait a second for them
         if grants.unconfined or self._level is Level.NONE:
             return View(Level.NONE), environment
         home = environment.get("HOME", "/")
@@ -90,7 +92,7 @@ class Planner:
     ) -> frozenset[Cover]:
         if view.level is not Level.FULL:
             return frozenset()
-        hidden, frozen = self._bans.paths()
+        hidden, frozen = self._remember(_BANNED, self._bans.paths)
         banned = tuple(hidden), (*frozen, *filter(os.path.exists, command.read_only))
         surveys = tuple((each.guard.survey, each.grants, each.lent) for each in guarded)
         key = view, command.grants, surveys, places, banned

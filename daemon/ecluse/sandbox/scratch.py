@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from ecluse.nofollow import open_parent
+from ecluse.paths import between
 from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.view import EMPTY, mount_at, own, parents_first
-from ecluse.sandbox.workspace.paths import between
 from ecluse_classifiers.places import is_within
 
 

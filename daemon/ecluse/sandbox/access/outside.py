@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
+from ecluse.paths import entries
 from ecluse.sandbox.access.grants import PathGrant, Reach
 from ecluse.sandbox.access.mount import OWN_FOLDERS, Kind, Mount
 from ecluse.sandbox.access.staging import Stages
@@ -128,7 +129,7 @@ def is_git_folder(path: str) -> bool:
 
 def _shown(path: str, screened: bool) -> Iterator[Mount]:
     if path in _SHARED:
-        for entry in _entries(path):
+        for entry in entries(path):
             if entry not in (*OWN_FOLDERS, _SCRATCH):
                 yield from _shown(entry, screened)
     elif os.path.islink(path):
@@ -142,14 +143,8 @@ def _hidden_by_stages(mounts: Sequence[Mount], staged: set[str]) -> Iterator[Mou
     for folder in {os.path.dirname(path) for path in staged}:
         showing = [m for m in mounts if m.source == m.target and is_within(folder, m.target)]
         if showing:
-            for entry in set(_entries(folder)) - staged:
+            for entry in set(entries(folder)) - staged:
                 yield from _shown(entry, any(mount.screened for mount in showing))
-
-
-def _entries(folder: str) -> list[str]:
-    with suppress(OSError):
-        return [os.path.join(folder, name) for name in os.listdir(folder)]
-    return []
 
 
 def _make_folder(path: str, undo: ExitStack) -> None:

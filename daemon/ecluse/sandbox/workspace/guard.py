@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from ecluse.atomic import write_atomically
+from ecluse.paths import outermost
 from ecluse.sandbox.model import Blocked, SandboxError
 from ecluse.sandbox.workspace.aside import set_aside
 from ecluse.sandbox.workspace.index import Index
-from ecluse.sandbox.workspace.paths import outermost
 from ecluse.sandbox.workspace.survey import Survey, take_survey
 from ecluse.sandbox.workspace.suspects import Known, Writer
 from ecluse_classifiers.places import Places, is_within

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from ecluse.paths import between, entries
 from ecluse_classifiers.places import is_within
 
 #: A folder's inode, a name in it, and the link's text if it is one. It stays the same when an
@@ -17,13 +18,6 @@ def identity(path: str) -> Identity:
     return os.stat(folder).st_ino, name, os.readlink(path) if os.path.islink(path) else ""
 
 
-def entries(folder: str) -> list[str]:
-    try:
-        return [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
-    except OSError:
-        return []
-
-
 def around(path: str, kept: Collection[str]) -> list[str]:
     """The fewest paths that make up all of `path` except for the kept ones."""
     if any(is_within(path, other) for other in kept):
@@ -32,18 +26,6 @@ def around(path: str, kept: Collection[str]) -> list[str]:
     if not below or os.path.islink(path) or not os.path.isdir(path):
         return [path]
     return [part for entry in entries(path) for part in around(entry, below)]
-
-
-def between(top: str, path: str) -> Iterator[str]:
-    """The folders above `path` and below `top`, from the bottom up."""
-    while len(path := os.path.dirname(path)) > len(top):
-        yield path
-
-
-def outermost(paths: Collection[str]) -> list[str]:
-    """Those that lie within none of the others."""
-    unique = set(paths)
-    return sorted(path for path in unique if unique.isdisjoint(between("/", path)))
 
 
 @contextmanager

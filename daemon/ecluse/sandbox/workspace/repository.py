@@ -11,8 +11,9 @@ from functools import lru_cache
 from msgspec import Struct
 
 from ecluse.nofollow import open_regular
+from ecluse.paths import entries, stamp
 from ecluse.sandbox.levels import program
-from ecluse.sandbox.workspace.paths import entries, unlocked
+from ecluse.sandbox.workspace.paths import unlocked
 from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import is_within
 
@@ -29,17 +30,6 @@ _HARMLESS_KEY = re.compile(
 _NAMES_A_PATH = r"^(core\.hookspath|include(if\..*)?\.path)$"
 _MOST_PATHSPECS = 200
 _FILES = RealFileSystem()
-
-Stamp = tuple[int, int, int] | None
-
-
-def stamp(path: str) -> Stamp:
-    """Differs once the file, or the folder's list of names, has changed."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_ctime_ns, status.st_size
 
 
 class Repository(Struct, frozen=True):
@@ -154,12 +144,12 @@ def _controls(git_folder: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _tracked(repository: Repository, paths: tuple[str, ...], _: Stamp) -> dict[str, str]:
+def _tracked(repository: Repository, paths: tuple[str, ...], _stamp: object) -> dict[str, str]:
     return repository._objects(["ls-files", "--stage"], paths, 1)
 
 
 @lru_cache(maxsize=256)
-def _paths_in(config: str, _: Stamp) -> list[tuple[str, str]]:
+def _paths_in(config: str, _stamp: object) -> list[tuple[str, str]]:
     if not re.search(rb"(?i)hookspath|\[\s*include", _FILES.read(config, 1 << 24) or b""):
         return []
     found = _git("config", "--file", config, "--includes", "-z", "--get-regexp", _NAMES_A_PATH)

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from ecluse.paths import stamp
 from ecluse.sandbox.workspace.index import Index
 from ecluse.sandbox.workspace.paths import Identity, around, identity
-from ecluse.sandbox.workspace.repository import Repository, Stamp, holds, stamp
+from ecluse.sandbox.workspace.repository import Repository, holds
 from ecluse_classifiers.places import is_within
 
 
@@ -20,7 +21,7 @@ class Survey(Struct, frozen=True, eq=False):
     controls: dict[str, Identity] = {}  # hooks and settings within git folders
     referenced: dict[str, Identity | None] = {}  # what those and symlinks lead to; None: absent
     repositories: Sequence[Repository] = ()
-    stamps: Sequence[tuple[str, Stamp]] = ()
+    stamps: Sequence[tuple[str, object]] = ()
 
     def is_stale(self) -> bool:
         """Whether something has changed that the index does not watch."""

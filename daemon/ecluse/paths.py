@@ -1,0 +1,45 @@
+"""Small questions about real paths."""
+
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator
+
+# File times move in ticks, so a file this fresh may yet change again and keep its times.
+_TICK_NANOSECONDS = 20_000_000
+
+
+def stamp(path: str) -> object:
+    """Differs whenever the file, or the folder's names, may have changed. None if it is absent."""
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        return error.errno
+    if stat.S_ISLNK(status.st_mode):
+        target = os.path.realpath(path)
+        return target, os.path.exists(target) and stamp(target)
+    if abs(time.time_ns() - status.st_ctime_ns) < _TICK_NANOSECONDS:
+        return object()
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def entries(folder: str) -> list[str]:
+    """Their paths, in order. A folder that cannot be listed has none."""
+    try:
+        return [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
+    except OSError:
+        return []
+
+
+def between(top: str, path: str) -> Iterator[str]:
+    """The folders above `path` and below `top`, from the bottom up."""
+    while len(path := os.path.dirname(path)) > len(top):
+        yield path
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    """Those that lie within none of the others."""
+    unique = set(paths)
+    return sorted(path for path in unique if unique.isdisjoint(between("/", path)))
