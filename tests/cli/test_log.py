@@ -61,7 +61,7 @@ def test_filters_and_export(trail, arguments, numbers):
     assert [json.loads(line)["number"] for line in output.splitlines()] == numbers
 
 
-@pytest.mark.parametrize("arguments", ["--since soon", "--diff", "--verify -f", "--event x"])
+@pytest.mark.parametrize("arguments", ["--since soon", "--diff --json", "--verify -f", "--event x"])
 def test_bad_usage(trail, arguments):
     assert log(*arguments.split()).exit_code == 2
 
@@ -100,10 +100,12 @@ def test_diffs_of_what_a_daemon_did_after_it_has_stopped(tmp_path):
 
     assert "+parent\n" in diff(parent)
     assert diff(last.operation_id[:8]).endswith(" one\n+PASSWORD=•••••••\n")
+    assert diff() == diff(last.operation_id)
     assert diff("--session", child[:8]).endswith("+one\n+PASSWORD=•••••••\n")
 
 
 def test_a_diff_needs_an_id_that_names_one_thing(trail):
     trail.append(Record(event=Event.DECISION, session="bbbb", operation="op2"))
     assert "Several ids" in log("--diff", "op").stderr
+    assert "No operation" in log("--diff").stderr
     assert "No id" in log("--diff", "zz").stderr

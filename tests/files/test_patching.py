@@ -13,6 +13,7 @@ EDITS = [
     Patch("f", (Replacement("é\ntwo", "é\n2\n3"),)),
     Patch("f", (Replacement("two\r\n", "2\r\nx\r\n"), Replacement("x", "3"))),
     Patch("f", diff=DIFF),
+    Patch("f", diff=f"{DIFF}  \n"),
     Patch("f", diff="\ufeff" + DIFF.replace("\n", "\r\n") + "\r\n"),
     Patch("f", diff=DIFF.replace("-1,2", "-40,2").rstrip()),
 ]

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -60,7 +61,7 @@ def _choice(values: Iterable[str]) -> click.Choice[str]:
 @click.option("-f", "--follow", is_flag=True, help="Go on to show entries as they come.")
 @click.option("--json", "as_json", is_flag=True, help="Export as JSON Lines.")
 @click.option("--verify", is_flag=True, help="Check the whole hash chain; exit 1 if it is broken.")
-@click.option("--diff", is_flag=True, help="Show what the operation or session changed.")
+@click.option("--diff", is_flag=True, help="Show what ID, or the last operation, changed.")
 def command(
     last: int | None, follow: bool, as_json: bool, verify: bool, diff: bool, **filters: Any
 ) -> None:
@@ -163,7 +164,7 @@ def _select(query: Query) -> tuple[Selection, Record]:
     """The one operation or session that an id stands for, and its first record."""
     wanted = query.operation or query.id or query.session
     if not wanted:
-        raise click.UsageError("--diff needs the id of an operation or a session.")
+        return _last_change(query)
     found: dict[Selection, Record] = {}
     for entry in audit.read_entries(query):
         record = entry.record
@@ -175,6 +176,13 @@ def _select(query: Query) -> tuple[Selection, Record]:
         count = "Several ids start" if found else "No id in the audit trail starts"
         raise click.ClickException(f"{count} with {one_line(wanted)}.")
     return found.popitem()
+
+
+def _last_change(query: Query) -> tuple[Selection, Record]:
+    outcomes = audit.read_entries(msgspec.structs.replace(query, events=(Event.OUTCOME,)))
+    for entry in deque((each for each in outcomes if each.record.targets), maxlen=1):
+        return Selection(operation=entry.record.operation), entry.record
+    raise click.ClickException("No operation in the audit trail changed a file.")
 
 
 def _top_workspace(record: Record) -> str:

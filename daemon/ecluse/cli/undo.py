@@ -109,7 +109,7 @@ def _list(operations: Sequence[Past]) -> None:
     for each in operations:
         operation = each.operation
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each.time))
-        session = f"session {operation.session}  " if operation.session else ""
+        session = f"session {operation.session[:8]}  " if operation.session else ""
         line = f"{operation.id}  {when}  {session}{one_line(operation.summary, 100)}"
         click.secho(line + _NOTES.get(each.state, ""), bold=True)
 

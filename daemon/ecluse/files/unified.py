@@ -32,7 +32,7 @@ def parse(diff: str, file_exists: bool) -> list[Hunk]:
             hunks.append(_hunk(line, lines, len(hunks) + 1))
         elif line.startswith(("diff ", "Index: ", "--- ")):
             raise _invalid("the diff covers several files; send one patch for each")
-        elif line != "\n":
+        elif line.strip():
             raise _invalid(f"hunk {len(hunks)} has more lines than its @@ line says")
     if not hunks:
         raise _invalid("the diff has no hunk that starts with @@")
