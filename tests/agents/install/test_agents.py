@@ -110,16 +110,26 @@ def test_a_linked_file_stays_linked_with_its_comments_and_permissions(home):
     assert (real.read_text(), stat.S_IMODE(real.stat().st_mode)) == (text, 0o640)
 
 
-@pytest.mark.parametrize("servers", ["", '\n[mcp_servers.other] # too\ncommand = "x"\n'])
+@pytest.mark.parametrize(
+    "servers",
+    [
+        "",
+        '[mcp_servers.other] # too\ncommand = "x"\n',
+        'mcp_servers.other.command = "x"\nbelow = 1\n',
+        'mcp_servers = { other = { command = "x" } }\n',
+    ],
+)
 def test_codexs_toml_keeps_its_comments(home, monkeypatch, servers):
     monkeypatch.setenv("CODEX_HOME", str(home / "elsewhere"))
-    text = f'# mine\nmodel = "m"\n{servers}\n[tui]\nx = 1\n'
+    text = f'# mine\nmodel = "m"\n{servers}\n# about tui\n[tui]\nx = 1\n'
     path = saved(home / "elsewhere/config.toml", text)
     ecluse("install", "codex", "--sandbox", "--mode", "plan")
-    server = tomllib.loads(path.read_text())["mcp_servers"]["ecluse"]
-    assert server["args"] == ["mcp", "--mode", "plan"]
+    installed = tomllib.loads(path.read_text())
+    assert installed["mcp_servers"].pop("ecluse")["args"] == ["mcp", "--mode", "plan"]
+    assert installed == {"mcp_servers": {}} | tomllib.loads(text)
+    path.write_text(path.read_text() + "# added later\n")
     ecluse("uninstall", "codex")
-    assert path.read_text().split() == text.split()
+    assert "".join(path.read_text().split()) == "".join(f"{text}# added later".split())
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,14 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Iterator
-from os.path import commonprefix
+from difflib import ndiff
 from typing import Any, NamedTuple
 
 import tomlkit
+
+from ecluse.decoding import split_lines
 
 #: Keys and indexes, from the top of the document.
 Route = tuple[str | int, ...]
@@ -72,11 +75,11 @@ class JsonDocument:
         self._load(lead + tail + self.text[after:])
 
     def liberties(self) -> Iterator[tuple[str, int]]:
-        """What is not plain JSON, with its first line."""
+        """What is not plain JSON, with its line."""
         uncommented = _blank(_COMMENT, self.text)
         for name, other in (("comment", self.text), ("trailing comma", self._plain)):
-            if other != uncommented:
-                yield name, commonprefix([other, uncommented]).count("\n") + 1
+            lines = zip(other.split("\n"), uncommented.split("\n"), strict=True)
+            yield from ((name, number) for number, (a, b) in enumerate(lines, 1) if a != b)
 
     def is_empty(self, route: Route) -> bool:
         start, members = self._container(route)
@@ -121,26 +124,33 @@ class TomlDocument:
     """The same for TOML, with no lists on a route. Raises ValueError."""
 
     def __init__(self, text: str) -> None:
-        self._has_crlf = "\r\n" in text
-        self.data: Any = tomlkit.parse(text)
-
-    @property
-    def text(self) -> str:
-        text: str = self.data.as_string()
-        return re.sub(r"\r?\n", "\r\n", text) if self._has_crlf else text
+        self.text = text
+        self.data: Any = tomllib.loads(text)
 
     def put(self, route: Route, value: object) -> None:
         if (table := find(self.data, route[:-1])) is None:
             return self.put(route[:-1], {route[-1]: value})
         table[route[-1]] = value
-        return None
+        edited = tomlkit.parse(self.text)
+        find(edited, route[:-1])[route[-1]] = value
+        # Among dotted keys, tomlkit opens a table that swallows the keys below it.
+        appended = f"{self.text}\n{tomlkit.dumps(_nested(route, value))}"
+        for text in (edited.as_string(), appended):
+            if tomllib.loads(text) == self.data:
+                self.text = re.sub(r"\r?\n", "\r\n", text) if "\r\n" in self.text else text
+                return None
+        raise ValueError("its layout cannot be edited safely")
 
     def remove(self, route: Route) -> None:
-        del find(self.data, route[:-1])[route[-1]]
+        edited = tomlkit.parse(self.text)
+        del find(edited, route[:-1])[route[-1]]
+        # To tomlkit, the comments above a table belong to the table before, and go with that.
+        lines = ndiff(split_lines(self.text), split_lines(edited.as_string()))
+        text = "".join(line[2:] for line in lines if re.match(r"[ +]|-\s*#", line))
+        self.text, self.data = text, tomllib.loads(text)
 
     def is_empty(self, route: Route) -> bool:
-        table = find(self.data, route)
-        return table is not None and not table and "#" not in table.as_string()
+        return bool(find(self.data, route) == {})
 
 
 Document = JsonDocument | TomlDocument
@@ -154,8 +164,13 @@ def find(data: Any, route: Route) -> Any:
         if not isinstance(data, list if isinstance(key, int) else dict):
             kind = "a list" if isinstance(key, int) else "an object"
             raise ValueError(f"`{'.'.join(map(str, route[:depth]))}` should be {kind}")
-        data = dict(enumerate(data)).get(key) if isinstance(data, list) else data.get(key)
+        members: dict[Any, Any] = dict(enumerate(data)) if isinstance(data, list) else data
+        data = members.get(key)
     return data
+
+
+def _nested(route: Route, value: Any) -> Any:
+    return _nested(route[:-1], {route[-1]: value}) if route else value
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
