@@ -27,7 +27,16 @@ def test_a_new_file_has_the_usual_mode_unless_one_is_given(tmp_path):
     assert stat.S_IMODE((tmp_path / "b").stat().st_mode) == 0o600
 
 
-def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
+def test_a_kill_at_any_moment_of_writing_would_leave_nothing(tmp_path):
+    with replacing(str(tmp_path / "f")) as file:
+        file.write(b"half")
+        file.flush()
+        assert os.listdir(tmp_path) == []
+    assert os.listdir(tmp_path) == ["f"]
+
+
+def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "O_TMPFILE")  # as where a draft must have a name
     (tmp_path / "f").write_bytes(b"old")
     with pytest.raises(ZeroDivisionError), replacing(str(tmp_path / "f")) as file:
         file.write(b"half")

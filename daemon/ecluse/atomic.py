@@ -30,8 +30,7 @@ def replacing(
     if mode is None and old is not None:
         mode = stat.S_IMODE(old.st_mode)
     draft = os.path.join(os.path.dirname(path), f".ecluse-{os.urandom(8).hex()}.tmp")
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    descriptor = os.open(draft, flags, 0o666 if mode is None else 0o600, dir_fd=dir_fd)
+    descriptor = _open_draft(draft, 0o666 if mode is None else 0o600, dir_fd)
     try:
         with open(descriptor, "wb") as file:
             yield file
@@ -43,6 +42,10 @@ def replacing(
                 os.fchmod(descriptor, mode)
             if sync:
                 os.fsync(descriptor)
+            if not os.fstat(descriptor).st_nlink:
+                # Python follows this link only if it is given a descriptor to start from.
+                own = f"/proc/self/fd/{descriptor}"
+                os.link(own, draft, src_dir_fd=descriptor, dst_dir_fd=dir_fd)
         os.replace(draft, path, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
     except BaseException:
         with suppress(OSError):
@@ -53,6 +56,15 @@ def replacing(
 def is_draft(name: str) -> bool:
     """Whether `replacing` makes such a name. Only a killed process leaves one behind."""
     return re.fullmatch(r"\.ecluse-[0-9a-f]{16}\.tmp", name) is not None
+
+
+def _open_draft(path: str, mode: int, dir_fd: int | None) -> int:
+    """Without a name where the file system allows it, so that a kill leaves no half of a file."""
+    if hasattr(os, "O_TMPFILE"):
+        with suppress(OSError):
+            folder = os.path.dirname(path) or "."
+            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=dir_fd)
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=dir_fd)
 
 
 def _regular_status(path: str, dir_fd: int | None) -> os.stat_result | None:
