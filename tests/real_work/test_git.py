@@ -219,3 +219,21 @@ def test_gh_gets_its_token_and_not_its_files(work):
     show = "./show 'echo token=$GH_TOKEN; cat ~/.config/gh/*; true'"
     assert "hunter2" not in work.run(show).output
     assert work.run(show, "credentials:gh").output == "token=hunter2\nversion: 1\n"
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_dry_runs_work_and_change_nothing(work, is_linked):
+    work.on_host("touch a b; git add -A; git commit -qm more")
+    git_folder = work.workspace / ".git"
+    if is_linked:
+        work.on_host("git worktree add -q ../linked")
+        work.workspace = work.root / "linked"
+    work.on_host("echo changed > a; touch new .env")
+    before = {path: path.read_bytes() for path in git_folder.rglob("*") if path.is_file()}
+    work.mode = "plan"
+    assert work.run("git add -n .").output == "add 'a'\nadd 'new'\n"
+    assert work.run("git rm -n b").output == "rm 'b'\n"
+    assert "Renaming b to c" in work.run("git mv -n b c").output
+    assert work.run("git commit -a --dry-run --short").output.startswith("M  a\n")
+    assert {path: path.read_bytes() for path in before} == before
+    assert sum(path.is_file() for path in git_folder.rglob("*")) == len(before)

@@ -87,3 +87,18 @@ def test_the_users_own_settings(work):
 def test_listing_the_top_of_the_machine(work):
     assert {"usr", "var"} <= set(work.run("ls /").output.split())
     assert ".gitconfig" in work.run("ls -a ~").output
+
+
+def test_the_workspace_by_way_of_a_symlink(work):
+    link = work.outside / "link"
+    link.symlink_to(work.workspace)
+    work.mode = "auto"
+    result = work.run(f"echo hi > {link}/a; cd {link} && cat a")
+    assert (result.output, result.request) == ("hi\n", None)
+
+
+def test_a_folder_on_path_by_way_of_a_symlink(work):
+    (work.outside / "link").symlink_to(work.workspace)
+    work.write("bin/own-tool", "#!/bin/sh\necho ran", 0o755)
+    work.environment["PATH"] += f":{work.outside}/link/bin"
+    assert work.run("own-tool").output == "ran\n"

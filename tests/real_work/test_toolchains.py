@@ -57,7 +57,7 @@ if __name__ == "__main__":
 
 def test_npm_test(work):
     need("npm")
-    work.write(work.home / ".npmrc", "update-notifier=false\n//x.example/:_authToken=hunter2\n")
+    work.write(work.home / ".npmrc", "//x.example/:_authToken=hunter2\n")
     work.write("package.json", '{"scripts": {"test": "node --test"}}')
     work.write("it.test.js", "require('node:test')('adds', () => require('assert').equal(1+1, 2))")
     assert "pass 1" in unasked(work, "npm test")

@@ -58,7 +58,7 @@ def covers_for(
         hidden = [part for path in survey.hidden for part in around(path, local.secrets)]
         covers.add(HIDE, hidden)
         _protect(covers, survey, local, lent)
-        if grants.change_git:
+        if grants.change_git or grants.rehearse_git:
             _keep_out_of_git(covers, survey, hidden, local)
     return covers.result()
 
@@ -88,10 +88,11 @@ def _disks() -> list[str]:
 def _protect(covers: "_Covers", survey: Survey, grants: Grants, lent: Sequence[str]) -> None:
     approved = [*grants.protected, *lent]
     git_folders = [folder for each in survey.repositories for folder in each.folders]
-    named = [path for path in survey.named if not (grants.change_git and path in git_folders)]
+    opens_git = grants.change_git or grants.rehearse_git
+    named = [path for path in survey.named if not (opens_git and path in git_folders)]
     # A moved or swapped parent is found afterwards, so these need no pins.
     covers.add(FREEZE, [part for path in named for part in around(path, approved)], pinned=False)
-    inner = list(survey.controls) if grants.change_git else git_folders
+    inner = list(survey.controls) if opens_git else git_folders
     existing = [path for path, key in survey.referenced.items() if key is not None]
     covers.add(FREEZE, [part for path in inner + existing for part in around(path, approved)])
 

@@ -31,7 +31,7 @@ class Launch:
             child = Child(argv)
         else:
             overlays = [
-                (mount.source, f"{mount.layer}/upper", folder, mount.target == view.required_layer)
+                (mount.source, _upper(mount, folder), folder, mount.target == view.required_layer)
                 for mount, folder in self._overlays.items()
             ]
             as_owner = view.has_user_namespace
@@ -60,7 +60,11 @@ class Launch:
                 # Sandboxes can share a layer, but each mount of it needs its own work folder.
                 folder = tempfile.mkdtemp(prefix="overlay-", dir=self._scratch.folder)
                 self._overlays[mount] = folder
-                for path in (f"{mount.layer}/upper", f"{folder}/work", f"{folder}/merged"):
+                for path in (_upper(mount, folder), f"{folder}/work", f"{folder}/merged"):
                     os.makedirs(path, exist_ok=True)
         rest = structs.replace(self._view, mounts=tuple(m for m in mounts if m not in made))
         return rest.bubblewrap_options({m: f"{top}/merged" for m, top in self._overlays.items()})
+
+
+def _upper(mount: Mount, own_folder: str) -> str:
+    return f"{mount.layer or own_folder}/upper"

@@ -101,12 +101,10 @@ class Layout(Struct, frozen=True):
             workspace = same_path(
                 Kind.WRITE if grants.write_workspace else Kind.READ, self.workspace
             )
-        outside = {
-            folder
-            for repository in repositories
-            for folder in repository.folders
-            if not is_within(folder, self.workspace) and os.path.isdir(folder)
-        }
+        folders = [path for each in repositories for path in each.folders if os.path.isdir(path)]
+        if grants.rehearse_git:
+            return [workspace, *(Mount(Kind.LAYER, path, path) for path in outermost(folders))]
+        outside = [folder for folder in folders if not is_within(folder, self.workspace)]
         kind = Kind.WRITE if grants.change_git and not self.preview else Kind.READ
         return [*(same_path(kind, folder) for folder in outermost(outside)), workspace]
 

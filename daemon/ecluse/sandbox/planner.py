@@ -69,7 +69,8 @@ class Planner:
             return layout.wide(host_network), environment
         survey = guarded[0].guard.survey if guarded else None
         repositories = tuple(survey.repositories) if survey else ()
-        key = layout, grants.write_workspace, grants.change_git, lease.mounts, repositories
+        writes = grants.write_workspace, grants.change_git, grants.rehearse_git
+        key = layout, writes, lease.mounts, repositories
         if self._level is Level.FULL:
             view = self._remember(key, lambda: layout.narrow(grants, lease.mounts, repositories))
             return view, environment

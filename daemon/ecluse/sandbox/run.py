@@ -154,8 +154,9 @@ class Run:
             cell, environment = await self._claim_cell(lease, claim, again)
             if self.started.cancelled():
                 return None
-            # An unconfined helper takes on its job's limits, and a granted path leaves a trace.
-            cell.retired |= cell.view.level is Level.NONE or bool(command.grants.paths)
+            # An unconfined helper takes on its job's limits, and these grants leave a trace.
+            is_marked = bool(command.grants.paths) or command.grants.rehearse_git
+            cell.retired |= cell.view.level is Level.NONE or is_marked
             self._writers = [
                 (each.guard, Writer(each.grants, each.lent, self._setting.keep_in, self._report))
                 for each in self._guarded

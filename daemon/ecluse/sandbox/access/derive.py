@@ -28,9 +28,6 @@ _READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
 _SHORT_WORD = re.compile(r"[\w./:-]{1,40}")
 _WEB_PORTS = (80, 443)
 
-_READ = Grants()
-_WRITE = Grants(write_workspace=True)
-
 
 def grants_for(
     analysis: Analysis,
@@ -45,7 +42,11 @@ def grants_for(
     """
     flags = analysis.flags
     if flags <= _ORDINARY:
-        return _WRITE if flags or _edits(analysis, context.workspace) else _READ
+        return Grants(
+            write_workspace=bool(flags) or _edits(analysis, context.workspace),
+            rehearse_git=_rehearses_git(analysis),
+            spellings=tuple(sorted(_other_names(analysis, context.workspace))),
+        )
     if flags - _ORDINARY - {Flag.GIT_WRITE} and _uses(analysis, Resource.MACHINE):
         return Grants(write_workspace=True, change_git=True, unconfined=True)
     user = User(context.workspace, environment, context.places)
@@ -54,6 +55,20 @@ def grants_for(
 
 def _edits(analysis: Analysis, workspace: str) -> bool:
     return any(e.access in CHANGES and is_within(e.path, workspace) for e in analysis.paths)
+
+
+def _rehearses_git(analysis: Analysis) -> bool:
+    """A dry run locks the index all the same. Any other write there must still fail."""
+    is_dry = (
+        call.program == "git" and "--dry-run" in call.options for call in analysis.invocations
+    )
+    return any(is_dry) and analysis.flags.isdisjoint({*_OPAQUE, *_GIT, Flag.PROTECTED_PATH})
+
+
+def _other_names(analysis: Analysis, workspace: str) -> set[str]:
+    """The paths that lead into the workspace through a symlink outside it."""
+    inside = (effect.named for effect in analysis.paths if is_within(effect.path, workspace))
+    return {named for named in inside if not is_within(named, workspace)}
 
 
 def _uses(analysis: Analysis, resource: Resource) -> list[Use]:
@@ -72,7 +87,7 @@ class _Derivation:
         self.user = user
         self.permits_registry = permits
         self.paths: list[PathGrant] = []
-        self.spellings: set[str] = set()
+        self.spellings = _other_names(analysis, context.workspace)
         self.secrets: set[str] = set()
         self.hosts: set[str] = set()
         self.ports: set[int] = set()
@@ -105,6 +120,7 @@ class _Derivation:
         return Grants(
             write_workspace=bool(flags - _READING) or _edits(analysis, self.context.workspace),
             change_git=bool(flags & _GIT) or any(".git" in path.split("/") for path in protected),
+            rehearse_git=_rehearses_git(analysis),
             paths=outside.merged(self.paths),
             spellings=tuple(sorted(self.spellings)),
             secrets=tuple(sorted(self.secrets)),

@@ -40,7 +40,7 @@ def variables_for(user: User, grants: Grants, proxy_port: int) -> dict[str, str]
 
 def _ordinary(user: User) -> dict[str, str]:
     """The client's PATH, locale and toolchain variables, with no secret among them."""
-    variables = {"PATH": os.defpath}
+    variables = {"PATH": os.defpath, **system().set_variables}
     for name, value in user.environment.items():
         if name in _passed_on() and name not in _withheld():
             setting = without_login(f"{name}={value}")

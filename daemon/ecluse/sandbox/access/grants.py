@@ -38,8 +38,11 @@ class Grants(Struct, frozen=True):
 
     write_workspace: bool = False
     change_git: bool = False
+    rehearse_git: bool = False  # git's folders take writes, which are then thrown away
     paths: tuple[PathGrant, ...] = ()
-    spellings: tuple[str, ...] = ()  # paths that lead to those through symlinks
+    spellings: tuple[
+        str, ...
+    ] = ()  # paths that lead to those, or to the workspace, through symlinks
     secrets: tuple[str, ...] = ()  # secret files and folders that are not hidden
     protected: tuple[str, ...] = ()  # protected files and folders that may be changed
     hosts: tuple[str, ...] = ()  # `name` for any port, or `name:port`
@@ -57,7 +60,7 @@ class Grants(Struct, frozen=True):
     @property
     def beyond_workspace(self) -> bool:
         """Whether there is anything here that must end when the command does."""
-        plain = Grants(self.write_workspace, shared_with=self.shared_with)
+        plain = Grants(self.write_workspace, spellings=self.spellings, shared_with=self.shared_with)
         return self != plain
 
     def sentences(self) -> list[str]:

@@ -29,6 +29,7 @@ class System(_Table, frozen=True):
     library_variables: tuple[str, ...]
     withheld: tuple[str, ...]
     defaults: dict[str, str]
+    set_variables: dict[str, str]
     proxy_variables: dict[str, str]
 
 

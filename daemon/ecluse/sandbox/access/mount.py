@@ -16,7 +16,7 @@ _MOST_LINKS = 40  # as many as the kernel follows
 class Kind(Enum):
     READ = "read"
     WRITE = "write"
-    LAYER = "layer"  # `source` is readable, and writes go to the lasting folder `layer`
+    LAYER = "layer"  # `source` is readable; writes last in the folder `layer`, if there is one
     LINK = "link"  # a symlink at `target` whose text is `source`
 
 

@@ -69,7 +69,8 @@ def for_confined(
         mounts += [*relay_mounts(), Mount(Kind.READ, source, _STAND_INS)]
         variables |= broker.variables(_STAND_INS if base.mounts_work else source, variables["PATH"])
     stores = _stores(user, grants)
-    mounts += [link for path in (*stores, *grants.spellings) for link in links_along(path)]
+    spellings = *stores, *grants.spellings, *user.names_in_workspace()
+    mounts += [link for path in spellings for link in links_along(path)]
     paths = [*(PathGrant(os.path.realpath(path), Reach.STORE) for path in stores), *grants.paths]
     mounts = [mount for mount in mounts if not _is_there_already(mount, user)]
     shown = arranged(with_outside(mounts, paths, stages, undo))

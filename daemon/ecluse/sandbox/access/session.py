@@ -84,7 +84,7 @@ class SessionAccess:
                     caller.refusals += await asyncio.to_thread(stages.carry_over)
 
     async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
-        ordinary = not grants.beyond_workspace
+        ordinary = not (grants.beyond_workspace or grants.spellings)
         if ordinary and self._ordinary and time.monotonic() < self._fresh_until:
             return self._ordinary
         user = User(self._workspace, self._environment, self._places)

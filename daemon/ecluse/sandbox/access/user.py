@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from ecluse.decoding import decode
 from ecluse.sandbox.access.knowledge import Tool, system, tools
 from ecluse.sandbox.access.mount import OWN_FOLDERS
 from ecluse_classifiers.files import RealFileSystem
@@ -21,8 +20,8 @@ _PROGRAM_SECONDS = 10
 
 def read_text(path: str) -> str:
     """A settings file's text, or nothing if there is none to be had."""
-    decoded = decode(RealFileSystem().read(path, _LARGEST_SETTINGS) or b"")
-    return decoded.text.replace("\r\n", "\n") if decoded else ""
+    data = RealFileSystem().read(path, _LARGEST_SETTINGS) or b""
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 class User:
@@ -95,6 +94,11 @@ class User:
     def search_path(self) -> list[str]:
         folders = self.environment.get("PATH", os.defpath).split(os.pathsep)
         return [os.path.normpath(folder) for folder in folders if os.path.isabs(folder)]
+
+    def names_in_workspace(self) -> list[str]:
+        """How the client spells its folders there, which may be through a symlink."""
+        named = filter(os.path.isabs, [self.environment.get("PWD", ""), *self.search_path])
+        return [path for path in named if is_within(os.path.realpath(path), self.workspace)]
 
     @cached_property
     def trusted_environment(self) -> dict[str, str]:
