@@ -1,7 +1,9 @@
 import pytest
 
 from ecluse.policy import judge as judging
+from ecluse.policy.decide import decide
 from ecluse.policy.judge import judge, judge_files, judge_tool
+from ecluse.policy.table import Request
 from ecluse.policy.verdict import Decision, Mode, Tier
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from tests.support.policy import rule
@@ -137,6 +139,28 @@ def test_the_verdict_names_the_highest_rule_with_its_advice(desk):
     verdict = desk.verdict("ls; git push")
     assert (verdict.rule, verdict.tier, verdict.span) == ("z", Tier.ORGANISATION, (4, 12))
     assert verdict.reason == "Banned by the organisation rule `z`. No. Instead: Ask Kim."
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("git push", "git-push"),
+        ("curl a.test && mystery && rm -r src", "recursive-delete"),
+        ("terraform destroy", "remote-destroy"),
+        ("cat ~/.ssh/id_rsa", "secret"),
+    ],
+)
+def test_the_reason_cites_the_weightiest_finding(desk, command, flag):
+    verdict = desk.verdict(command)
+    assert len(verdict.flags) > 1
+    assert next(f.flag for f in verdict.findings if verdict.reason.startswith(f.message)) == flag
+
+
+@pytest.mark.parametrize("flag", sorted({*Flag} - {Flag.RUNS_CODE, Flag.UNKNOWN}))
+def test_opaque_code_hides_no_other_flag_in_contained(flag):
+    flags = (Flag.UNKNOWN, Flag.RUNS_CODE, flag)
+    analysis = Analysis(tuple(Finding(each, (0, 0), "It does something.") for each in flags))
+    assert decide(analysis, [], Mode.CONTAINED, Request.COMMAND, True).decision > Decision.ALLOW
 
 
 def test_extra_grants_meet_bans_and_are_not_waived_with_the_command(desk):

@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.policy import matching
+from ecluse.policy import path_matching
 from ecluse.policy.harness.disguise import disguises
 from ecluse.policy.model import SHIPPED_PROFILES
 from ecluse.policy.rules import RuleIndex
@@ -118,6 +118,34 @@ def test_a_banned_folder_is_also_banned_where_its_symlink_leads(desk):
     assert desk.decision("cat ../other/notes.txt") == "deny"
 
 
+@pytest.mark.parametrize("banned", ["db/new", "db/new/*.sql", "*/new/a.sql"])
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cp -r staging/. .", "deny"),
+        ("cp -r src staging/db .", "deny"),
+        ("rsync -a staging/db/ db", "deny"),
+        ("cp -r ../other/db .", "deny"),
+        ("cp -r src/. db", "allow"),
+        ("cp -r src staging/db elsewhere/", "allow"),
+        ("cp -r staging src/a && cp -r src/a/. .", "ask"),
+        ("mkdir src/b && cp -r src/. db", "ask"),
+    ],
+)
+def test_a_copied_tree_cannot_bring_a_banned_path_into_being(desk, banned, command, expected):
+    for name in ("db/old.sql", "staging/db/new/a.sql", "../other/db/new/a.sql"):
+        desk.write(name)
+    desk.user(rule("ban", path=banned, access="write"))
+    assert desk.decision(command) == expected
+
+
+def test_a_tree_that_is_too_large_to_check_is_asked_about(desk, monkeypatch):
+    desk.user(rule("ban", path="*.sql", access="write"))
+    assert desk.decision("cp -r src lib") == "allow"
+    monkeypatch.setattr(path_matching, "SEARCH_LIMIT", 0)
+    assert desk.decision("cp -r src lib") == "ask"
+
+
 def test_reading_a_tree_that_holds_a_banned_file(desk, monkeypatch):
     desk.user(rule("ban", path="*.csv", access="read"))
     assert desk.decision("grep -r x .", sandboxed=False) == "allow"
@@ -125,7 +153,7 @@ def test_reading_a_tree_that_holds_a_banned_file(desk, monkeypatch):
     assert desk.decision("grep -r x .") == "allow"  # the sandbox hides it
     assert desk.decision("grep -r x .", sandboxed=False) == "deny"
     assert desk.decision("grep -r x src", sandboxed=False) == "allow"
-    monkeypatch.setattr(matching, "SEARCH_LIMIT", 1)
+    monkeypatch.setattr(path_matching, "SEARCH_LIMIT", 1)
     assert desk.decision("grep -r x .", sandboxed=False) == "ask"
 
 
@@ -146,6 +174,8 @@ def test_reading_a_tree_that_holds_a_banned_file(desk, monkeypatch):
         ({"command": "make test *", "exact": True}, "make test", "make -C src test"),
         ({"command": "git"}, "git add .", "git commit -m x"),
         ({"command": "git", "waive": ["git-commit"]}, "git commit -m x", "git push"),
+        ({"command": "rm -r a", "waive": ["recursive-delete"]}, "rm -rf ./a", "rm -r a src"),
+        ({"command": "rm -r *", "waive": ["recursive-delete"]}, "rm -r a src", "rm -r ../other"),
         ({"flag": "git-write"}, "git add .", "git add . && mystery"),
         ({"host": "a.test", "waive": ["network"]}, "curl a.test", "curl a.test b.test"),
         ({"host": "a.test", "waive": ["network"]}, "curl a.test/x", "curl a.test $(cat x)"),

@@ -48,14 +48,14 @@ def bans_any_host(situation: Situation, policy: Policy) -> bool:
 
 
 def bans_any_write(situation: Situation, policy: Policy) -> bool:
-    bans = (rule for matcher in policy.matchers() for rule in matcher.write_bans())
+    bans = (rule for matcher in policy.matchers() for rule in matcher.paths.write_bans())
     return any(rule.applies_in(situation.mode) for rule in bans)
 
 
 def ban_on_path(access: Access, path: str, situation: Situation, policy: Policy) -> Verdict | None:
     """`path` is absolute, with symlinks resolved."""
     effect = PathEffect(access, path, path)
-    matches = [match for matcher in policy.matchers() for match in matcher.path_matches(effect)]
+    matches = [match for each in policy.matchers() for match in each.paths.direct_matches(effect)]
     if rule := policy.system.ban_on(effect, _FILES):
         matches.append(Match(rule, effect))
     return _ban_among(matches, situation.mode, policy)
@@ -76,7 +76,7 @@ def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
     """What the sandbox must hide or hold read-only, so that path bans hold for any code."""
     hidden, read_only = map(set[str], policy.machine.real_paths)
     for matcher in policy.matchers():
-        for path in matcher.candidates(_FILES):
+        for path in matcher.paths.candidates(_FILES):
             if _is_banned(matcher, path, situation.mode, Access.READ):
                 hidden.add(os.path.realpath(path))
             # No mount lets a file be written but not deleted, so both are stopped.
@@ -89,4 +89,4 @@ def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
 
 
 def _is_banned(matcher: Matcher, path: str, mode: Mode, access: Access) -> bool:
-    return any(_bans(rule, mode) for rule in matcher.rules_on(path, access))
+    return any(_bans(rule, mode) for rule in matcher.paths.rules_on(path, access))

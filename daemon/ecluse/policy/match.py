@@ -3,9 +3,17 @@
 from msgspec import Struct
 
 from ecluse.policy.rules import Rule
+from ecluse.policy.verdict import Decision
 from ecluse_classifiers.analysis import SHELL, Analysis, Finding, Invocation, PathEffect, Use
 
 Fact = Invocation | Finding | PathEffect | Use
+
+RESTRICTIONS = (Decision.ASK, Decision.DENY)
+
+
+def doubted_kinds(masked: bool) -> tuple[Decision, ...]:
+    """The kinds of rule for which a possible match matters: a sandbox settles bans by itself."""
+    return (Decision.ASK,) if masked else RESTRICTIONS
 
 
 class Match(Struct, frozen=True, gc=False):

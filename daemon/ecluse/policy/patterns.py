@@ -140,6 +140,12 @@ class CommandPattern:
             and not self._missing_options(invocation)
         )
 
+    def lacks_operands_of(self, invocation: Invocation) -> bool:
+        """Whether it lists operands, with no final `*`, and the invocation has further ones."""
+        named = self.named
+        is_open = named.argv[-1] == "*"
+        return not is_open and named.subcommands < len(named.words) < len(invocation.words)
+
     def _has_program(self, invocation: Invocation) -> bool:
         program = invocation.program or ""
         return ("/" in program) == ("/" in self.program) and _fits(self.program, invocation.program)

@@ -47,6 +47,11 @@ TABLE = {
 }
 # fmt: on
 
+# A verdict cites the finding whose flag comes first here. The containable ones must come last.
+_BY_WEIGHT = """
+    unparsed privilege remote-destroy secret recursive-delete git-discard git-push system-change
+    protected-path package-install outside-workspace git-commit network git-write runs-code unknown
+""".split()
 _OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
 _CONTAINABLE = _OPAQUE | {Flag.GIT_WRITE}
 _READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
@@ -86,15 +91,15 @@ def _place_flagged(
 ) -> Placing:
     """`left` are the findings that no rule waives."""
     row = Row.FLAGGED_READ if reading else Row.FLAGGED
-    for finding in left:
-        if finding.flag not in _CONTAINABLE or request is Request.TOOL:  # no sandbox holds a tool
-            return Placing(row, finding)
+    weightiest = min(left, key=lambda finding: _BY_WEIGHT.index(finding.flag))
+    if weightiest.flag not in _CONTAINABLE or request is Request.TOOL:  # no sandbox holds a tool
+        return Placing(row, weightiest)
     if any(finding.flag in _OPAQUE for finding in left):
         # Code that no rule vouches for must not share git's write access, even if git has a rule.
         for finding in findings:
             if finding.flag is Flag.GIT_WRITE:
                 return Placing(row, finding)
-    return Placing(Row.CONTAINABLE, left[0])
+    return Placing(Row.CONTAINABLE, weightiest)
 
 
 def _place_allowlisted(
