@@ -50,7 +50,7 @@ def store_default_mode(mode: Mode) -> None:
     """Changes that one setting, and leaves the rest of the file as the user wrote it."""
     import tomlkit
 
-    from ecluse.atomic import write_atomically
+    from ecluse.disk.atomic import write_atomically
 
     try:
         document = tomlkit.parse(_read())

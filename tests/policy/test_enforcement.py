@@ -57,7 +57,7 @@ def test_a_broken_policy_stops_everything(desk):
 def test_a_folder_is_searched_again_only_when_it_has_changed(desk, monkeypatch):
     first = desk.write("src/deep/a.csv")
     desk.write("other/b.txt")
-    monkeypatch.setattr("ecluse.paths._TICK_NANOSECONDS", 0)
+    monkeypatch.setattr("ecluse.disk.paths._TICK_NANOSECONDS", 0)
     policy, read = desk.policy, []
     assert str(first) in banned_paths(desk.situation(), policy).hidden
     scandir = os.scandir

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ecluse.audit import storage
 from ecluse.audit.records import AuditError, Event, Record
 from ecluse.audit.storage import Link
-from ecluse.masking import Masker
+from ecluse.text.masking import Masker
 
 _DAY = 86_400_000_000  # microseconds
 _PRUNE_EVERY_SECONDS = 3600

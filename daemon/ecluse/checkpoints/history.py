@@ -21,7 +21,7 @@ from ecluse.checkpoints.model import (
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.retention import Copies, shrink
 from ecluse.checkpoints.review import Review
-from ecluse.diffs import Diff
+from ecluse.text.diffs import Diff
 from ecluse_classifiers.places import Places, is_within
 
 # Priming lets go of the database this often, so that an edit hardly waits for it.

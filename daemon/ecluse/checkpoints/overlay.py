@@ -10,7 +10,7 @@ from ecluse.checkpoints.entry import Entry, Step, is_folder, same
 from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.scan import read_entry
 from ecluse.checkpoints.tree import Tree, is_absence
-from ecluse.diffs import MAX_COMPARED_BYTES
+from ecluse.text.diffs import MAX_COMPARED_BYTES
 
 _Status = os.stat_result | None
 

@@ -16,12 +16,12 @@ from ecluse.checkpoints.overlay import Overlay
 from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.review import Review
 from ecluse.checkpoints.tree import Tree
-from ecluse.masking import Masker
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.model import Command, Outcome, SandboxError
 from ecluse.sandbox.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
-from ecluse.terminal import one_line
+from ecluse.text.masking import Masker
+from ecluse.text.terminal import one_line
 from ecluse_classifiers.places import is_within
 
 MAX_SECONDS = 60

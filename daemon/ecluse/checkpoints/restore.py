@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ecluse.atomic import replacing
 from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept, same
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.scan import Scan
 from ecluse.checkpoints.tree import unlink
+from ecluse.disk.atomic import replacing
 
 EDITED = "edited since"
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept
 from ecluse.checkpoints.model import Action, Change, Report, WrittenSecret
-from ecluse.decoding import decode
-from ecluse.diffs import MAX_COMPARED_BYTES, Diff, diff_file
-from ecluse.masking import find_secrets, mask
-from ecluse.terminal import one_line
+from ecluse.text.decoding import decode
+from ecluse.text.diffs import MAX_COMPARED_BYTES, Diff, diff_file
+from ecluse.text.masking import find_secrets, mask
+from ecluse.text.terminal import one_line
 from ecluse_classifiers.places import Places
 
 MAX_DIFF_CHARACTERS = 2 << 20

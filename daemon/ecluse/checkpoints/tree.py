@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
-from ecluse.atomic import is_draft
 from ecluse.checkpoints.entry import lineage
 from ecluse.checkpoints.listing import list_folder
-from ecluse.nofollow import open_parent, open_regular
+from ecluse.disk.atomic import is_draft
+from ecluse.disk.nofollow import open_parent, open_regular
 
 _Result = TypeVar("_Result")
 

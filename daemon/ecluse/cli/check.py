@@ -14,7 +14,6 @@ from ecluse import settings
 from ecluse.checkpoints.model import Preview
 from ecluse.cli.explain import explain
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
-from ecluse.masking import Masker
 from ecluse.policy.judge import judge
 from ecluse.policy.model import Policy
 from ecluse.policy.shapes import convert
@@ -24,7 +23,8 @@ from ecluse.policy.workspace import WorkspaceError, resolve_workspace
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import Level
 from ecluse.sessions.values import map_text
-from ecluse.terminal import one_line
+from ecluse.text.masking import Masker
+from ecluse.text.terminal import one_line
 
 EXIT_STATUS = {Decision.ALLOW: 0, Decision.ASK: 3, Decision.DENY: 4}
 

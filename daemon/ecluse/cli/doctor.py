@@ -12,7 +12,7 @@ from ecluse.sandbox.cgroups import is_managed_by
 from ecluse.sandbox.levels import NO_BUBBLEWRAP, VARIABLE, detect_level
 from ecluse.sandbox.model import Level
 from ecluse.sandbox.trials import try_protections
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 _MEANING = {
     Level.FULL: "bubblewrap and seccomp",

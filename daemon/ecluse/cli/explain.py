@@ -8,7 +8,7 @@ from itertools import accumulate
 import click
 
 from ecluse.policy.verdict import Decision, Verdict
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 from ecluse_classifiers.analysis import Span
 
 COLOURS = {Decision.ALLOW: "green", Decision.ASK: "yellow", Decision.DENY: "red"}

@@ -13,11 +13,11 @@ from ecluse.agents.install.edits import Edit, InstallError
 from ecluse.agents.install.selftest import self_test
 from ecluse.agents.install.systemd import Unit
 from ecluse.cli import options
-from ecluse.diffs import diff_file
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Mode
 from ecluse.policy.workspace import WorkspaceError, resolve_workspace
-from ecluse.terminal import visible
+from ecluse.text.diffs import diff_file
+from ecluse.text.terminal import visible
 
 SYSTEMD = "systemd"
 

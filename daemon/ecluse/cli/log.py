@@ -18,10 +18,10 @@ from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record
 from ecluse.checkpoints.model import CheckpointError, Selection
 from ecluse.checkpoints.store import Store
 from ecluse.cli.explain import COLOURS, styled
-from ecluse.diffs import DIFF_COLOURS
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision
-from ecluse.terminal import one_line, visible
+from ecluse.text.diffs import DIFF_COLOURS
+from ecluse.text.terminal import one_line, visible
 from ecluse_classifiers.analysis import Flag
 
 _SHOWN_ON_A_TERMINAL = 50

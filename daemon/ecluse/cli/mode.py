@@ -17,7 +17,7 @@ from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import Level
 from ecluse.sessions import modes
 from ecluse.sessions.errors import SessionError
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 
 @click.command()

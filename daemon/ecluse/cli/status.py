@@ -10,7 +10,7 @@ from ecluse import locations
 from ecluse.client import Client, ClientError
 from ecluse.rpc import instance
 from ecluse.sessions.results import SessionInfo, Status
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 NOT_RUNNING = 3  # as `systemctl status` has it
 

@@ -18,7 +18,7 @@ from ecluse.checkpoints.store import Store
 from ecluse.cli.options import locate, workspace_option
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.workspace import WorkspaceError
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 _VERBS = {
     Action.CREATED: ("restore", "green"),

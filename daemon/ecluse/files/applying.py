@@ -6,12 +6,12 @@ import shutil
 import stat
 import threading
 
-from ecluse.atomic import replacing, write_atomically
+from ecluse.disk.atomic import replacing, write_atomically
+from ecluse.disk.nofollow import open_parent, open_regular
 from ecluse.files.changes import Change, fingerprint_of
 from ecluse.files.requests import Delete, Move
 from ecluse.files.results import FileError, Problem, reporting
 from ecluse.files.state import look
-from ecluse.nofollow import open_parent, open_regular
 
 # Of two changes prepared from the same contents, the second must find the first's result.
 _LOCKS = [threading.Lock() for _ in range(32)]

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ecluse.diffs import Diff, diff_file
 from ecluse.files.locating import shown
 from ecluse.files.patching import new_content
 from ecluse.files.reading import MAX_FILE_BYTES
 from ecluse.files.requests import Delete, Edit, Move, Patch, Write
 from ecluse.files.results import FileError, Problem
 from ecluse.files.state import State, look
+from ecluse.text.diffs import Diff, diff_file
 from ecluse_classifiers.analysis import LiteralWrite
 from ecluse_classifiers.places import is_within
 

@@ -1,11 +1,11 @@
 """A file's new contents, in the encoding and with the line ends of the old."""
 
-from ecluse.decoding import Decoded, decode, split_lines
 from ecluse.files import unified
 from ecluse.files.reading import MAX_FILE_BYTES
 from ecluse.files.requests import Patch, Replacement, Write
 from ecluse.files.results import FileError, Problem
-from ecluse.matching import line_edits
+from ecluse.text.decoding import Decoded, decode, split_lines
+from ecluse.text.line_edits import line_edits
 
 MAX_EDITS = 1000
 

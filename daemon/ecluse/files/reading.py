@@ -6,12 +6,12 @@ import stat
 import time
 from contextlib import suppress
 
-from ecluse.decoding import decode, split_lines
-from ecluse.diffs import MAX_COMPARED_BYTES
+from ecluse.disk.nofollow import open_parent, open_regular
 from ecluse.files.requests import ListFolder, Read
 from ecluse.files.results import Content, FileError, Item, Listing, Problem, reporting
 from ecluse.files.walking import Predicate, browse, glob_filter
-from ecluse.nofollow import open_parent, open_regular
+from ecluse.text.decoding import decode, split_lines
+from ecluse.text.diffs import MAX_COMPARED_BYTES
 from ecluse_classifiers.files import Kind
 
 #: No file is edited that is too large to show a diff of.

@@ -7,10 +7,10 @@ from itertools import islice
 
 from msgspec import Struct
 
+from ecluse.disk.nofollow import open_parent
 from ecluse.files.reading import MAX_FILE_BYTES, read_bytes
 from ecluse.files.results import reporting
 from ecluse.files.walking import walk
-from ecluse.nofollow import open_parent
 
 _MAX_FINGERPRINTED_ENTRIES = 100_000
 

@@ -5,8 +5,8 @@ from collections import deque
 
 from msgspec import Struct
 
-from ecluse.decoding import split_lines
 from ecluse.files.results import FileError, Problem
+from ecluse.text.decoding import split_lines
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _SIGNATURE = "-- \n"  # ends the output of `git format-patch`

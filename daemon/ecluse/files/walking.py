@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 import bracex
 
+from ecluse.disk.nofollow import open_folder
 from ecluse.files.results import FileError, Problem
-from ecluse.nofollow import open_folder
 from ecluse_classifiers.places import Places
 
 Predicate = Callable[[str], bool]

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from ecluse.paths import outermost
+from ecluse.disk.paths import outermost
 from ecluse.policy.decide import ruling
 from ecluse.policy.judge import broken_policy, examine, failure
 from ecluse.policy.match import Match

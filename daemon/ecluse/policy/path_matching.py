@@ -5,7 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from ecluse.paths import stamp
+from ecluse.disk.paths import stamp
 from ecluse.policy.match import RESTRICTIONS, Match, doubted_kinds
 from ecluse.policy.patterns import WORKSPACE
 from ecluse.policy.rules import FolderRules, Rule, RuleIndex, ancestors

@@ -9,7 +9,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from ecluse.terminal import visible
+from ecluse.text.terminal import visible
 from ecluse_classifiers.analysis import SHELL, Access, Invocation
 
 #: Stands for the workspace in path patterns and in the paths that they are matched against.

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ecluse import locations
-from ecluse.paths import stamp
+from ecluse.disk.paths import stamp
 from ecluse.policy.documents import DocumentError, Problem, read_text, require_root_owned
 from ecluse.policy.loading import PolicyFile, Source, load
 from ecluse.policy.machine import Machine

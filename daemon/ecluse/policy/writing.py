@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from ecluse.policy.schema import RuleEntry
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 
 class Draft(msgspec.Struct, frozen=True):

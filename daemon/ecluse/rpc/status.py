@@ -9,13 +9,13 @@ from ecluse.audit.records import AuditError
 from ecluse.checkpoints.model import CheckpointError
 from ecluse.files.results import FileError, Problem
 from ecluse.limits import LimitError
-from ecluse.masking import mask
 from ecluse.policy.workspace import WorkspaceError
 from ecluse.rpc.wire import WireError
 from ecluse.sandbox.access.extra import GrantError
 from ecluse.sandbox.model import SandboxError, TooManyCommandsError
 from ecluse.sessions import errors
 from ecluse.settings import SettingsError
+from ecluse.text.masking import mask
 
 # A status travels in the trailers, which clients cap at 8 KiB.
 _MAX_MESSAGE_BYTES = 1200

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from ecluse.nofollow import open_parent
-from ecluse.paths import between
+from ecluse.disk.nofollow import open_parent
+from ecluse.disk.paths import between
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.inside.enter import FREEZE, HIDE, PIN, REPLACE

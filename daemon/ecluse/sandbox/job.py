@@ -25,7 +25,7 @@ from ecluse.sandbox.model import (
 from ecluse.sandbox.obstacles import limit_shown_by, over_limit
 from ecluse.sandbox.output import Output
 from ecluse.sandbox.shell import Shell
-from ecluse.terminal import visible
+from ecluse.text.terminal import visible
 from ecluse_classifiers.analysis import Access
 
 _log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from ecluse.paths import outermost
+from ecluse.disk.paths import outermost
 from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.covers import Banned, anchored_secrets

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from ecluse.nofollow import open_parent
-from ecluse.paths import between
+from ecluse.disk.nofollow import open_parent
+from ecluse.disk.paths import between
 from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.view import EMPTY, mount_at, own, parents_first
 from ecluse_classifiers.places import is_within

@@ -5,7 +5,6 @@ from msgspec import structs
 
 from ecluse.audit.records import Event
 from ecluse.checkpoints.model import WrittenSecret
-from ecluse.masking import Masker
 from ecluse.policy.verdict import Mode, Verdict
 from ecluse.sessions import commands, modes
 from ecluse.sessions.calls import Plan, Question
@@ -15,6 +14,7 @@ from ecluse.sessions.presenting import headline
 from ecluse.sessions.results import Reply, Request, Topic
 from ecluse.sessions.session import Session
 from ecluse.sessions.values import map_text
+from ecluse.text.masking import Masker
 
 MAX_WORDS = 100_000  # characters
 MAX_COMMANDS = 200

@@ -7,11 +7,11 @@ from msgspec import Struct
 from ecluse import files
 from ecluse.checkpoints.model import WrittenSecret
 from ecluse.files.locating import shown
-from ecluse.masking import Masker
 from ecluse.sessions.proposals import Proposal
 from ecluse.sessions.results import Request, Topic
 from ecluse.sessions.values import map_text
-from ecluse.terminal import one_line
+from ecluse.text.masking import Masker
+from ecluse.text.terminal import one_line
 
 _MAX_LISTED = 200
 _MAX_INPUT_SHOWN = 10_000

@@ -8,7 +8,6 @@ from msgspec import Struct, structs
 from ecluse import files
 from ecluse.audit.records import COMMAND
 from ecluse.files.state import look
-from ecluse.masking import Masker, find_secrets
 from ecluse.policy.judge import Judgement, judge, judge_files, judge_tool
 from ecluse.policy.model import Policy
 from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
@@ -19,6 +18,7 @@ from ecluse.sessions.calls import ToolCall
 from ecluse.sessions.errors import InvalidError
 from ecluse.sessions.results import Topic
 from ecluse.sessions.values import map_text
+from ecluse.text.masking import Masker, find_secrets
 from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
 
 MAX_TEXT = 1 << 20

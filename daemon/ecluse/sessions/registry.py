@@ -11,7 +11,6 @@ from functools import lru_cache
 from msgspec import structs
 
 from ecluse.audit.records import AuditError, Event
-from ecluse.masking import mask
 from ecluse.policy.machine import Machine
 from ecluse.policy.model import Policy
 from ecluse.policy.store import PolicyStore
@@ -22,6 +21,7 @@ from ecluse.sessions.calls import OpenSessionRequest, SetModeRequest
 from ecluse.sessions.errors import ExhaustedError, InvalidError, NotFoundError, NotPermittedError
 from ecluse.sessions.results import SessionInfo
 from ecluse.sessions.session import Session, Shared
+from ecluse.text.masking import mask
 
 MAX_SESSIONS = 1000
 MAX_DEPTH = 8

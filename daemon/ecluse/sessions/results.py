@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from ecluse.audit.records import Answer
 from ecluse.checkpoints.model import Change, Preview, Progress, WrittenSecret
-from ecluse.diffs import Diff
 from ecluse.files.results import Content, Listing, Matches
 from ecluse.policy.verdict import Mode, Verdict
 from ecluse.sandbox.model import Chunk, Level, Outcome
 from ecluse.sessions.calls import Plan, Question, SomeLimits
+from ecluse.text.diffs import Diff
 
 
 class Status(Struct, frozen=True):

@@ -5,10 +5,10 @@ from rich.console import Console
 
 from ecluse.checkpoints.model import Action, Change, Preview, WrittenSecret
 from ecluse.cli.approver.rendering import render
-from ecluse.diffs import Diff, diff_file
 from ecluse.policy.verdict import Decision, Verdict
 from ecluse.sessions.calls import Plan, Question
 from ecluse.sessions.results import Request, Topic
+from ecluse.text.diffs import Diff, diff_file
 from ecluse_classifiers.analysis import Finding, Flag
 
 

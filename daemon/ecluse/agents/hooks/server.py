@@ -21,7 +21,7 @@ from ecluse.rpc.status import status_of
 from ecluse.sessions.errors import InvalidError
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.work import by_size
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 # Most agents let a call through when its hook times out. So at these shares of their timeout a
 # request expires, the whole call is denied, and the hook gives up on a daemon that hangs.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tomlkit
 
-from ecluse.decoding import split_lines
+from ecluse.text.decoding import split_lines
 
 #: Keys and indexes, from the top of the document.
 Route = tuple[str | int, ...]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ecluse.atomic import write_atomically
+from ecluse.disk.atomic import write_atomically
 
 
 class InstallError(Exception):

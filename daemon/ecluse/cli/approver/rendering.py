@@ -14,11 +14,11 @@ from rich.text import Text
 
 from ecluse.checkpoints.model import Preview, WrittenSecret
 from ecluse.cli.explain import COLOURS
-from ecluse.diffs import DIFF_COLOURS
 from ecluse.policy.verdict import Verdict
 from ecluse.sessions.calls import Plan
 from ecluse.sessions.results import Request, Topic
-from ecluse.terminal import one_line, visible
+from ecluse.text.diffs import DIFF_COLOURS
+from ecluse.text.terminal import one_line, visible
 from ecluse_classifiers.analysis import Finding
 from ecluse_classifiers.places import is_within
 

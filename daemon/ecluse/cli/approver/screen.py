@@ -17,7 +17,7 @@ from ecluse.cli.approver.page import Page
 from ecluse.cli.approver.rendering import asker, rows
 from ecluse.client import AsyncClient, ClientError, Reply, Request
 from ecluse.sessions.results import Topic
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 _QUEUE_ROWS = 5
 _RETRY_SECONDS = 0.5

@@ -13,7 +13,7 @@ from ecluse.cli.policy.past import replay, suggest
 from ecluse.cli.policy.suites import test
 from ecluse.policy.documents import DocumentError
 from ecluse.policy.workspace import WorkspaceError
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 
 class _Group(click.Group):

@@ -20,7 +20,7 @@ from ecluse.policy.rules import WAIVED, Rule
 from ecluse.policy.schema import PolicyDocument
 from ecluse.policy.shapes import did_you_mean
 from ecluse.policy.store import WORKSPACE_FILE, PolicyStore
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 
 @click.command()

@@ -10,7 +10,7 @@ from ecluse.policy.documents import read_text
 from ecluse.policy.importers import claude, codex, gemini
 from ecluse.policy.importers.translation import Translation
 from ecluse.policy.writing import policy_text
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 _IMPORTERS: dict[str, Callable[[str, str, Translation], None]] = {
     "claude": claude.translate,

@@ -10,7 +10,6 @@ from ecluse import audit, settings
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.cli.options import mode_option, profile_option, workspace_option
 from ecluse.cli.policy.choosing import organisation_option, sound, user_option, workspace_if_any
-from ecluse.masking import mask
 from ecluse.policy.harness.history import COMMAND, Past, read_history
 from ecluse.policy.harness.replay import replay as replay_history
 from ecluse.policy.harness.suggest import suggest as suggest_rules
@@ -19,7 +18,8 @@ from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Mode, Situation
 from ecluse.policy.workspace import WorkspaceError
 from ecluse.policy.writing import Draft, policy_text
-from ecluse.terminal import one_line
+from ecluse.text.masking import mask
+from ecluse.text.terminal import one_line
 
 _EXAMPLES_SHOWN = 5
 

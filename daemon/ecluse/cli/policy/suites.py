@@ -14,7 +14,7 @@ from ecluse.policy.harness.junit import junit_xml
 from ecluse.policy.harness.runner import Judge, Report, run_suite, unreached
 from ecluse.policy.harness.suite import Case, Suite
 from ecluse.policy.verdict import Situation, Verdict
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 
 @click.command()

@@ -14,7 +14,6 @@ from ecluse.checkpoints.model import Action, Progress
 from ecluse.cli.explain import explain
 from ecluse.cli.runner import terminal
 from ecluse.client import Answer, AsyncClient, ClientError, Decision
-from ecluse.masking import mask
 from ecluse.sandbox.model import Chunk, Obstacle, Stream
 from ecluse.sessions.results import (
     Changes,
@@ -26,7 +25,8 @@ from ecluse.sessions.results import (
     Started,
     Waiting,
 )
-from ecluse.terminal import one_line, visible
+from ecluse.text.masking import mask
+from ecluse.text.terminal import one_line, visible
 
 TIMED_OUT, FAILED, REFUSED = 124, 125, 126
 

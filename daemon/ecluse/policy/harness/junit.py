@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from ecluse.policy.documents import Problem
 from ecluse.policy.harness.runner import Report
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 
 
 def junit_xml(reports: Iterable[Report], problems: Iterable[Problem]) -> bytes:

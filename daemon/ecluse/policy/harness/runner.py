@@ -15,7 +15,7 @@ from ecluse.policy.shapes import folded
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision, Situation, Verdict
 from ecluse.policy.workspace import WorkspaceError, resolve_workspace
-from ecluse.terminal import one_line
+from ecluse.text.terminal import one_line
 from ecluse_classifiers.analysis import Access, Extent
 
 #: Gives the verdict on a case's request.

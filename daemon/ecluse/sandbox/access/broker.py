@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import msgspec
 
-from ecluse.atomic import write_atomically
+from ecluse.disk.atomic import write_atomically
 from ecluse.sandbox.access import relay, ssh
 from ecluse.sandbox.access.addresses import parse_address
 from ecluse.sandbox.access.git_config import GitConfig, git_in

@@ -6,10 +6,10 @@ import subprocess
 from collections import Counter
 from collections.abc import Iterator
 
-from ecluse.masking import find_secrets
-from ecluse.nofollow import open_parent, open_regular
+from ecluse.disk.nofollow import open_parent, open_regular
 from ecluse.sandbox.access.addresses import parse_address
 from ecluse.sandbox.access.user import User
+from ecluse.text.masking import find_secrets
 
 _Entry = tuple[str, str]  # a key, with its section and name in lower case, and its value
 

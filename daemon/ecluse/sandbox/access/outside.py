@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
-from ecluse.paths import entries
+from ecluse.disk.paths import entries
 from ecluse.sandbox.access.grants import PathGrant, Reach
 from ecluse.sandbox.access.mount import OWN_FOLDERS, Kind, Mount
 from ecluse.sandbox.access.staging import Stages

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 
-from ecluse.nofollow import open_parent
+from ecluse.disk.nofollow import open_parent
 from ecluse.sandbox.model import Blocked, Obstacle
 from ecluse.sandbox.workspace.paths import unlocked
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import msgspec
 from msgspec import Struct
 
-from ecluse.atomic import write_atomically
-from ecluse.paths import outermost
+from ecluse.disk.atomic import write_atomically
+from ecluse.disk.paths import outermost
 from ecluse.sandbox.model import Blocked, SandboxError
 from ecluse.sandbox.workspace.aside import set_aside
 from ecluse.sandbox.workspace.index import Index

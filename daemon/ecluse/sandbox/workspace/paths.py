@@ -5,7 +5,7 @@ import stat
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ecluse.paths import between, entries
+from ecluse.disk.paths import between, entries
 from ecluse_classifiers.places import is_within
 
 #: A folder's inode, a name in it, and the link's text if it is one. It stays the same when an

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from ecluse.nofollow import open_regular
-from ecluse.paths import entries, stamp
+from ecluse.disk.nofollow import open_regular
+from ecluse.disk.paths import entries, stamp
 from ecluse.sandbox.levels import program
 from ecluse.sandbox.workspace.paths import unlocked
 from ecluse_classifiers.files import RealFileSystem

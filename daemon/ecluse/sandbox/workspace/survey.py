@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ecluse.paths import stamp
+from ecluse.disk.paths import stamp
 from ecluse.sandbox.workspace.index import Index
 from ecluse.sandbox.workspace.paths import Identity, around, identity
 from ecluse.sandbox.workspace.repository import Repository, holds

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from ecluse.nofollow import open_regular
+from ecluse.disk.nofollow import open_regular
 
 
 def write_atomically(

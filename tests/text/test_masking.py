@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ecluse.masking import Masker, find_secrets, mask
+from ecluse.text.masking import Masker, find_secrets, mask
 
 # Made up, and put together here so that no scanner takes this file for a leak.
 RANDOM = "q7Zx3Kp9Lm2Vb8Nc4Rt6Yw1Hs5Df0GjA" * 3
@@ -210,7 +210,7 @@ def test_masking_keeps_offsets_and_lines(text):
 
 
 def test_ordinary_text_does_not_load_detect_secrets():
-    script = "import sys, ecluse.masking as m; m.mask('PASSWORD=x1y2 ls'); print(*sys.modules)"
+    script = "import sys, ecluse.text.masking as m; m.mask('PASSWORD=x1y2 ls'); print(*sys.modules)"
     assert "detect_secrets" not in subprocess.check_output(
         [sys.executable, "-c", script], text=True
     )

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ecluse.decoding import decode, split_lines
-from ecluse.masking import Masker, Secret
-from ecluse.matching import LineEdit, line_edits
-from ecluse.terminal import one_line
+from ecluse.text.decoding import decode, split_lines
+from ecluse.text.line_edits import LineEdit, line_edits
+from ecluse.text.masking import Masker, Secret
+from ecluse.text.terminal import one_line
 
 MAX_COMPARED_BYTES = 16 << 20
 MAX_DIFF_CHARACTERS = 1 << 20

@@ -8,7 +8,7 @@ import re
 
 from msgspec import Struct
 
-from ecluse.secret_patterns import is_plain, scan
+from ecluse.text.secret_patterns import is_plain, scan
 
 
 class Secret(Struct, frozen=True):

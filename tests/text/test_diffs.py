@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from ecluse import diffs
-from ecluse.diffs import diff_file
+from ecluse.text import diffs
+from ecluse.text.diffs import diff_file
 
 
 def numbered(count):

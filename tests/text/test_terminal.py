@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.terminal import one_line, visible
+from ecluse.text.terminal import one_line, visible
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from ecluse.atomic import is_draft, replacing, write_atomically
+from ecluse.disk.atomic import is_draft, replacing, write_atomically
 
 
 def test_mode_owner_and_attributes_are_kept(tmp_path):

@@ -1,0 +1,1 @@
+"""Text as people are shown it: decoded, compared, masked and safe for a terminal."""
