@@ -1,12 +1,13 @@
 """Running a command for an agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 
 from ecluse.checkpoints.model import Preview
 from ecluse.checkpoints.preview import preview
-from ecluse.policy.verdict import Situation
+from ecluse.policy.verdict import Decision, Situation
 from ecluse.sandbox.model import Command, Level
 from ecluse.sessions import jobs, proposals
 from ecluse.sessions.calls import ExecuteRequest
@@ -15,7 +16,7 @@ from ecluse.sessions.gate import Operation, is_vouched_for
 from ecluse.sessions.jobs import Run
 from ecluse.sessions.presenting import Input
 from ecluse.sessions.proposals import Proposal
-from ecluse.sessions.results import Detached, ExecuteEvent, Permit, Started
+from ecluse.sessions.results import Decided, Detached, ExecuteEvent, Permit, Started
 from ecluse.sessions.session import Session
 from ecluse.sessions.work import uninterrupted
 
@@ -27,6 +28,32 @@ Emit = Callable[[ExecuteEvent], Awaitable[None]]
 async def execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
     """Cancelling it withdraws the request, or kills the command unless that is detached."""
     _validate(session, call)
+    async with _deferring_allow(emit) as deferring:
+        await _execute(session, call, deferring)
+
+
+@asynccontextmanager
+async def _deferring_allow(emit: Emit) -> AsyncIterator[Emit]:
+    """An allow is sent just before the next event, so that the command's start need not wait."""
+    deferred: list[ExecuteEvent] = []
+
+    async def flush() -> None:
+        while deferred:
+            await emit(deferred.pop(0))
+
+    async def deferring(event: ExecuteEvent) -> None:
+        deferred.append(event)
+        if not (isinstance(event, Decided) and event.verdict.decision is Decision.ALLOW):
+            await flush()
+
+    try:
+        yield deferring
+    except Exception:
+        await flush()
+        raise
+
+
+async def _execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
     given = Input(call.stdin, call.interactive or call.terminal is not None)
     deep = partial(preview_of, session, call.command) if call.deep else None
     propose = partial(session.lane.judge, len(call.command), partial(_propose, session, call))
