@@ -23,7 +23,7 @@ def test_what_is_not_a_size(text):
         {"memory": 0},
         {"memory": 1.5},
         {"processes": True},
-        {"processes": "5"},
+        {"processes": "5k"},
         {"wall_time": float("nan")},
         {"wall_time": -1},
         {"memroy": 1},
@@ -32,6 +32,13 @@ def test_what_is_not_a_size(text):
 def test_a_bad_limit_is_named(values):
     with pytest.raises(LimitError, match=next(iter(values))):
         Limits().updated(values)
+
+
+def test_limits_as_text():
+    given = {"wall_time": "30M", "cpu_time": "90", "processes": "5"}
+    assert Limits().updated(given) == Limits(wall_time=1800, cpu_time=90, processes=5)
+    with pytest.raises(LimitError, match="not a time"):
+        Limits().updated({"wall_time": "soon"})
 
 
 def test_a_cap_lowers_only_what_it_names():

@@ -8,6 +8,8 @@ from msgspec import Struct, structs
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])i?)?b?", re.IGNORECASE | re.ASCII)
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+_DURATION = re.compile(r"(\d{1,20}(?:\.\d+)?) *([smhdw]?)", re.IGNORECASE | re.ASCII)
+_TIME_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SIZES = frozenset({"memory", "file_size", "output"})
 _SECONDS = frozenset({"wall_time", "cpu_time"})
 _LARGEST = 1 << 60  # the kernel takes limits as 64-bit numbers
@@ -30,7 +32,7 @@ class Limits(Struct, frozen=True):
     concurrent_commands: int = 16
 
     def updated(self, values: Mapping[str, object]) -> "Limits":
-        """These limits, with some given anew as numbers or as sizes like `512M`."""
+        """These limits, with some given anew as numbers or as text like `512M` and `2h`."""
         return structs.replace(self, **{name: _read(name, values[name]) for name in values})
 
     def capped(self, cap: "Limits") -> "Limits":
@@ -58,6 +60,14 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * _UNITS[(match[2] or "").upper()])
 
 
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `15m`, `2h`, `7d` and the like."""
+    match = _DURATION.fullmatch(text.strip())
+    if match is None:
+        raise LimitError(f"{text!r} is not a time such as 90s, 15m or 2h")
+    return float(match[1]) * _TIME_UNITS[match[2].lower()]
+
+
 def format_size(size: int) -> str:
     unit = max(
         (unit for unit in _UNITS if _UNITS[unit] <= size), key=_UNITS.__getitem__, default=""
@@ -68,8 +78,13 @@ def format_size(size: int) -> str:
 def _read(name: str, value: object) -> float:
     if name not in NAMES:
         raise LimitError(f"there is no limit {name!r}; the limits are {', '.join(NAMES)}")
-    if name in _SIZES and isinstance(value, str):
-        value = parse_size(value)
+    if isinstance(value, str):
+        if name in _SIZES:
+            value = parse_size(value)
+        elif name in _SECONDS:
+            value = parse_duration(value)
+        elif re.fullmatch(r"[0-9]{1,20}", value.strip()):
+            value = int(value)
     kinds = (int, float) if name in _SECONDS else (int,)
     if type(value) not in kinds or not isinstance(value, int | float) or not 0 < value < math.inf:
         kind = "a number of seconds" if name in _SECONDS else "a whole number"

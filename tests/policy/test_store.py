@@ -121,3 +121,14 @@ def test_a_users_program_is_known_but_lifts_no_higher_ban(desk):
     assert desk.decision("peek x") == "allow"
     assert desk.decision("local x") == "ask"
     assert desk.decision("shipit --to production") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [("[peek]\nflags = x", 3, "invalid TOML"), ('[peek]\nflags = "x"', None, "[peek]: ")],
+)
+def test_a_mistake_in_a_programs_file_is_named_with_that_file(desk, text, line, message):
+    path = desk.write(desk.user_file.parent / "programs.d/a.toml", f"version = 1\n{text}")
+    [problem] = desk.policy.broken
+    assert (problem.file, problem.line) == (str(path), line)
+    assert problem.message.startswith(message)

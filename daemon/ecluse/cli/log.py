@@ -1,7 +1,6 @@
 """`ecluse log`. It needs no daemon."""
 
 import json
-import re
 import sys
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record
 from ecluse.checkpoints.model import CheckpointError, Selection
 from ecluse.checkpoints.store import Store
 from ecluse.cli.explain import COLOURS, styled
+from ecluse.limits import LimitError, parse_duration
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Decision
 from ecluse.text.diffs import DIFF_COLOURS
@@ -25,7 +25,6 @@ from ecluse.text.terminal import one_line, visible
 from ecluse_classifiers.analysis import Flag
 
 _SHOWN_ON_A_TERMINAL = 50
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _COLOURS = {str(word): colour for word, colour in COLOURS.items()}
 _COLOURS |= {Answer.ACCEPTED: "green", Answer.REJECTED: "red"}
 
@@ -33,11 +32,11 @@ _COLOURS |= {Answer.ACCEPTED: "green", Answer.REJECTED: "red"}
 def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    if match := re.fullmatch(r"(\d{1,9})([smhdw])", text.strip().lower()):
-        return time.time() - int(match[1]) * _SECONDS[match[2]]
-    try:
+    with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(text.strip()).timestamp()
-    except (ValueError, OverflowError):
+    try:
+        return time.time() - parse_duration(text)
+    except LimitError:
         raise click.BadParameter("give an age such as 2h or 7d, or 2031-01-31[T14:00]") from None
 
 

@@ -4,12 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
-
-import bracex
 
 from ecluse.disk.nofollow import open_folder
 from ecluse.files.results import FileError, Problem
+from ecluse.text.globs import alternatives, matched_lengths
 from ecluse_classifiers.places import Places
 
 Predicate = Callable[[str], bool]
@@ -65,25 +63,17 @@ def _listed(path: str) -> Iterator[tuple[int, list[os.DirEntry[str]]]]:
 
 
 def glob_filter(glob: str) -> Predicate:
-    """Built on fnmatch, which unlike wcmatch cannot be made to backtrack without end."""
     if not glob:
         return lambda _: True
     if len(glob) > _MAX_GLOB:
         raise FileError(Problem.TOO_LARGE, f"The glob is longer than {_MAX_GLOB} characters.")
-    try:
-        globs = bracex.expand(glob, limit=_MAX_ALTERNATIVES)
-    except bracex.ExpansionLimitException as error:
+    if (globs := alternatives(glob, _MAX_ALTERNATIVES)) is None:
         message = f"The glob has more than {_MAX_ALTERNATIVES} alternatives."
-        raise FileError(Problem.TOO_LARGE, message) from error
+        raise FileError(Problem.TOO_LARGE, message)
     patterns = [g.removeprefix("./").split("/") if "/" in g else ["**", g] for g in globs]
-    return lambda path: any(_matches(parts, path.split("/")) for parts in patterns)
 
+    def is_wanted(path: str) -> bool:
+        names = path.split("/")
+        return any(len(names) in matched_lengths(parts, names) for parts in patterns)
 
-def _matches(parts: list[str], names: list[str]) -> bool:
-    reached = {0}  # how many names the parts so far can account for
-    for part in parts:
-        if part == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], part)}
-    return len(names) in reached
+    return is_wanted

@@ -9,6 +9,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
+from ecluse.text.globs import alternatives, matched_lengths
 from ecluse.text.terminal import visible
 from ecluse_classifiers.analysis import SHELL, Access, Invocation
 
@@ -211,7 +212,9 @@ class PathPattern:
     @classmethod
     def parse(cls, text: str, accesses: frozenset[Access], home: str) -> Iterator["PathPattern"]:
         """A pattern for each choice in braces, and another where it leads through a symlink."""
-        for choice in _choices(text):
+        if (choices := alternatives(text, _MOST_CHOICES)) is None:
+            raise PatternError(f"braces may give at most {_MOST_CHOICES} paths")
+        for choice in choices:
             pattern = cls(_anchored(choice, home), accesses)
             yield pattern
             if pattern.stem[0] == "/" and (real := os.path.realpath(pattern.stem)) != pattern.stem:
@@ -222,27 +225,7 @@ class PathPattern:
         return _WHOLE_TOKENS.findall(_WILDCARDS.sub("*", self.glob))
 
     def covers(self, path: str) -> bool:
-        # Name by name, since one regular expression would let a workspace's pattern backtrack.
-        names, ends = path.split("/"), [0]
-        for part in self._parts:
-            if part == "**":
-                ends = list(range(ends[0], len(names) + 1))
-            else:
-                ends = [i + 1 for i in ends if i < len(names) and fnmatchcase(names[i], part)]
-            if not ends:
-                return False
-        return True
-
-
-def _choices(text: str) -> list[str]:
-    if "{" not in text:
-        return [text]
-    import bracex  # most policies have no braces
-
-    try:
-        return bracex.expand(text, limit=_MOST_CHOICES)
-    except (bracex.ExpansionLimitException, RecursionError):
-        raise PatternError(f"braces may give at most {_MOST_CHOICES} paths") from None
+        return bool(matched_lengths(self._parts, path.split("/")))
 
 
 def _anchored(text: str, home: str) -> str:

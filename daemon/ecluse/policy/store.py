@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from ecluse import locations
 from ecluse.disk.paths import stamp
-from ecluse.policy.documents import DocumentError, Problem, read_text, require_root_owned
+from ecluse.policy.documents import Document, DocumentError, Problem, read_text, require_root_owned
 from ecluse.policy.loading import PolicyFile, Source, load
 from ecluse.policy.machine import Machine
 from ecluse.policy.model import Policy
@@ -127,7 +127,7 @@ class PolicyStore:
         for beside in dict.fromkeys(map(os.path.dirname, [own] if given is None else given)):
             folder = watch(os.path.join(beside, "programs.d"))
             paths = [watch(path) for path in self._list(folder, root_owned)]
-            extend = partial(_extended, known, folder, paths, root_owned)
+            extend = partial(_extended, known, paths, root_owned)
             known = self._catalogues.read(f"{tier}:{folder}", extend) or known
         return known
 
@@ -189,9 +189,12 @@ def _toml_files(folder: str, root_owned: bool) -> list[str]:
     return [f"{folder}/{n}" for n in names if n.lower().endswith(".toml") and not n.startswith(".")]
 
 
-def _extended(known: Catalogue, folder: str, paths: Iterable[str], root_owned: bool) -> Catalogue:
-    texts = [(path, read_text(path, root_owned)) for path in paths]
-    try:
-        return known.extended(texts) if texts else known
-    except CatalogueError as error:
-        raise DocumentError(Problem(folder, None, str(error))) from None
+def _extended(known: Catalogue, paths: Iterable[str], root_owned: bool) -> Catalogue:
+    for path in paths:
+        text = read_text(path, root_owned)
+        Document(path, text).parse(dict)  # names the line of a mistake in the TOML itself
+        try:
+            known = known.extended([(path, text)])
+        except CatalogueError as error:
+            raise DocumentError(Problem(path, None, str(error).removeprefix(f"{path}: "))) from None
+    return known

@@ -22,13 +22,20 @@ from tests.support.policy import rule
     ids=["bash", "zsh", "fish", "json"],
 )
 def test_histories(text):
-    for data in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig")):
-        assert read_history("h", data) == [Past("ls"), Past("if a\nthen b; fi")]
+    assert read_history("h", text) == [Past("ls"), Past("if a\nthen b; fi")]
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+@pytest.mark.parametrize("line", ["git push", '{"command": "git push", "mode": "AUTO"}'])
+def test_a_history_as_other_systems_save_it(desk, line, end):
+    desk.user(rule("ban", command="git push"))
+    desk.write("history", "\ufeff" + (line + end) * 2)
+    assert "2 of 2 verdicts change" in desk.cli("policy", "replay", "history").stdout
 
 
 def test_a_bad_json_line_is_named():
     with pytest.raises(DocumentError, match=r"h\.jsonl:2"):
-        read_history("h.jsonl", b'{"command": "ls"}\n{"command": 1}')
+        read_history("h.jsonl", '{"command": "ls"}\n{"command": 1}')
 
 
 def test_replay_groups_changes_by_rule(desk):

@@ -88,7 +88,7 @@ def _audited() -> list[Past]:
 
 def _read(path: str) -> list[Past]:
     try:
-        with click.open_file(path, "rb") as file:
+        with click.open_file(path, encoding="utf-8-sig", errors="replace") as file:
             return read_history(path, file.read())
     except OSError as error:
         raise click.FileError(path, error.strerror) from None

@@ -38,9 +38,8 @@ class _Exported(msgspec.Struct):
     event: str = "decision"
 
 
-def read_history(path: str, data: bytes) -> list[Past]:
+def read_history(path: str, text: str) -> list[Past]:
     """Raises DocumentError."""
-    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if "\0" in text[:4]:
         raise DocumentError(Problem(path, 1, "the text is not UTF-8; save it as UTF-8"))
     if path.lower().endswith((".jsonl", ".ndjson", ".json")) or _JSON_OBJECT.match(text):
