@@ -118,7 +118,20 @@ def test_with_sandbox_the_shell_is_turned_away_to_the_mcp_server(daemon):
     assert "ls turned-away" in daemon.cli("log").stdout
     run = CLAUDE.call(daemon.workspace, "mcp__ecluse__run", {"command": "ls"})
     assert decision(daemon, run, "--sandbox") == "allow"
-    assert decision(daemon, run | {"permission_mode": "plan"}, "--sandbox") is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "command", "expected"),
+    [
+        ("run", "ls", "allow"),
+        ("run", "touch a", "deny"),
+        ("edit_file", "", "deny"),
+        ("check", "", "allow"),
+    ],
+)
+def test_the_agents_plan_mode_reaches_the_mcp_tools(daemon, tool, command, expected):
+    call = CLAUDE.call(daemon.workspace, f"mcp__ecluse__{tool}", {"command": command})
+    assert decision(daemon, call | {"permission_mode": "plan"}, "--sandbox") == expected
 
 
 def test_a_secret_stays_out_of_answers_and_a_closed_session_is_replaced(daemon):

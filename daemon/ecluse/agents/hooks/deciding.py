@@ -5,6 +5,7 @@ import os
 import shlex
 from fnmatch import fnmatchcase
 
+import msgspec
 from msgspec import structs
 
 from ecluse import files
@@ -23,6 +24,7 @@ from ecluse_classifiers.places import is_within
 Ruling = tuple[Decision | None, str]
 
 _OWN_MCP_TOOLS = "mcp__ecluse__"
+_CHANGING = ("run", "write_", "signal_", "edit_", "move_", "delete_")
 _USE_MCP = "The built-in shell is off here. Use the tool `run` of the `ecluse` MCP server."
 
 
@@ -35,9 +37,8 @@ async def decide(session: Session, call: Call, sandbox: bool) -> Ruling:
         session.record(Event.DECISION, **naming, command=text, verdict="deny", message=_USE_MCP)
         return Decision.DENY, _USE_MCP
     if not _is_ours_to_judge(session, call):
-        if sandbox and call.tool.startswith(_OWN_MCP_TOOLS) and not call.is_planning:
-            return Decision.ALLOW, "Ecluse's MCP server decides on it."
-        return None, ""
+        is_ours = sandbox and call.tool.startswith(_OWN_MCP_TOOLS)
+        return await _pass_to_mcp(session, call) if is_ours else (None, "")
     if len(call.actions) == 1:
         return await _authorize(session, call, first)
     # A person is not asked about one file of a call that another file dooms.
@@ -51,6 +52,16 @@ async def decide(session: Session, call: Call, sandbox: bool) -> Ruling:
             return rulings[-1]
     decision = max(decision for decision, _ in rulings)
     return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
+
+
+async def _pass_to_mcp(session: Session, call: Call) -> Ruling:
+    """The MCP server decides for itself, but it cannot know of the agent's plan mode."""
+    name, action = call.tool.removeprefix(_OWN_MCP_TOOLS), call.actions[0]
+    if not call.is_planning or not name.startswith(_CHANGING):
+        return Decision.ALLOW, "Ecluse's MCP server decides on it."
+    if name == "run" and isinstance(action, ToolCall):
+        action = str(msgspec.json.decode(action.arguments).get("command"))
+    return await _authorize(session, call, action)
 
 
 def _is_ours_to_judge(session: Session, call: Call) -> bool:
