@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from ecluse.files.requests import Delete, FileRequest, ListFolder, Move, Patch, Read, Search, Write
 from ecluse.files.results import FileError, Problem, reporting
+from ecluse.policy.workspace import MAX_PATH
 from ecluse_classifiers.analysis import Access, Extent
 from ecluse_classifiers.places import is_within
 
-_MAX_PATH = 4096
 _Request = TypeVar("_Request", bound=FileRequest)
 
 
@@ -96,8 +96,8 @@ def _absolute(path: str, cwd: str, home: str) -> str:
         raise FileError(Problem.INVALID, "The path is empty.")
     if "\0" in path:
         raise FileError(Problem.INVALID, "The path holds a NUL byte.")
-    if len(path) > _MAX_PATH:
-        raise FileError(Problem.INVALID, f"The path is longer than {_MAX_PATH} characters.")
+    if len(path) > MAX_PATH:
+        raise FileError(Problem.INVALID, f"The path is longer than {MAX_PATH} characters.")
     if path == "~" or path.startswith("~/"):
         path = home + path[1:]
     return os.path.join(cwd, path).rstrip("/") or "/"

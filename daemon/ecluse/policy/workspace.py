@@ -5,6 +5,9 @@ import os
 from ecluse import locations
 from ecluse_classifiers.places import is_within
 
+#: The kernel takes no longer path, and resolving one would take quadratic time.
+MAX_PATH = 4096
+
 # Nothing below these is a project, except in the folders that are meant for source code.
 _SYSTEM_TREES = (
     *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/sbin"),
@@ -46,6 +49,8 @@ def resolve_workspace(workspace: str | None = None, cwd: str | None = None) -> t
 
 
 def _existing_folder(path: str, role: str) -> str:
+    if len(path) > MAX_PATH:
+        raise WorkspaceError(f"the path of the {role} is longer than {MAX_PATH} characters")
     try:
         real = os.path.realpath(path, strict=True)
     except FileNotFoundError:

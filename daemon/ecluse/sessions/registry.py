@@ -15,7 +15,7 @@ from ecluse.policy.machine import Machine
 from ecluse.policy.model import Policy
 from ecluse.policy.store import PolicyStore
 from ecluse.policy.verdict import Mode
-from ecluse.policy.workspace import resolve_workspace
+from ecluse.policy.workspace import MAX_PATH, resolve_workspace
 from ecluse.sessions import modes
 from ecluse.sessions.calls import OpenSessionRequest, SetModeRequest
 from ecluse.sessions.errors import ExhaustedError, InvalidError, NotFoundError, NotPermittedError
@@ -85,6 +85,10 @@ class Sessions:
             raise InvalidError(f"the workspace must be an absolute path, not {options.workspace!r}")
         workspace, _ = resolve_workspace(options.workspace)
         extra = options.environment.get("ECLUSE_ORG_POLICY", "")
+        if len(extra) > MAX_PATH:
+            raise InvalidError(f"ECLUSE_ORG_POLICY is longer than {MAX_PATH} characters")
+        if len(options.profile) > MAX_NAME:
+            raise InvalidError(f"a profile's name has at most {MAX_NAME} characters")
         if extra and not os.path.isabs(extra):
             raise InvalidError(f"ECLUSE_ORG_POLICY must be an absolute path, not {extra!r}")
         policies = self._policies_with(extra) if extra else self.policies
