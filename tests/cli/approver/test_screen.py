@@ -1,6 +1,10 @@
 """The screen against the real daemon."""
 
 import asyncio
+import os
+import pty
+import subprocess
+import sys
 import time
 
 import pytest
@@ -144,6 +148,21 @@ async def test_a_long_diff_can_be_read_to_its_last_character(play):
         return seen
 
     assert await play(script) == [500, 500]
+
+
+def test_it_ends_when_its_terminal_is_gone(daemon):
+    window, terminal = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    program = [sys.executable, "-m", "ecluse", "approve"]
+    with subprocess.Popen(program, env=daemon.environment, **streams) as approver:
+        try:
+            os.close(terminal)
+            while b"waiting" not in os.read(window, 65536):
+                pass
+            os.close(window)
+            assert approver.wait(20) == 1
+        finally:
+            approver.kill()
 
 
 def test_the_command_needs_a_terminal(daemon):

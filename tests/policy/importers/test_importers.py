@@ -7,6 +7,7 @@ from ecluse.policy.importers import claude, codex, gemini
 from ecluse.policy.importers.translation import Translation
 from ecluse.policy.judge import judge_tool
 from ecluse.policy.writing import policy_text
+from tests.support.policy import rule
 
 
 def adopt(desk, importer, text):
@@ -121,6 +122,21 @@ def test_gemini(desk):
     assert judge_tool("mcp_db_drop", desk.situation(), desk.policy).verdict.decision == "deny"
     adopt(desk, gemini, GEMINI + '[[rule]]\ncommandRegex = "(lint|x) -w"\ndecision = "deny"')
     assert desk.decision("lint -w") == "ask"
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        (r"lint\s+-w", "deny allow"),
+        (r"^lint\s+-[wW]", "ask allow"),
+        (r"lint\s*-w", "ask ask"),
+        (r"lint -[wW]|make", "ask ask"),
+    ],
+)
+def test_a_gemini_expression_costs_only_the_allows_that_it_may_concern(desk, expression, expected):
+    allows = rule("rule", commandPrefix=["lint", "make"], decision="allow")
+    adopt(desk, gemini, f"{allows}[[rule]]\ncommandRegex = '{expression}'\ndecision = 'deny'")
+    assert f"{desk.decision('lint  -w')} {desk.decision('make')}" == expected
 
 
 @pytest.mark.parametrize("importer", [claude, codex, gemini])

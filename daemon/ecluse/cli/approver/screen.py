@@ -1,6 +1,7 @@
 """The live queue, the request that is being read, and the keys that answer it."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from typing import ClassVar
@@ -65,8 +66,14 @@ class Approver(App[None]):
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(0.1, self._draw_status)
+        self.set_interval(1, self._leave_with_terminal)
         self._show(None)
         self.run_worker(self._watch())
+
+    def _leave_with_terminal(self) -> None:
+        """No hang-up signal comes if it was not the controlling one, and Textual would spin."""
+        if not self.is_headless and not os.isatty(0):
+            os._exit(1)  # an orderly exit waits for ever to write to it
 
     async def _watch(self) -> None:
         while True:

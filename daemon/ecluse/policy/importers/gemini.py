@@ -18,7 +18,9 @@ _FILE_TOOLS: dict[str, AccessName] = {
     **dict.fromkeys(["read_file", "read_many_files", "grep_search"], "read"),
     **dict.fromkeys(["list_directory", "glob"], "list"),
 }
-_PLAIN_EXPRESSION = re.compile(r"\^?((?:[\w /=:@-]|\.\*)+)")
+_PLAIN_EXPRESSION = re.compile(r"(?:[\w /=:@-]|\.\*)+")
+# The word that every match starts with: a space must follow it, and no alternative may.
+_FIRST_WORD = re.compile(r"[\w-]+(?= [^*?{|][^|]*$)")
 
 
 class _Rule(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -110,12 +112,14 @@ def _translate_commands(origin: str, kind: str, rule: _Rule, into: Translation) 
 
 
 def _translate_expression(origin: str, kind: str, rule: _Rule, into: Translation) -> None:
-    plain = _PLAIN_EXPRESSION.fullmatch(rule.command_regex or "")
-    if plain and kind != "allow":
-        # Gemini CLI tries the expression at the start of the command.
-        command = plain[1].replace(".*", "*").rstrip("*") + "*"
+    """Gemini CLI tries the expression at the start of the command."""
+    expression = (rule.command_regex or "").removeprefix("^")
+    spaced = re.sub(r"\\s\+?", " ", expression)
+    if kind != "allow" and _PLAIN_EXPRESSION.fullmatch(spaced):
+        command = spaced.replace(".*", "*").rstrip("*") + "*"
         into.add(origin, kind, RuleEntry(command=command, exact=True, reason=rule.deny_message))
         return
     into.leave_out(origin, f"Ecluse has no rules by regular expression: {rule.command_regex}")
     if kind != "allow":
-        into.lose_commands()
+        program = _FIRST_WORD.match(spaced)
+        into.lose_commands([program[0] if program else "*"])

@@ -73,7 +73,7 @@ class Translation:
                 left_out.append(f"{draft.comment}: {why}")
             else:
                 drafts.append(draft)
-        return drafts, left_out
+        return drafts, list(dict.fromkeys(left_out))
 
     def _overlaps_loss(self, entry: RuleEntry) -> bool:
         name = (entry.command or entry.tool or "").split()[0]
