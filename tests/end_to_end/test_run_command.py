@@ -126,3 +126,9 @@ def test_ctrl_c_reaches_the_command_and_a_second_one_kills_it(daemon):
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 137
     assert not is_running("93.1")
+
+
+def test_a_change_to_the_repository_is_told_in_one_word(daemon):
+    subprocess.run(["git", "init", "-q"], cwd=daemon.workspace, check=True)
+    done = daemon.cli("run", "--mode", "skip", "--disposable", "echo a > a && git add a")
+    assert "It created a; changed .git. " in done.stderr

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.model import Obstacle
 from tests.support.sandbox import EDIT, GIT, also, finish, until
 
@@ -159,6 +160,12 @@ async def test_what_keeps_a_folder_from_being_removed_is_named(box, name, remova
     assert path.startswith(str(box.workspace / name).removesuffix("/HEAD"))
 
 
+async def test_a_secret_that_git_cannot_clean_away_is_named(box):
+    box.make_repository()
+    secret = box.write(".env")
+    assert (await box.run("git clean -fdx", GIT)).grants == [f"write:{secret}"]
+
+
 async def test_one_that_the_user_has_deleted_cannot_be_planted_again(box):
     box.write(".mcp.json")
     await box.run("sleep 30 &")
@@ -250,3 +257,9 @@ async def test_the_users_own_changes_are_left_alone(box):
     job.close_input()
     assert (await finish(job)).blocked == ()
     assert (await box.run("ls .mcp.json .envrc .cursor/rules .git/hooks/pre-commit")).status == 0
+
+
+async def test_what_the_user_adds_while_only_a_read_runs_is_left_alone(box):
+    job = await box.start("until [ -e .vscode/tasks.json ]; do sleep 0.01; done", Grants())
+    path = box.write(".vscode/tasks.json")
+    assert (await finish(job)).blocked == () == (await box.run("true")).blocked and is_there(path)

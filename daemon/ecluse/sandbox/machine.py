@@ -3,21 +3,28 @@
 import asyncio
 import hashlib
 import os
+import time
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ecluse import locations
+from ecluse.disk.paths import entries
 from ecluse.sandbox.cgroups import claim_delegated
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import Level, SandboxError
+from ecluse.sandbox.scratch import remove_tree
 from ecluse.sandbox.watchdog import Watchdog
 from ecluse.sandbox.workspace.guard import Guard
+from ecluse.sandbox.workspace.memory import Memory
 from ecluse_classifiers.places import Places
 
 #: How long a workspace's index is kept after its last session, for the next `ecluse run`.
 _KEEP_SECONDS = 600
 _MOST_KEPT = 8
 _OUTSIDE_ENTRIES = 20_000
+_LAYERS = "layers"
 
 
 class Machine:
@@ -38,10 +45,23 @@ class Machine:
         level, problem = await asyncio.to_thread(detect_level)
         return cls(level, problem, locations.state_folder(), cgroups)
 
-    def folder_for(self, workspace: str) -> str:
-        """Where what lasts from one session in this workspace to the next is kept."""
-        name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
-        return os.path.join(self._state, "workspaces", name)
+    def layers_for(self, workspace: str) -> str:
+        """Where its commands' writes to dependency caches are kept. Asking counts as a use."""
+        layers = os.path.join(self._folder_for(workspace), _LAYERS)
+        with suppress(OSError):
+            os.utime(layers)
+        return layers
+
+    async def prune_layers(self, in_use: Iterable[str], seconds: float) -> None:
+        """Removes those of workspaces that have had no session for so long."""
+        spared = set(map(self.layers_for, in_use))
+        folders = entries(os.path.join(self._state, "workspaces"))
+        for layers in {os.path.join(folder, _LAYERS) for folder in folders} - spared:
+            with suppress(OSError):
+                if time.time() - os.stat(layers).st_mtime > seconds:
+                    os.rename(layers, f"{layers}.old")  # at once, since a session may open next
+        for folder in folders:
+            await asyncio.to_thread(remove_tree, os.path.join(folder, f"{_LAYERS}.old"))
 
     def acquire_guard(self, workspace: str, places: Places) -> Guard:
         # A new folder of the same name is another workspace.
@@ -53,8 +73,8 @@ class Machine:
             *places.protected.patterns,
         )
         if key not in self._guards:
-            record = os.path.join(self.folder_for(workspace), "hidden")
-            self._guards[key] = Guard(workspace, places, record, skipped=[self._state])
+            memory = Memory(self._folder_for(workspace))
+            self._guards[key] = Guard(workspace, places, memory, skipped=[self._state])
         guard = self._guards[key]
         self._users[guard] += 1
         if timer := self._expiry.pop(guard, None):
@@ -82,6 +102,11 @@ class Machine:
         self.watchdog.close()
         for guard in list(self._guards.values()):
             self._drop(guard)
+
+    def _folder_for(self, workspace: str) -> str:
+        """Where what lasts from one session in this workspace to the next is kept."""
+        name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
+        return os.path.join(self._state, "workspaces", name)
 
     def _drop(self, guard: Guard) -> None:
         if timer := self._expiry.pop(guard, None):

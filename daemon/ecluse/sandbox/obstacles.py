@@ -19,7 +19,7 @@ from ecluse.sandbox.view import EMPTY, View
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import is_within
 
-_REFUSED_WRITE = re.compile(r"read-only file system|resource busy|EROFS|EBUSY", re.IGNORECASE)
+_REFUSED_WRITE = re.compile(r"read-only file system|(device or )?resource busy|EROFS|EBUSY", re.I)
 _REFUSED = re.compile(
     rf"{_REFUSED_WRITE.pattern}|no such file|permission denied|ENOENT|EACCES"
     "|directory nonexistent",
@@ -40,8 +40,8 @@ _LIMIT_SIGNS = {
     "open_files": re.compile(rb"[Tt]oo many open files|EMFILE"),
 }
 _QUOTED_OR_WORD = re.compile(r"""['"‘`]([^'"‘’`]+)['"’]|([^\s:'"‘’`,()\[\]]+)""")  # noqa: RUF001
-#: What lies in a git folder, but for the hooks and settings that the grant `git` does not open.
-_GIT_DATA = re.compile(r"/\.git/(?!(.*/)?(hooks(/|$)|config|commondir))")
+#: The first file that git writes for a change. The grant `git` does not open its settings.
+_GIT_CHANGE = re.compile(r"/\.git/.*((?<!config)\.lock|FETCH_HEAD)$")
 _MOST_LINES = 20
 _MOST_WORDS = 40
 
@@ -122,7 +122,7 @@ def _paths_in(line: str, cwd: str) -> list[str]:
 def _stopped(path: str, line: str, view: View, covers: Collection[Cover]) -> Blocked | None:
     mount = view.mount_at(path)
     if view.level is Level.FULL and _REFUSED_WRITE.search(line):
-        if not view.changes_git and _GIT_DATA.search(path):
+        if not view.changes_git and _GIT_CHANGE.search(path):
             message = "The git repository is read-only for this command. Ask with the grant git."
             return Blocked(Obstacle.PATH, path, message, "git")
         for cover in sorted(covers):

@@ -92,6 +92,8 @@ class Run:
         job, cell = self.job, self._cell
         if cell is None or cell.jobs.get(job.family.tag) is None:
             return
+        for guard, _ in self._writers:
+            guard.note_still_running()
         # A process that another one has reaped ends without a word from the helper.
         if job.shell_ended.is_set() and not job.family.pids(census):
             cell.forget_if_gone(job)
@@ -126,6 +128,7 @@ class Run:
         setting, grants = self._setting, self._command.grants
         if setting.guard is None:
             return []
+        self.job.note(await setting.guard.recover())
         lent: tuple[str, ...] = ()
         if grants.change_git and not grants.shared_with:  # a checkout must be able to finish
             await setting.guard.refresh()

@@ -47,7 +47,7 @@ class Sandbox:
         self._environment = environment
         self.bans = bans
         self._folder = os.path.realpath(folder)
-        self._site = self._new_site(self._folder, machine.folder_for(workspace))
+        self._site = self._new_site(self._folder, machine.layers_for(workspace))
         self._planner = Planner(machine.level, workspace, bans)
         self._guards: dict[tuple[Places, int], Guard] = {}
         self._runs: dict[Run, asyncio.Task[None]] = {}

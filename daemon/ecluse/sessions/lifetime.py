@@ -36,7 +36,8 @@ async def hosting() -> AsyncIterator[Sessions]:
         stack.push_async_callback(machine.close)
         sessions = Sessions(Shared(machine, trail, checkpoints, Approvals()))
         stack.push_async_callback(sessions.close_all)
-        stack.callback(asyncio.create_task(_keep_tidy(sessions)).cancel)
+        tidying = asyncio.create_task(_keep_tidy(sessions, chosen.checkpoints.age_seconds))
+        stack.callback(tidying.cancel)
         reload(sessions)
         gc.freeze()  # what is loaded by now stays, so no collection need look through it
         yield sessions
@@ -52,10 +53,12 @@ def reload(sessions: Sessions) -> None:
         log.error("%s", error)
 
 
-async def _keep_tidy(sessions: Sessions) -> None:
+async def _keep_tidy(sessions: Sessions, age_seconds: float) -> None:
     await asyncio.sleep(1)  # the first request goes first
     while True:
         sessions.close_idle()
+        in_use = [session.workspace for session in sessions.by_id.values()]
+        await sessions.shared.machine.prune_layers(in_use, age_seconds)
         try:
             # A live view, so that a session that opens meanwhile keeps its scratch folder.
             await asyncio.to_thread(sessions.shared.checkpoints.prune, sessions.by_id.keys())

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import select
 import signal
 from collections.abc import AsyncGenerator, Coroutine
@@ -32,6 +33,7 @@ TIMED_OUT, FAILED, REFUSED = 124, 125, 126
 
 _DESCRIPTORS = {Stream.STDOUT: 1, Stream.STDERR: 2}
 _MAX_NAMED = 5
+_IN_GIT_FOLDER = re.compile(r"((?:.*/)?\.git)/")
 
 
 def say(message: str) -> None:
@@ -158,9 +160,14 @@ def _report_scratch(scratch: str, command: str) -> None:
 
 
 def _report_changes(changes: Changes) -> None:
-    parts = []
+    parts, listed = [], dict[str, Action]()
+    for change in changes.paths:
+        if inner := _IN_GIT_FOLDER.match(change.path):  # its files mean nothing to a person
+            listed.setdefault(inner[1], Action.CHANGED)
+        else:
+            listed[change.path] = change.action
     for action in Action:
-        if paths := [change.path for change in changes.paths if change.action is action]:
+        if paths := [path for path, done in listed.items() if done is action]:
             more = f" and {len(paths) - _MAX_NAMED} more" if paths[_MAX_NAMED:] else ""
             parts.append(f"{action} {', '.join(paths[:_MAX_NAMED])}{more}")
     if changes.total > len(changes.paths):

@@ -7,14 +7,11 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import msgspec
-from msgspec import Struct
-
-from ecluse.disk.atomic import write_atomically
 from ecluse.disk.paths import outermost
-from ecluse.sandbox.model import Blocked, SandboxError
+from ecluse.sandbox.model import Blocked
 from ecluse.sandbox.workspace.aside import set_aside
 from ecluse.sandbox.workspace.index import Index
+from ecluse.sandbox.workspace.memory import Memory, Unswept
 from ecluse.sandbox.workspace.survey import Survey, take_survey
 from ecluse.sandbox.workspace.suspects import Known, Writer
 from ecluse_classifiers.places import Places, is_within
@@ -22,11 +19,7 @@ from ecluse_classifiers.places import Places, is_within
 _APPROVAL_SECONDS = 5
 _YOUNG_SECONDS = 1
 _CLOCK_SLACK = 0.05  # file times come from a coarser clock
-
-
-class _Record(Struct, frozen=True):
-    version: int
-    hidden: list[bytes]
+_LAST_SEEN_SLACK = 1  # running commands are looked at several times a second
 
 
 class Guard:
@@ -36,15 +29,16 @@ class Guard:
         self,
         root: str,
         places: Places,
-        record: str = "",
+        memory: Memory | None = None,
         skipped: Collection[str] = (),
         budget: float = math.inf,
     ) -> None:
         self.survey = Survey(root)
         self._root = root
-        self._record = record
+        self._memory = memory
+        self._once_hidden = memory.hidden() if memory else set()
+        self._interrupted = memory.unswept() if memory else None
         self._index = Index(root, places, skipped, budget)
-        self._once_hidden = _load(record)
         self._writers: list[Writer] = []
         self._unswept: list[Writer] = []  # those that left while looking failed
         self._approved: dict[str, float] = {}
@@ -66,6 +60,18 @@ class Guard:
                 await self._look(thorough or self._has_failed, patient, ending)
             self._has_failed, self._unswept = False, []
 
+    async def recover(self) -> list[Blocked]:
+        """Sets aside what commands planted as an earlier daemon was killed. Call it first."""
+        if self._interrupted is None:
+            return []
+        async with self._lock:
+            if (interrupted := self._interrupted) is None:
+                return []
+            blocked = await asyncio.to_thread(self._sweep_late, interrupted)
+            self._interrupted = None
+            self._remember_writers()
+            return blocked
+
     async def hidden_now(self) -> Sequence[str]:
         """Looks without sweeping, since a command is at work."""
         async with self._lock:
@@ -86,11 +92,17 @@ class Guard:
         writer.note_closed(self.survey)
         self._writers.append(writer)
         try:
+            self._remember_writers()
             yield
         finally:
             self._writers.remove(writer)
             if self._has_failed:
                 self._unswept.append(writer)
+            self._remember_writers()
+
+    def note_still_running(self) -> None:
+        if self._memory is not None:
+            self._memory.note_still_running()
 
     def approve(self, path: str) -> None:
         """A file request is about to create this path."""
@@ -125,11 +137,30 @@ class Guard:
     def _resurvey(self) -> None:
         self.survey = take_survey(self._root, self._index, self._once_hidden)
         hidden = {path for path in self._once_hidden if os.path.isdir(path)} | {*self.survey.hidden}
-        if self._record and hidden != self._once_hidden:
-            os.makedirs(os.path.dirname(self._record), 0o700, exist_ok=True)
-            record = _Record(1, sorted(map(os.fsencode, hidden)))
-            write_atomically(self._record, msgspec.msgpack.encode(record))
+        if self._memory is not None and hidden != self._once_hidden:
+            self._memory.keep_hidden(hidden)
         self._once_hidden = hidden
+
+    def _remember_writers(self) -> None:
+        if self._memory is None:
+            return
+        if not (writers := self._unswept + self._writers):
+            self._memory.forget_unswept()
+            return
+        grants, since = [each.grants for each in writers], min(each.since for each in writers)
+        self._memory.keep_unswept(Unswept(self._known, grants, writers[-1].keep_in, since))
+
+    def _sweep_late(self, past: Unswept) -> list[Blocked]:
+        """Their processes ended with that daemon, so whatever is younger is the user's."""
+        self._resurvey()
+        writers = [Writer(grants, (), past.keep_in, lambda _: None) for grants in past.grants]
+        approved = [path for grants in past.grants for path in grants.protected]
+        unknown = past.known.planted(self.survey, writers, approved)
+        latest = past.until + _LAST_SEEN_SLACK
+        planted = [path for path in unknown if past.since <= _changed_at(path) <= latest]
+        blocked = [set_aside(path, self._root, past.keep_in) for path in outermost(planted)]
+        self._resurvey()
+        return blocked
 
     def _sweep(self, writers: list[Writer], ending: Writer | None, patient: bool) -> list[Blocked]:
         survey = self.survey
@@ -159,17 +190,3 @@ def _changed_at(path: str) -> float:
     with suppress(OSError):
         return os.lstat(path).st_ctime
     return 0
-
-
-def _load(record: str) -> set[str]:
-    """The paths that earlier sandboxes hid."""
-    try:
-        with open(record, "rb") as file:
-            stored = msgspec.msgpack.decode(file.read(), type=_Record)
-    except FileNotFoundError:
-        return set()
-    except msgspec.DecodeError as error:
-        raise SandboxError(f"{record} is damaged ({error}); delete it") from error
-    if stored.version != 1:
-        raise SandboxError(f"{record} has version {stored.version}, which this Ecluse cannot read")
-    return set(map(os.fsdecode, stored.hidden))

@@ -31,42 +31,41 @@ class Writer(Struct, eq=False):
                 self.closed[path] = around(path, opened)
 
 
-class Known:
+class Known(Struct):
     """The protected paths that were there before the running commands, or are approved."""
 
-    def __init__(self) -> None:
-        self._keys: set[Identity] = set()
-        self._absent: set[str] = set()
+    keys: set[Identity] = set()
+    absent: set[str] = set()
 
     def accept_all(self, survey: Survey) -> None:
-        self._keys = _keys(survey)
-        self._absent = {path for path, key in survey.referenced.items() if key is None}
+        self.keys = _keys(survey)
+        self.absent = {path for path, key in survey.referenced.items() if key is None}
 
     def forget_gone(self, survey: Survey) -> None:
-        self._keys &= _keys(survey)
+        self.keys &= _keys(survey)
 
     def has_all(self, survey: Survey) -> bool:
-        return self._keys >= _keys(survey)
+        return self.keys >= _keys(survey)
 
     def planted(self, survey: Survey, writers: list[Writer], approved: list[str]) -> Iterator[str]:
         """What turns out to be harmless for good becomes known."""
         for path, key in survey.named.items():
-            if key in self._keys:
+            if key in self.keys:
                 continue
             if os.path.basename(path) == ".git":
                 yield from _forged_links(path, survey, approved)
             elif parts := self._unexplained(path, survey, writers, approved):
                 yield from parts
             else:
-                self._keys.add(key)
+                self.keys.add(key)
         # Approving `git init` approves a repository, not whatever other code puts in it.
         inner = [path for path in approved if os.path.basename(path) != ".git"]
         for path, key in survey.controls.items():
-            if key not in self._keys and self._was_writable(path, survey, writers):
+            if key not in self.keys and self._was_writable(path, survey, writers):
                 yield from (part for each in harmful_parts(path) for part in around(each, inner))
             else:
-                self._keys.add(key)
-        for path in filter(survey.referenced.get, self._absent):
+                self.keys.add(key)
+        for path in filter(survey.referenced.get, self.absent):
             yield from self._unexplained(path, survey, writers, approved)
 
     def planted_beside(self, survey: Survey, writer: Writer, approved: list[str]) -> Iterator[str]:
@@ -98,7 +97,7 @@ class Known:
 
     def _has(self, path: str, survey: Survey) -> bool:
         key = survey.named.get(path) or survey.controls.get(path)
-        return key is None or key in self._keys
+        return key is None or key in self.keys
 
 
 def _keys(survey: Survey) -> set[Identity]:
