@@ -54,6 +54,15 @@ async def test_the_check_sees_path_arguments_and_folder(box):
     assert seen[0].argv == ("bin/env", "true", "", "\udcff", "0" * 9000, *map(str, range(1, 2001)))
 
 
+async def test_a_search_along_path_is_checked_once(box):
+    seen = []
+    box.bans.on_exec = seen.append
+    box.new_session()
+    result = await box.run("PATH=/nowhere:/usr/share:/usr/bin /usr/bin/env /proc/self/exe true")
+    assert result.status == 0
+    assert [each.path for each in seen] == ["/usr/bin/env", "/proc/self/exe", "/usr/bin/true"]
+
+
 async def test_a_check_that_fails_refuses(box):
     box.bans.on_exec = lambda program: 1 / 0
     result = await box.run("touch made")

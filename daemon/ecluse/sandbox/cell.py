@@ -203,6 +203,8 @@ class Cell:
     def _judge_exec(self, held: HeldCall) -> int | None:
         tag = tag_of(held.pid)
         if job := self._job_of(tag):
+            if held.starts_nothing():
+                return errno.ENOENT  # not left to the kernel, since the file may appear meanwhile
             return None if job.may_start(held.program()) else errno.EPERM
         if self._starting and tag == tag_of(os.getpid()):  # untagged: it is that job's shell
             return self._limit(self._starting[0], held.pid)

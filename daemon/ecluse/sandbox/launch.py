@@ -37,12 +37,9 @@ class Launch:
             as_owner = view.has_user_namespace
             child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
         on_paths = CREATIONS if view.checks_new_paths else RENAMES if view.changes_git else ()
-        settings = {
-            "notify": [] if view.level is Level.NONE else [*EXECS, *on_paths],
-            "wide": view.wide,
-            "landlock": (view.rights, view.ports) if view.level is Level.LANDLOCK else None,
-        }
-        child.send((settings,))
+        notified = [] if view.level is Level.NONE else [*EXECS, *on_paths]
+        rights = (view.rights, view.ports) if view.level is Level.LANDLOCK else None
+        child.send((notified, view.wide, rights))
         return child
 
     def clear_up(self) -> None:

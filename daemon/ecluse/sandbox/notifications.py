@@ -29,7 +29,7 @@ _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _CONTINUE = 1
 _WAKE_ON_SAME_CPU = 1
 _CURRENT_FOLDER = -100
-_RESOLVE_IN_ROOT = 0x10
+_RESOLVE_IN_ROOT, _RESOLVE_NO_SYMLINKS = 0x10, 0x4
 _MOST_LINKS = 40  # as many as the kernel follows
 _PAGE = 4096
 _LONGEST_STRING, _MOST_BYTES = 128 << 10, 6 << 20  # as the kernel allows an exec
@@ -43,6 +43,15 @@ class HeldCall:
         self.name = _NAMES[number]
         self._arguments: list[int] = arguments
         self._pages: dict[int, bytes] = {}
+
+    def starts_nothing(self) -> bool:
+        """Whether an exec names a file that is surely absent, as most do in a search along PATH."""
+        if self.name != "execve" or not os.path.isabs(path := self._string(self._arguments[0])):
+            return False
+        # A link such as /proc/self may lead somewhere for that process, and nowhere for us.
+        if (found := self._open(path, _RESOLVE_NO_SYMLINKS)) >= 0:
+            os.close(found)
+        return found == -errno.ENOENT
 
     def program(self) -> Exec:
         """What an exec would start."""
@@ -89,18 +98,23 @@ class HeldCall:
             if path.startswith((f"{own}fd/", f"{own}exe")):
                 with suppress(OSError):
                     return os.readlink(f"/proc/{self.pid}/{path.removeprefix(own)}")
-        root = os.open(f"/proc/{self.pid}/root", os.O_PATH)
-        how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
-        try:
-            found = syscall("openat2", root, os.fsencode(path), how, len(how))
-        except OSError:
+        if (found := self._open(path)) < 0:
             return path
-        finally:
-            os.close(root)
         try:
             return os.readlink(f"/proc/self/fd/{found}")
         finally:
             os.close(found)
+
+    def _open(self, path: str, flags: int = 0) -> int:
+        """A descriptor, or the negated error. Raises OSError if the process cannot be looked at."""
+        root = os.open(f"/proc/{self.pid}/root", os.O_PATH)
+        how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT | flags)
+        try:
+            return syscall("openat2", root, os.fsencode(path), how, len(how))
+        except OSError as error:
+            return -(error.errno or errno.EIO)
+        finally:
+            os.close(root)
 
     def _strings(self, address: int) -> tuple[str, ...]:
         strings, size = [], 0

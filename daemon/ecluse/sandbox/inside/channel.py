@@ -5,9 +5,12 @@ import os
 import socket
 from array import array
 from collections.abc import Sequence
-from typing import Any
 
-Message = tuple[Any, ...]
+TYPE_CHECKING = False  # importing `typing` would add a quarter to the start of each process here
+if TYPE_CHECKING:
+    from typing import Any
+
+Message = tuple["Any", ...]
 
 _LARGEST_PACKET = 32 * 1024
 _MOST_DESCRIPTORS = 32

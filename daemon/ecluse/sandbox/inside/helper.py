@@ -8,7 +8,6 @@ import socket
 import termios
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from . import channel, landlock, seccomp
 from .kernel import PR_SET_CHILD_SUBREAPER, PR_SET_DUMPABLE, RLIMIT_TAG, prctl
@@ -22,11 +21,11 @@ def main() -> None:
     """Standard input is the channel to the daemon."""
     daemon = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    (settings,), _ = channel.receive(daemon)
+    (notified, wide, rights), _ = channel.receive(daemon)
     helper = Helper(daemon)
     handles = [os.pidfd_open(os.getpid()), os.open("/proc/self/ns/mnt", os.O_RDONLY)]
-    if settings["notify"]:
-        handles.append(_confine(settings))
+    if notified:
+        handles.append(_confine(notified, wide, rights))
     prctl(PR_SET_DUMPABLE, 0)  # so that no command can trace it or take its descriptors
     channel.send(daemon, ("ready",), handles)
     for descriptor in handles:
@@ -37,12 +36,12 @@ def main() -> None:
         _end_descendants()
 
 
-def _confine(settings: dict[str, Any]) -> int:
-    rules = seccomp.notify(settings["notify"]) + seccomp.keep_limits(os.getpid())
-    if not settings["wide"]:
+def _confine(notified: list[str], wide: bool, rights: channel.Message | None) -> int:
+    rules = seccomp.notify(notified) + seccomp.keep_limits(os.getpid())
+    if not wide:
         rules += seccomp.close_side_doors()
-    if settings["landlock"]:
-        rules += landlock.restrict(*settings["landlock"])
+    if rights:
+        rules += landlock.restrict(*rights)
     return seccomp.install(rules)
 
 
@@ -169,7 +168,7 @@ def _only_hear_of_children() -> int:
 
 
 def _spawn(argv: list[str], environment: dict[str, str], files: dict[int, int], tty: str) -> int:
-    actions: list[tuple[Any, ...]] = []
+    actions: list[channel.Message] = []
     if tty:  # the first terminal that a new session opens comes to control it
         actions.append((os.POSIX_SPAWN_OPEN, 0, tty, os.O_RDWR, 0))
         files = {1: 0, 2: 0, **files}

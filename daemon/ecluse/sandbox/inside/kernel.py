@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-from typing import Any
 
 #: The kernel inherits this resource limit but has not applied it since Linux 2.4. Its value marks
 #: the processes of one command: unlike a parent or a session, `setsid` does not shed it.
@@ -63,7 +62,7 @@ SYSCALLS = {
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def call(function: str, *arguments: Any) -> int:
+def call(function: str, *arguments: object) -> int:
     """Calls the C library, and raises OSError as `os` would."""
     words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
     result: int = getattr(_libc, function)(*words)
@@ -72,7 +71,7 @@ def call(function: str, *arguments: Any) -> int:
     return result
 
 
-def syscall(name: str, *arguments: Any) -> int:
+def syscall(name: str, *arguments: object) -> int:
     return call("syscall", SYSCALLS[name], *arguments)
 
 
