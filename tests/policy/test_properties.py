@@ -25,6 +25,7 @@ COMMANDS = [
     *["touch a", "echo x > src/app.py", "rm -r src", "rm -rf /", "git add .", "git push -f"],
     *["git commit -m x", "git $(cat x)", "$(cat x)", "mystery", "env A=1 mystery", "npm test"],
     *["curl api.example.com", "bash task.sh", "sudo ls", "pip install x", "mystery > out"],
+    *["cp -r src lib", "mv src lib", "rm -r src ../other"],
 ]
 WAIVERS = [[], ["network"], [flag.value for flag in Flag if flag is not Flag.UNPARSED]]
 
