@@ -46,6 +46,7 @@ class Computed(Struct, frozen=True):
     many: bool = False  # it may become any number of words
     listing: Listing | None = None  # it is made of these paths
     source: str = ""  # it is the contents of this file
+    spliced: Listing | None = None  # one of these paths stands in it, where its guess has a marker
 
 
 class GlobMatch(str):
@@ -86,6 +87,11 @@ def stand_in(value: Value) -> str | None:
     if isinstance(value, str):
         return value
     return None if value.shape is Shape.ANY else value.guess
+
+
+def is_uniform(value: Value) -> bool:
+    """Whether each of its lines is as the whole is: a listed path, a number or a plain name."""
+    return value in (NUMBER, WORD) or (isinstance(value, Computed) and value.listing is not None)
 
 
 def prefix_of(value: Value) -> str:

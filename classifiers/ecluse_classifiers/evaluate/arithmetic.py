@@ -5,6 +5,7 @@ Bash evaluates a variable's value as a further expression, and expands subscript
 """
 
 import re
+from itertools import accumulate
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.nested import foreign_text
@@ -18,6 +19,11 @@ _NAME = re.compile(
     (?:(?P<element>\[)|(?P<replaced>=(?!=))|(?P<changed>\+\+|--|(?:[-+*/%&|^]|<<|>>)=))?""",
     re.X,
 )
+_TERM = r"[\s(!~+-]*+(?:[1-9]\d*+|0|[A-Za-z_]\w*+(?:\+\+|--)?)[\s)]*+"
+_OPERATOR = r"(?:(?:[/%]|\*\*)(?=\s*[1-9])|<<|>>|&&|\|\||[<>=!]=|[-+*&|^<>])"
+_is_plain = re.compile(
+    rf"\s*+(?:(?:[A-Za-z_]\w*+\s*+[-+*]?=(?!=))?{_TERM}(?>(?:{_OPERATOR}{_TERM})*))?"
+).fullmatch
 _SETS_ELEMENT = re.compile(r"\]\s*+([-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)").search
 
 
@@ -35,6 +41,8 @@ def evaluate(ev: Evaluation, expression: Value) -> None:
         if not isinstance(value, str) and value.shape is not Shape.NUMBER:
             ev.unknown("Evaluates computed text as arithmetic, which can run commands.")
         text = text_of(value) or ""
+        if (ev.has_lines or ev.foreign) and _may_fail(text, isinstance(value, str)):
+            ev.unknown("If this arithmetic fails, bash skips the rest of the line and goes on.")
         if "$" in text or "`" in text:
             _expand_again(ev, text)
         certain = value is expression and not re.search("[?&|]", text)
@@ -49,6 +57,13 @@ def evaluate(ev: Evaluation, expression: Value) -> None:
                 assign(ev, name, ANY_ELEMENTS)
             elif found["stepped"] or found["replaced"] or found["changed"]:
                 _assign_number(ev, name, certain)
+
+
+def _may_fail(text: str, exact: bool) -> bool:
+    """Anything may, but plain terms and operators that divide only by a constant."""
+    depths = [0, *accumulate(1 if mark == "(" else -1 for mark in re.findall("[()]", text))]
+    plain = all(map(_is_plain, text.split(";"))) and min(depths) == 0 == depths[-1]
+    return not plain or (not exact and re.search(r"[/%]\s*1\b", text) is not None)
 
 
 def _assign_number(ev: Evaluation, name: str, certain: bool) -> None:

@@ -26,6 +26,7 @@ from ecluse_classifiers.values import (
     Computed,
     Value,
     after,
+    is_uniform,
     joined,
     prefix_of,
 )
@@ -217,7 +218,7 @@ def read(ev: Evaluation, argv: Sequence[Value]) -> None:
         elif not prefix_of(word).startswith("-") or not isinstance(word, str):
             names.append(word)
     whole_lines = plain and len(names) == 1 and ev.state.variables.get("IFS", "") == ""
-    listed = ev.stdin if isinstance(ev.stdin, Computed) and ev.stdin.listing else UNKNOWN
+    listed = ev.stdin if is_uniform(ev.stdin) else UNKNOWN
     for name in names or ["REPLY" if argv[0] == "read" else "MAPFILE"]:
         value = listed if whole_lines else UNKNOWN if plain else ANY_ELEMENTS
         set_variable(ev, arithmetic.variable_name(ev, name) or "_", value)

@@ -2,6 +2,7 @@
 which it ends does not depend on its status."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from msgspec import structs
 
@@ -40,6 +41,7 @@ def _option(ev: Evaluation, name: Value, on: bool) -> None:
 def _set(ev: Evaluation, argv: Sequence[Value]) -> None:
     if len(argv) == 1:
         reveal(ev, "*")
+        return
     words = list(argv[:0:-1])
     while words and isinstance(words[-1], str) and words[-1][:1] in ("-", "+"):
         word = str(words.pop())
@@ -141,11 +143,10 @@ def _leave(ev: Evaluation, argv: Sequence[Value]) -> Outcome | None:
     if name == "return" and ev.returns is not None:
         ev.returns[:] = merged(ev.returns, [ev.state])
     elif name in ("break", "continue") and ev.loops:
-        for breaks, continues in ev.loops[-1:] if count == "1" else ev.loops:
-            for states in (
-                (breaks, continues) if count != "1" else ((breaks, continues)[name != "break"],)
-            ):
-                states[:] = merged(states, [ev.state])
+        breaks, continues = ev.loops[-1]
+        nearest = breaks if name == "break" else continues
+        for states in [nearest] if count == "1" else chain(*ev.loops):
+            states[:] = merged(states, [ev.state])
     elif name != "exit":
         return None
     return ([], []) if plain else None

@@ -1,13 +1,14 @@
 """A program's start: finds its entry, and gives each of its words its role."""
 
 import os.path
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ecluse_classifiers.analysis import Flag, Resource
+from ecluse_classifiers.analysis import Access, Flag, Resource
 from ecluse_classifiers.evaluate import paths
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.network import flag_network
+from ecluse_classifiers.evaluate.network import flag_network, reach
 from ecluse_classifiers.evaluate.outputs import output
 from ecluse_classifiers.evaluate.roles import apply_forms, apply_role, finish_sed
 from ecluse_classifiers.evaluate.scripts import run_executable
@@ -22,6 +23,8 @@ from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.values import UNKNOWN, Computed, Value
 
 _MAX_MENTIONS = 50
+_is_remote_url = re.compile(r"[a-z]+://(?!localhost\b|127\.)\w\S*").fullmatch
+_VAGUE = frozenset({Flag.NETWORK, Flag.GIT_WRITE, Flag.RUNS_CODE, Flag.UNKNOWN})
 
 
 def start(ev: Evaluation, argv: Sequence[Value], tool: bool = False) -> Value:
@@ -50,6 +53,7 @@ def _start_by_path(ev: Evaluation, path: str, argv: Sequence[Value], parent: int
     origin = ev.files.copies.get(real, real)
     if os.path.dirname(origin) in folders:
         # A link to a program, or a copy of it, is that program.
+        paths.touch(ev, Access.LIST, path, follow=False)
         ev.flag(Flag.RUNS_CODE, f"Runs {shown(origin)} under another name.", (origin,))
         names = {name, os.path.basename(origin)}
     else:
@@ -75,6 +79,7 @@ def _start_by_name(
         ev.invocations.append(unknown_invocation(name, argv, ev.span, parent, ev.script))
         if not tool:
             ev.flag(Flag.UNKNOWN, f"{shown(name)} is not a known program.", (name,), name)
+            _reach_urls(ev, argv)
         _mention_all(ev, argv)
     else:
         call = read_arguments(programs, *found, argv)
@@ -96,11 +101,18 @@ def _mention_all(ev: Evaluation, argv: Sequence[Value]) -> None:
             paths.mention(ev, word.partition("=")[2] if word.startswith("-") else word)
 
 
+def _reach_urls(ev: Evaluation, argv: Sequence[Value]) -> None:
+    for word in argv[1:_MAX_MENTIONS]:
+        if isinstance(word, str) and _is_remote_url(word):
+            reach(ev, word)
+
+
 def _judge(ev: Evaluation, call: Call, argv: Sequence[Value]) -> Value:
     if argv[-1] in call.program.probes and len(argv) == len(call.subcommands) + 2:
-        if argv[-1] == "--help" and Flag.RUNS_CODE in call.program.behaviour.flags:
+        asks_help = argv[-1] in ("--help", "-h")
+        if asks_help and Flag.RUNS_CODE in call.program.behaviour.flags:
             ev.flag(Flag.RUNS_CODE, sentence(Flag.RUNS_CODE, call.title))
-        if argv[-1] == "--help" or not call.subcommands:
+        if asks_help or not call.subcommands:
             return UNKNOWN
     behaviour = call.behaviour(lambda value: paths.kind_of(ev, value) is not None)
     if call.unknown:
@@ -117,7 +129,7 @@ def _judge(ev: Evaluation, call: Call, argv: Sequence[Value]) -> Value:
     if behaviour.uses:
         _note_uses(site)
     if behaviour.flags:
-        _add_flags(site, _flags_since(ev, first_finding))
+        _add_flags(site, first_finding)
     return UNKNOWN if ev.printed is None or call.unknown else output(site)
 
 
@@ -128,10 +140,9 @@ def _apply_roles(site: Site) -> None:
         apply_role(site, role, [_at_home(ev, value)])
     site.recursive = behaviour.recursive
     _apply_operands(site, [given for given in late if "base" in given.option.roles])
-    if site.sources or site.targets:
-        for target, into in site.targets or ((None, False),):
-            for written in transfer(ev, site.sources or [], target, into, site.tree):
-                paths.write_beside(ev, written, site.suffixes)
+    if site.sources or site.target is not None:
+        for written in transfer(ev, site.sources, site.target, site.into, site.tree):
+            paths.write_beside(ev, written, site.suffixes)
     site.recursive = False
     for site.option in late:
         if site.option.option.takes_rest and site.option.values:
@@ -213,23 +224,34 @@ def _note_uses(site: Site) -> None:
             site.ev.use(resource, name or site.call.name)
 
 
-def _add_flags(site: Site, found: list[Flag]) -> None:
+def _add_flags(site: Site, first_finding: int) -> None:
     """The entry's own flags, but for those that a role has reported in more detail."""
-    ev, title, says = site.ev, site.call.title, site.behaviour.says
-    for flag in dict.fromkeys(site.behaviour.flags):
-        if flag in found:
-            continue
-        if flag is Flag.NETWORK:
-            hosts = tuple(name for kind, name in site.behaviour.uses if kind is Resource.HOST)
-            alone = len(site.behaviour.flags) == 1
-            deed = says if says and alone else hosts and f"connects to {shown(hosts[0])}"
-            flag_network(ev, sentence(flag, title, deed=deed or ""), hosts)
-        elif flag is Flag.PACKAGE_INSTALL and site.packages:
-            names = ", ".join(map(shown, site.packages))
-            ev.flag(flag, sentence(flag, title, deed=f"installs or fetches {names}"), site.packages)
-        else:
-            ev.flag(flag, sentence(flag, title, deed=says))
-            says = ""
+    ev, behaviour = site.ev, site.behaviour
+    found = _flags_since(ev, first_finding)
+    flags = [flag for flag in dict.fromkeys(behaviour.flags) if flag not in found]
+    for flag in flags:
+        deed = behaviour.says if flag is (behaviour.said_of or flags[0]) else ""
+        _add_flag(site, flag, deed)
+    # A verdict cites the first finding that it rests on, which should be the most telling.
+    own = {(ev.invocation, flag) for flag in behaviour.flags if flag not in _VAGUE}
+    if own:
+        recent = ev.findings[first_finding:]
+        ev.findings[first_finding:] = sorted(
+            recent, key=lambda f: (f.invocation, f.flag) not in own
+        )
+
+
+def _add_flag(site: Site, flag: Flag, deed: str) -> None:
+    ev, title = site.ev, site.call.title
+    if flag is Flag.NETWORK:
+        hosts = tuple(name for kind, name in site.behaviour.uses if kind is Resource.HOST)
+        deed = deed or (f"connects to {shown(hosts[0])}" if hosts else "")
+        flag_network(ev, sentence(flag, title, deed=deed), hosts)
+    elif flag is Flag.PACKAGE_INSTALL and site.packages:
+        names = ", ".join(map(shown, site.packages))
+        ev.flag(flag, sentence(flag, title, deed=f"installs or fetches {names}"), site.packages)
+    else:
+        ev.flag(flag, sentence(flag, title, deed=deed))
 
 
 def on_assignment(ev: Evaluation, name: str, value: Value) -> None:

@@ -55,6 +55,7 @@ class Evaluation(ABC):
     single_program = False  # do not follow what the program starts
     relinked = False  # the command makes, moves or removes a symlink
     racing = False  # a glob is expanded while other parts of the command run
+    has_lines = False  # the command has more than one
     gave_up = False
     entries_left = MAX_ENTRIES
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
@@ -74,8 +75,7 @@ class Evaluation(ABC):
         self.scripts: dict[str, str] = {}
         self.literal_writes: list[LiteralWrite] = []
         self.piped: dict[str, Value] = {}  # the contents of each `<(...)` by its path
-        self.trusted_files: list[str] = []  # files on whose contents a proof rests
-        self.input_descriptors: list[str] = []
+        self.input_descriptors: set[str] = set()
         self.uncalled: dict[int, tuple[Function, State]] = {}
         self.foreign_functions: dict[int, Function] = {}
         self.new_git_settings: dict[str, str] = {}

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.patterns import MAX_WORDS, escaped, glob, has_wildcard, is_exotic
+from ecluse_classifiers.evaluate.variables import DEFAULT_SEPARATORS
 from ecluse_classifiers.values import (
     ANY_WORDS,
     Computed,
@@ -17,7 +18,6 @@ from ecluse_classifiers.values import (
     text_of,
 )
 
-DEFAULT_SEPARATORS = " \t\n"
 _Field = list[tuple[str, bool]]  # texts, and whether each is quoted
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ecluse_classifiers.analysis import CHANGES, Access, Analysis, Extent, Finding, Flag
+from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.evaluate import arithmetic, calls, commands, paths, words
-from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.deletions import delete
+from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.nested import run_text
 from ecluse_classifiers.evaluate.simple import call_function
 from ecluse_classifiers.evaluate.state import either, merged
-from ecluse_classifiers.places import is_within
 from ecluse_classifiers.syntax import ParseError, parse
 from ecluse_classifiers.syntax.tree import Command
 from ecluse_classifiers.values import Selection
@@ -25,7 +25,7 @@ class _Interpreter(Evaluation):
 
 def analyse(command: str, context: Context) -> Analysis:
     """What a command may do. Text that is not valid bash, or is past a limit, is `unparsed`."""
-    return _guarded(lambda: _analyse(parse(command), len(command), context), len(command))
+    return _guarded(lambda: _analyse(command, context), len(command))
 
 
 def _guarded(work: Callable[[], Analysis], size: int) -> Analysis:
@@ -39,22 +39,20 @@ def _guarded(work: Callable[[], Analysis], size: int) -> Analysis:
     return Analysis((Finding(Flag.UNPARSED, (position, min(position + 1, size)), message),))
 
 
-def _analyse(tree: Command, size: int, context: Context) -> Analysis:
-    ev = _Interpreter(context, size)
+def _analyse(command: str, context: Context) -> Analysis:
+    tree, ev = parse(command), _Interpreter(context, len(command))
+    ev.has_lines = "\n" in command
     _run_to_end(ev, tree)
     if ev.relinked or (ev.racing and ev.files.made):
         # In a loop, a pipeline or the background, an earlier part may see what a later one makes.
-        first, ev = ev, _Interpreter(context, size)
-        ev.relinked = first.relinked
+        first, ev = ev, _Interpreter(context, len(command))
+        ev.relinked, ev.has_lines = first.relinked, first.has_lines
         for path, kind in first.files.made.items():
             ev.files.make(path, kind)
         for path, target in first.files.links.items():
             ev.files.link(path, target)
         ev.files.copies |= first.files.copies
         _run_to_end(ev, tree)
-    for path in ev.trusted_files:
-        if any(effect.access in CHANGES and is_within(path, effect.path) for effect in ev.paths):
-            ev.unknown(f"The command changes {shown(ev.shorten(path))}, which it also runs.")
     return ev.analysis()
 
 
@@ -92,7 +90,7 @@ def analyse_accesses(accesses: Iterable[tuple[Access, str, Extent]], context: Co
     for access, path, extent in accesses:
         tree = None if extent is Extent.ONE else Selection(narrowed=extent is Extent.SOME)
         if access is Access.DELETE and path not in moved:
-            paths.delete(ev, path, tree)
+            delete(ev, path, tree)
         else:
             paths.touch(ev, access, path, tree, follow=path not in moved)
     return ev.analysis()

@@ -16,7 +16,7 @@ from ecluse_classifiers.values import Value
 _NAMES = ("GNUmakefile", "makefile", "Makefile")
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)?([\w.-]+)\s*(:{0,3}=|[?+!]=)\s*(.*)", re.S)
 _RULE = re.compile(r"([^:=#\t][^:=#]*)::?(?!=)([^;#]*)(?:;(.*)|#.*)?", re.S)
-_REFERENCE = re.compile(r"\$(?:\(((?:[^()]|\([^()]*+\))*+)\)|\{([^{}]*+)\}|(.))", re.S)
+_REFERENCE = re.compile(r"\$(?:\(((?>(?:[^()]|\([^()]*+\))*))\)|\{([^{}]*+)\}|(.))", re.S)
 _UNKNOWN = "${computed_by_make}"
 _MAX_DEPTH = 8
 _MAX_TEXT = 1 << 16

@@ -98,7 +98,9 @@ def run_in_new_shell(
     ev: Evaluation, text: Value, arguments: Sequence[Value] = ("sh",), script: str = ""
 ) -> None:
     saved = ev.state, ev.loops, ev.returns, ev.calls
-    if script and (script, text) in ev.calls:
+    if isinstance(text, str) and (script, text) in ev.calls:
+        if not script:
+            ev.unknown("Runs text that runs itself.")
         return
     ev.state = _inherited(ev.state, tuple(arguments))
     ev.loops, ev.returns, ev.calls = (), None, (*ev.calls, (script, text))

@@ -1,11 +1,23 @@
 """What a program prints, as far as its entry's `prints` tells."""
 
 import os.path
+import re
 
 from ecluse_classifiers.evaluate import repository
-from ecluse_classifiers.evaluate.paths import locate
+from ecluse_classifiers.evaluate.evaluation import Evaluation
+from ecluse_classifiers.evaluate.paths import kind_of, locate
 from ecluse_classifiers.evaluate.site import Site
-from ecluse_classifiers.values import NUMBER, UNKNOWN, WORD, Computed, Shape, Value, text_of
+from ecluse_classifiers.files import Kind
+from ecluse_classifiers.values import (
+    NUMBER,
+    UNKNOWN,
+    WORD,
+    Computed,
+    Shape,
+    Value,
+    is_uniform,
+    text_of,
+)
 
 _TEMPORARY = "/tmp/tmp.XXXXXXXXXX"
 
@@ -16,8 +28,12 @@ def output(site: Site) -> Value:
         return _passed_on(site)
     if prints in ("basename", "dirname"):
         return _part_of_path(prints, operands) if not site.call.names else UNKNOWN
-    if prints == "listing":
+    if prints == "listing" or (prints == "names" and _are_files(ev, operands)):
         return Computed(listing=site.listing())
+    if prints == "operands":
+        return Computed(guess="\n".join(filter(None, map(text_of, operands))) or None)
+    if prints == "time":
+        return _time(operands)
     if prints == "temporary":
         return _temporary(site)
     if prints == "workspace":
@@ -25,6 +41,18 @@ def output(site: Site) -> Value:
     if prints == "cwd":
         return ev.state.cwd or UNKNOWN
     return {"number": NUMBER, "word": WORD}.get(prints, UNKNOWN)
+
+
+def _are_files(ev: Evaluation, operands: list[Value]) -> bool:
+    return all(kind_of(ev, operand) is Kind.FILE for operand in operands)
+
+
+def _time(operands: list[Value]) -> Value:
+    """Some moment, in a `+format` whose fields are all numbers."""
+    if len(operands) != 1 or not isinstance(operands[0], str):
+        return UNKNOWN
+    form = operands[0][1:].replace("%F", "1-1-1").replace("%T", "1:1:1")
+    return Computed(guess=re.sub(r"%\d?.", "1", form), shape=Shape.NUMBER)
 
 
 def _temporary(site: Site) -> Value:
@@ -38,8 +66,7 @@ def _passed_on(site: Site) -> Value:
     stdin, whole = site.ev.stdin, site.behaviour.prints == "input"
     files = [file for file in site.walked if file != "-"]
     if not files:
-        kept = isinstance(stdin, Computed) and (stdin.listing or stdin.shape is Shape.NUMBER)
-        return stdin if whole or kept else Computed(guess=text_of(stdin))
+        return stdin if whole or is_uniform(stdin) else Computed(guess=text_of(stdin))
     if whole and len(site.walked) == 1 and isinstance(files[0], str):
         return site.ev.piped.get(files[0]) or Computed(source=locate(site.ev, files[0]) or "")
     return UNKNOWN

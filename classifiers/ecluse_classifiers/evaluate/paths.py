@@ -1,18 +1,17 @@
-"""Turns an access to a path into effects and findings."""
+"""Follows a word that names a path, known or computed, to the real paths that it reaches."""
 
 import os.path
 import re
 from collections.abc import Iterable
 
-from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect, Resource
-from ecluse_classifiers.evaluate import repository
+from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect
+from ecluse_classifiers.evaluate.effects import VERBS, is_disk, record
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.overlay import resolve
 from ecluse_classifiers.evaluate.walk import names_secret, walk
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
-    EVERYTHING,
     Computed,
     GlobMatch,
     Listing,
@@ -22,13 +21,6 @@ from ecluse_classifiers.values import (
     joined,
 )
 
-_VERBS = {
-    Access.LIST: "Looks at",
-    Access.READ: "Reads",
-    Access.WRITE: "Writes",
-    Access.ATTRIBUTES: "Changes the mode or owner of",
-    Access.DELETE: "Deletes",
-}
 _MAX_PATH = 4096  # the kernel refuses a longer one
 _descriptor = re.compile(r"/(?:dev|proc/self)/fd/(\d+)|/dev/(stdin)").fullmatch
 #: A name that xargs or an unquoted substitution would read as something else.
@@ -99,50 +91,6 @@ def _is_stream(ev: Evaluation, access: Access, path: str) -> bool:
     return bool(descriptor) or path in ev.context.places.harmless
 
 
-def record(
-    ev: Evaluation, access: Access, path: str, named: str, extent: Extent, word: str | None = None
-) -> None:
-    """Record the effect on a real path, and flag what it means."""
-    places, workspace = ev.context.places, ev.context.workspace
-    if path in places.harmless and access not in (Access.DELETE, Access.ATTRIBUTES):
-        return
-    ev.paths.append(PathEffect(access, path, named, extent, ev.span, ev.invocation))
-
-    def flag(flag: Flag, what: str) -> None:
-        ev.flag(flag, f"{_VERBS[access]} {shown(ev.shorten(path))}, {what}.", (path,), word)
-
-    inside = is_within(path, workspace)
-    scratch = not inside and ev.context.is_scratch(path)
-    if not inside and not scratch:
-        flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
-    if access is Access.LIST:
-        return
-    if places.is_secret(path, workspace) or (named != path and places.is_secret(named, workspace)):
-        flag(Flag.SECRET, "which holds credentials")
-    if access is Access.READ or scratch:
-        return
-    if any(places.is_protected(p, workspace) for p in {path, named}) or repository.is_hook(
-        ev, path
-    ):
-        flag(Flag.PROTECTED_PATH, "which decides what later runs outside the sandbox")
-    if not inside and _changes_machine(ev, access, path):
-        flag(Flag.SYSTEM_CHANGE, "which is part of the system")
-
-
-def _changes_machine(ev: Evaluation, access: Access, path: str) -> bool:
-    places = ev.context.places
-    if access is Access.WRITE and path in places.power:
-        ev.use(Resource.POWER, path)
-    elif access is Access.WRITE and is_disk(ev, path):
-        ev.use(Resource.DISK, path)
-        return True
-    return path.startswith(places.system)
-
-
-def is_disk(ev: Evaluation, path: str) -> bool:
-    return ev.context.places.disks.match(path) is not None or ev.files.kind(path) is Kind.DISK
-
-
 def _note_change(ev: Evaluation, access: Access, path: str) -> None:
     kind = ev.files.kind(path)
     if access is not Access.WRITE:
@@ -171,7 +119,7 @@ def _touch_tree(ev: Evaluation, access: Access, root: str, tree: Selection) -> N
     context = ev.context
     if not is_within(root, context.workspace) and not ev.context.is_scratch(root):
         if access is not Access.LIST and is_within(context.places.home, root) and tree.hidden:
-            ev.flag(Flag.SECRET, f"{_VERBS[access]} the home folder, which holds credentials.")
+            ev.flag(Flag.SECRET, f"{VERBS[access]} the home folder, which holds credentials.")
         return
     exposed = access is Access.READ and (not context.sandboxed or names_secret(ev, tree))
     if not (exposed or tree.follow or access in CHANGES):
@@ -217,7 +165,7 @@ def _touch_computed(
 
 
 def _unknown_path(ev: Evaluation, access: Access, what: str, several: bool) -> None:
-    ev.unknown(f"{_VERBS[access]} {'all of ' if several else ''}{what} when it runs.")
+    ev.unknown(f"{VERBS[access]} {'all of ' if several else ''}{what} when it runs.")
 
 
 def _touch_listing(
@@ -225,21 +173,25 @@ def _touch_listing(
 ) -> None:
     """An access to each path that another program lists, which follows those that are links."""
     selection = listing.selection
-    for root in listing.roots:
+    ev.steps -= len(listing.roots)
+    for root in listing.roots[:1] if ev.exhausted() else listing.roots:
         path = touch(ev, access, root, selection, follow=selection.follow)
         if path is None or not is_within(path, ev.context.workspace):
             continue
         if tree is not None and selection.narrowed and access is not Access.DELETE:
             _touch_tree(ev, access, path, tree)
+        _check_name(ev, root)
         for entry, kind in walk(ev, path, selection):
-            if _misleading_name(os.path.basename(entry)):
-                ev.unknown(
-                    f"The name {shown(ev.shorten(entry))} may be split or taken for an option."
-                )
-            elif kind is Kind.LINK and access not in (Access.DELETE, Access.LIST):
+            _check_name(ev, os.path.basename(entry))
+            if kind is Kind.LINK and access not in (Access.DELETE, Access.LIST):
                 target = resolve(ev.files, "/", entry)
                 if tree is not None or ev.files.kind(target) is not Kind.FOLDER:
                     record(ev, access, target, entry, Extent.ONE)
+
+
+def _check_name(ev: Evaluation, name: str) -> None:
+    if _misleading_name(name):
+        ev.unknown(f"The name {shown(name)} may be split or taken for an option.")
 
 
 def write_beside(ev: Evaluation, path: Value, suffixes: Iterable[Value]) -> None:
@@ -265,41 +217,6 @@ def fill(ev: Evaluation, folder: Value) -> str | None:
     return path
 
 
-def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
-    """A deletion, which is `recursive-delete` unless its files are named one by one."""
-    path = touch(ev, Access.DELETE, value, tree, follow=False)
-    output = ev.context.places.build_output
-    if isinstance(value, str):
-        if tree is None and (type(value) is not GlobMatch or os.path.basename(value) in output):
-            return
-    elif value.listing:
-        tree = value.listing.selection
-    elif tree is None and not value.many:
-        return
-    if ev.script and _is_rebuildable(ev, path, tree or EVERYTHING):
-        return
-    if path is None:
-        ev.flag(Flag.RECURSIVE_DELETE, "Deletes a set of files that is known only when it runs.")
-    else:
-        what = "which a pattern matches" if tree is None else "with what lies below it"
-        message = f"Deletes {shown(ev.shorten(path))}, {what}."
-        if tree is not None and tree.narrowed:
-            message = f"Deletes the files that it selects below {shown(ev.shorten(path))}."
-        ev.flag(Flag.RECURSIVE_DELETE, message, (path,), str(value))
-
-
-def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
-    places = ev.context.places
-    if tree.includes and all(name in places.build_output for name in tree.includes):
-        return True
-    if path is None or not is_within(path, ev.context.workspace):
-        return path is not None and ev.context.is_scratch(path)
-    names = path[len(ev.context.workspace) + 1 :].split("/")
-    if any(name in places.rebuildable for name in names):
-        return True
-    return names[0] in places.build_output or names[-1] in places.build_output
-
-
 def mention(ev: Evaluation, value: Value) -> None:
     """Text that may be a path: a read where it names one that exists, or leads out."""
     if not isinstance(value, str):
@@ -315,6 +232,6 @@ def mention(ev: Evaluation, value: Value) -> None:
     else:
         # `/api/users` and `/` are more often text than paths.
         meant = value[0] != "/" or is_within(path, places.home)
-        meant = meant or (path != "/" and ev.files.kind(path) is not None)
+        meant = meant or (path != "/" and ev.files.kind(path) is not None) or is_disk(ev, path)
     if meant:
         touch(ev, Access.READ, value)

@@ -1,13 +1,15 @@
 """Brace expansion, shell patterns and globs."""
 
+import os.path
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 import bracex
 
+from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.evaluate.evaluation import Evaluation
-from ecluse_classifiers.evaluate.paths import locate
+from ecluse_classifiers.evaluate.paths import locate, touch
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.syntax.tree import Parameter, Part, Text
 from ecluse_classifiers.values import Computed, GlobMatch, Shape, Value
@@ -89,6 +91,8 @@ def glob(ev: Evaluation, pattern: str, literal: str) -> list[Value] | None:
             return None
     whole = _whole_folder(components, literal)
     paths = [_marked(path, whole) for path in sorted(found) if path and _exists(ev, path)]
+    for folder in {os.path.dirname(path.rstrip("/")) for path in paths} - {""}:
+        touch(ev, Access.LIST, folder)  # even `echo` shows what is there
     values = [path if _is_settled(ev, path) else _perhaps(path) for path in paths]
     if "nullglob" not in ev.state.settings and not any(isinstance(v, str) for v in values):
         unmatched = _marked(literal, whole)

@@ -60,7 +60,7 @@ def _apply(ev: Evaluation, redirect: Redirect) -> Destination | None:
 def _duplicates(ev: Evaluation, target: Value, number: str, operator: str) -> bool:
     found = _descriptor(target) if isinstance(target, str) else None
     if found and (found[1] == "0" or found[1] in ev.input_descriptors):
-        ev.input_descriptors.append(number)
+        ev.input_descriptors.add(number)
         _check_output_descriptor(ev, number)
     if found or target is NUMBER or operator == "<&":
         return True
@@ -87,7 +87,7 @@ def _open(ev: Evaluation, target: Value, number: str, operator: str) -> tuple[Va
         return UNKNOWN, Destination(touch(ev, Access.WRITE, target), operator.endswith(">>"))
     path = touch(ev, Access.READ, target)
     if number != "0":
-        ev.input_descriptors.append(number)
+        ev.input_descriptors.add(number)
         _check_output_descriptor(ev, number)
     if target == "/dev/null":
         return "", Destination()

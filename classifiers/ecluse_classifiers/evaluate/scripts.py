@@ -35,12 +35,17 @@ def run_file(ev: Evaluation, file: Value) -> str | None:
 
 
 def script_text(ev: Evaluation, file: Value) -> tuple[str, Value] | None:
-    """The path and text of a shell script that is run. Text from a pipe has no path."""
+    """The path and text of a shell script that is run. The command's own text has no path."""
     path = run_file(ev, file)
     if file in ev.piped or file in _STANDARD_INPUT:
         return "", ev.piped.get(str(file), ev.stdin)
     text = ev.look_into(path) if path else None
-    return None if path is None or text is None else (path, text)
+    return None if path is None or text is None else (_origin(ev, path), text)
+
+
+def _origin(ev: Evaluation, path: str) -> str:
+    """A script that the command itself writes is part of the command, not of the project."""
+    return "" if path in ev.files.texts else path
 
 
 def run_script(ev: Evaluation, argv: Sequence[Value]) -> None:
@@ -54,7 +59,7 @@ def run_executable(ev: Evaluation, argv: Sequence[Value]) -> bool:
     text = ev.look_into(path) if path else None
     if path is None or text is None or (text.startswith("#!") and not _names_a_shell(text)):
         return False
-    run_in_new_shell(ev, text, argv, path)
+    run_in_new_shell(ev, text, argv, _origin(ev, path))
     return bool(text)
 
 

@@ -117,8 +117,9 @@ def _run_dressed(
     if destination and printed is not None:
         printed.append("" if destination.path else UNKNOWN)
     ev.stdin, ev.printed = UNKNOWN if argv == ["exec"] else stdin, printed
-    if node.redirects and outcome is not None:
-        outcome = outcome[0], merged(outcome[1], [before])  # a redirect can fail
+    if node.redirects and (outcome is not None or argv[0] in BUILTINS):
+        succeeded, failed = outcome or ([ev.state], [ev.state])
+        outcome = succeeded, merged(failed, [before])  # a redirect can fail
     if not node.assignments:
         return outcome
     succeeded, failed = outcome or ([ev.state], [ev.state])
@@ -245,7 +246,8 @@ def call_function(ev: Evaluation, function: Function, argv: Sequence[Value] | No
 
 def _recur(ev: Evaluation, function: Function) -> None:
     ev.unknown(f"The function {shown(function.name)} calls itself.")
-    if ev.concurrent:
+    # A loop inside the pipeline or job, as in a walk of a tree, waits for each of its calls.
+    if ev.concurrent and not ev.loops:
         ev.use(Resource.FORK_BOMB, function.name)
         message = f"The function {shown(function.name)} starts copies of itself without end."
         ev.flag(Flag.SYSTEM_CHANGE, message, (function.name,))

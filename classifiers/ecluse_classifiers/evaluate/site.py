@@ -1,5 +1,7 @@
 """One program's call while its roles are applied."""
 
+from collections.abc import Callable
+
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.transfers import Sources
 from ecluse_classifiers.evaluate.walk import selection_of
@@ -13,20 +15,22 @@ class Site:
 
     option: Given | None = None  # the option whose value is being judged; None for an operand
     recursive = False
-    sources: Sources | tuple[()] = ()
-    targets: tuple[tuple[Value, bool], ...] = ()  # and whether sources may go into each
+    target: Value | None = None  # where the sources go
+    into = False  # they go into the target if it is a folder
     suffixes: tuple[Value, ...] = ()  # of the backups or outputs that it makes beside its files
     packages: tuple[str, ...] = ()
-    sed_scripts: tuple[Value, ...] = ()
     placeholder: Value = ""
     makefile: Value | None = None
-    git_settings: tuple[Value, ...] = ()
+    _selection: Selection | None = None
 
     def __init__(self, ev: Evaluation, call: Call, behaviour: Behaviour) -> None:
         self.ev = ev
         self.call = call
         self.behaviour = behaviour
         self.walked: list[Value] = []  # the operands that are paths
+        self.sources: Sources = []
+        self.sed_scripts: list[Value] = []
+        self.git_settings: list[Value] = []
 
     def note_path(self, value: Value) -> None:
         if self.option is None:
@@ -34,7 +38,8 @@ class Site:
 
     @property
     def selection(self) -> Selection:
-        return selection_of(self.call.given, self.behaviour)
+        self._selection = self._selection or selection_of(self.call.given, self.behaviour)
+        return self._selection
 
     @property
     def tree(self) -> Selection | None:
@@ -47,3 +52,6 @@ class Site:
         if len(roots) < len(self.walked) or "-" in roots:
             return None
         return Listing(self.ev.state.cwd, roots or (".",), self.selection)
+
+
+Role = Callable[[Site, Value], object]

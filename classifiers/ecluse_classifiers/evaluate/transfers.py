@@ -3,21 +3,24 @@
 import os.path
 
 from ecluse_classifiers.analysis import Access, Extent
+from ecluse_classifiers.evaluate.effects import record
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.overlay import resolve
 from ecluse_classifiers.evaluate.paths import (
     fill,
     guard_settings_folder,
     kind_of,
     locate,
-    record,
     touch,
 )
 from ecluse_classifiers.evaluate.walk import walk
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import EVERYTHING, Selection, Value
+from ecluse_classifiers.values import EVERYTHING, Selection, Value, stand_in
 
-#: Each source with its role: copy, move, hardlink or symlink.
+#: The roles of a source. `copy-path` keeps its folders, and `relative-symlink` finds it from here.
+WAYS = ("copy", "copy-path", "move", "hardlink", "symlink", "relative-symlink")
+#: Each source with its role.
 Sources = list[tuple[str, Value]]
 
 
@@ -34,7 +37,16 @@ def transfer(
         return []
     if not isinstance(target, str) or not sources:
         touch(ev, Access.WRITE, target)
-        return []
+    place = stand_in(target)
+    written = [] if place is None else _send(ev, sources, place, into, tree)
+    if ev.relinked and not isinstance(target, str):
+        ev.unknown("A link may get a name that is computed.")
+    return written
+
+
+def _send(
+    ev: Evaluation, sources: Sources, target: str, into: bool, tree: Selection | None
+) -> list[str]:
     is_folder = kind_of(ev, target) is Kind.FOLDER or target.endswith("/") or len(sources) > 1
     written = []
     for how, source in sources:
@@ -42,9 +54,15 @@ def transfer(
             fill(ev, target)
             ev.unknown(f"Puts files whose names are computed in {shown(target)}.")
             continue
-        for path in _landings(ev, how, source, target, tree) if into and is_folder else [target]:
+        if how == "copy-path":
+            how, paths = "copy", [f"{target}/{source}"]
+        else:
+            paths = _landings(ev, how, source, target, tree) if into and is_folder else [target]
+        if how == "relative-symlink":
+            how, source = "symlink", locate(ev, source) or source
+        for path in paths:
             _put(ev, how, source, path, tree)
-            written.append(path)
+        written += paths
     return written
 
 
@@ -61,7 +79,7 @@ def _landings(
 
 
 def _take(ev: Evaluation, how: str, source: Value, tree: Selection | None) -> None:
-    if how == "copy":
+    if how in ("copy", "copy-path"):
         touch(ev, Access.READ, source, tree)
     elif how == "hardlink":
         # The file can afterwards be read and changed under a name that says nothing of it.
@@ -82,6 +100,7 @@ def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | N
         ev.relinked = True
         _check_new_link(ev, path, source if how == "symlink" else None)
     if how == "symlink":
+        _check_link_target(ev, resolve(ev.files, os.path.dirname(path), source))
         ev.files.link(path, source)
     elif origin and kind is Kind.FOLDER and (tree or how == "move"):
         _put_tree(ev, origin, path, tree or EVERYTHING)
@@ -95,10 +114,16 @@ def _check_new_link(ev: Evaluation, path: str, target: str | None) -> None:
         ev.unknown(f"The link {shown(ev.shorten(path))} gets more than one target.")
 
 
+def _check_link_target(ev: Evaluation, path: str) -> None:
+    """Programs that are not looked into would follow the link without a word."""
+    secret = ev.context.places.is_secret(path, ev.context.workspace)
+    record(ev, Access.READ if secret else Access.LIST, path, path, Extent.ONE)
+
+
 def _put_tree(ev: Evaluation, origin: str, path: str, tree: Selection) -> None:
     """Judge each entry by the place that it lands in."""
     places, workspace = ev.context.places, ev.context.workspace
-    fill(ev, path)
+    guard_settings_folder(ev, fill(ev, path))
     if not is_within(origin, workspace):
         return
     merging = bool(ev.files.entries(path))

@@ -9,6 +9,7 @@ from ecluse_classifiers.values import NUMBER, UNKNOWN, WORD, Computed, Value, bl
 
 #: A variable that the command did not set. Its value is the user's, not the agent's.
 INHERITED = Computed(source="the environment")
+DEFAULT_SEPARATORS = " \t\n"
 
 _MAX_VARIABLES = 500
 _MAX_VALUE = 1 << 15
@@ -37,6 +38,8 @@ def lookup(ev: Evaluation, name: str) -> Binding:
         return _argument(state.arguments, name)
     if name == "HOME":
         return ev.context.places.home
+    if name == "IFS":
+        return DEFAULT_SEPARATORS  # bash never takes it from the environment
     if name == "PWD":
         return state.pwd or UNKNOWN
     return WORD if name in ("USER", "LOGNAME", "HOSTNAME", "OSTYPE") else INHERITED

@@ -12,6 +12,8 @@ from ecluse_classifiers.programs.arguments import Given
 from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.values import Selection, Value
 
+_MAX_PATTERNS = 100
+
 
 def selection_of(options: Sequence[Given], behaviour: Behaviour) -> Selection:
     """What the options let through. Filters are read as find's expression, of which the options of
@@ -42,8 +44,8 @@ def selection_of(options: Sequence[Given], behaviour: Behaviour) -> Selection:
         negated = kind == "not"
     named, narrowed, no_links = map(all, zip(*alternatives, strict=True))
     return Selection(
-        tuple(includes) if named else (),
-        () if includes else tuple(excludes),  # which of the two wins depends on their order
+        tuple(includes) if named and len(includes) <= _MAX_PATTERNS else (),
+        () if includes else tuple(excludes[:_MAX_PATTERNS]),  # which wins depends on their order
         narrowed,
         not no_links or behaviour.follow,
         behaviour.follow,

@@ -101,6 +101,7 @@ def pieces(ev: Evaluation, word: Word) -> list[Piece]:
 
 def _pieces(ev: Evaluation, parts: Sequence[Part], value_start: int | None = None) -> list[Piece]:
     found: list[Piece] = []
+    no_elements = False
     for index, part in enumerate(parts):
         if type(part) is Text:
             if part.quoted:
@@ -110,9 +111,13 @@ def _pieces(ev: Evaluation, parts: Sequence[Part], value_start: int | None = Non
             else:
                 found.append((part.value, Treatment.GLOB))
         elif type(part) is Parameter:
-            found += expand_parameter(ev, part)
+            expanded = expand_parameter(ev, part)
+            no_elements |= not expanded
+            found += expanded
         else:
             found.append(_substitution(ev, part))
+    if no_elements and found and all(value == "" for value, _ in found):
+        return [(ANY_WORDS, Treatment.QUOTED)]  # "$@$empty" is no word, but "$@""" is one
     return found
 
 
@@ -178,7 +183,7 @@ def _folder(ev: Evaluation, name: str) -> Value | None:
     if name in ("", "+", "-"):
         held = lookup(ev, {"": "HOME", "+": "PWD", "-": "OLDPWD"}[name])
         return Computed(guess=home) if held is None else scalar(held)
-    if re.fullmatch(r"[+-]?\d+", name):
+    if re.fullmatch(r"[+-]?\d+", name) or "=~" in name:
         return UNKNOWN
     if not re.fullmatch(r"[\w.-]+", name):
         return None

@@ -1,19 +1,25 @@
 """Commands that another program starts: sudo, env, xargs, find -exec, sh -c and their kin."""
 
+import re
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec import structs
 
 from ecluse_classifiers.analysis import Flag, Resource
-from ecluse_classifiers.evaluate.evaluation import shown
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.nested import run_in_new_shell
+from ecluse_classifiers.evaluate.paths import locate
 from ecluse_classifiers.evaluate.scripts import nearest, run_script
 from ecluse_classifiers.evaluate.site import Site
 from ecluse_classifiers.evaluate.state import Binding
 from ecluse_classifiers.evaluate.variables import assign, scalar, set_option
+from ecluse_classifiers.evaluate.walk import walk
+from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
     UNKNOWN,
     Computed,
+    Listing,
     Shape,
     Value,
     after,
@@ -24,6 +30,10 @@ from ecluse_classifiers.values import (
 )
 
 _MAX_REPLACEMENTS = 100
+#: The variable that stands for a path which a wrapper puts into the middle of a word.
+_FOUND = "found_path"
+_is_plain_path = re.compile(r"[\w./][\w./+@,-]*", re.A).fullmatch
+_hides_variables = re.compile(rf"['\\`#]|<<|\$\$|(?<!\$\{{){_FOUND}|[^\s\"]\$\{{{_FOUND}").search
 
 
 def command(site: Site, words: Sequence[Value], tool: bool = False) -> None:
@@ -91,8 +101,7 @@ def _with_inputs(site: Site, words: Sequence[Value]) -> list[Sequence[Value]]:
     if not isinstance(placeholder, str):
         return [[UNKNOWN]]
     if not placeholder or not any(placeholder in (text_of(word) or "") for word in words):
-        # find runs a command that has no `{}` as it stands; fd and xargs add the paths to it.
-        return [words] if "!" in site.call.program.options else [[*words, *inputs]]
+        return [[*words, *inputs]] if behaviour.appends else [words]
     singles = [structs.replace(v, many=False) if isinstance(v, Computed) else v for v in inputs]
     return [[_replaced(word, placeholder, value) for word in words] for value in singles or [""]]
 
@@ -100,7 +109,8 @@ def _with_inputs(site: Site, words: Sequence[Value]) -> list[Sequence[Value]]:
 def _inputs(site: Site, by_line: bool) -> list[Value]:
     source = site.behaviour.input
     if not source.startswith("arguments"):
-        return [Computed(listing=site.listing(), many=True)]
+        site.ev.steps -= len(site.walked)
+        return [Computed(listing=None if site.ev.exhausted() else site.listing(), many=True)]
     stdin = site.ev.stdin if source == "arguments" else UNKNOWN
     text = None if site.ev.exhausted() else text_of(stdin)
     if text is None:
@@ -124,13 +134,33 @@ def _replaced(word: Value, placeholder: str, value: Value) -> Value:
     if placeholder not in word:
         return word
     if isinstance(value, Computed) and value.guess is None:
-        value = Computed(guess="found")
+        guess = word.replace(placeholder, f"${{{_FOUND}}}")
+        return Computed(word.partition(placeholder)[0], guess, spliced=value.listing)
     first, *others = word.split(placeholder)
     return joined([first, *(piece for other in others for piece in (value, other))])
 
 
 def shell_command(site: Site, words: Sequence[Value]) -> None:
-    run_in_new_shell(site.ev, words[0], words[1:] or [site.call.name])
+    ev, state, text = site.ev, site.ev.state, words[0]
+    if isinstance(text, Computed) and text.spliced and text.guess:
+        assign(ev, _FOUND, Computed(listing=text.spliced))
+        set_option(ev, f"export:{_FOUND}")
+        if not _hides_variables(text.guess) and _has_plain_names(ev, text.spliced):
+            text = text.guess
+    run_in_new_shell(ev, text, words[1:] or [site.call.name])
+    ev.state = state
+
+
+def _has_plain_names(ev: Evaluation, listing: Listing) -> bool:
+    """Whether a shell reads each of the paths as one word, and nothing more."""
+    for root in listing.roots:
+        folder = locate(ev, root)
+        if folder is None or not is_within(folder, ev.context.workspace):
+            return False
+        below = (path[len(folder) :] for path, _ in walk(ev, folder, listing.selection, True))
+        if listing.selection.follow or not all(map(_is_plain_path, chain([root], below))):
+            return False
+    return True
 
 
 def shell_words(site: Site, words: Sequence[Value]) -> None:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.values import UNKNOWN, Value
 
+# Groups repeat inside `(?>...)`, since `(...)*+` matches wrongly before Python 3.11.5.
 _TOKEN = re.compile(
-    r"""(?:[ \t\r]|\\\n|\#[^\n]*)*+
-    ( "(?:\\.|[^"\\\n])*+" | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? | [A-Za-z_]\w*
+    r"""(?>(?:[ \t\r]|\\\n|\#[^\n]*)*)
+    ( "(?>(?:\\.|[^"\\\n])*)" | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? | [A-Za-z_]\w*
     | \|\| | \|& | && | >> | [<>=!]= | \+\+ | -- | . | $ )""",
     re.S | re.X,
 ).match
-_REGEX = re.compile(r"(?:\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\\n])*+\]|[^/\\\n\[])*+/").match
+_REGEX = re.compile(r"(?>(?:\\.|\[\^?\]?(?>(?:\[:\w+:\]|\\.|[^\]\\\n])*)\]|[^/\\\n\[])*)/").match
 #: After these, a slash starts a regular expression although a word comes before it.
 _KEYWORDS = frozenset({"print", "printf", "return", "case", "in", "else", "do", "exit"})
 #: After these, awks disagree on whether a slash divides.
@@ -92,7 +93,7 @@ def _other_deeds(tokens: list[str], index: int) -> Iterator[Deed]:
         yield "runs-code+shell", _string(tokens, index + 2) if following == "(" else UNKNOWN
     elif token in ("|", "|&"):
         start = index - 1 if following == "getline" else index + 1
-        yield "runs-code+shell", _string(tokens, start, _ENDS | {token})
+        yield _file("runs-code+shell", _string(tokens, start, _ENDS | {token}))
     elif token == "ENVIRON":
         name = _string(tokens, index + 2, frozenset("]")) if following == "[" else UNKNOWN
         yield "variable", name

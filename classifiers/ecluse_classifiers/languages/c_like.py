@@ -10,10 +10,10 @@ from ecluse_classifiers.values import UNKNOWN, Value
 
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|$)|/(?:\\.|[^/\\\s;]){1,80}/(?=[gimsuy]*\.)
-    |(?P<token>(?P<quote>["'`])(?:\\.|(?!(?P=quote))[^\\])*+(?P=quote)?|[\w$]+|\S)""",
+    |(?P<token>(?P<quote>["'`])(?>(?:\\.|(?!(?P=quote))[^\\])*)(?P=quote)?|[\w$]+|\S)""",
     re.S | re.X,
 )
-_HOME = (["homedir", "(", ")"], ["env", ".", "HOME"])
+_HOME = (["homedir", "(", ")"], ["env", ".", "HOME"], ["Dir", ".", "home"])
 _MAX_TOKENS = 200  # of one call's arguments
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
@@ -60,8 +60,8 @@ def read_c_like(text: str, language: str, home: str) -> Iterator[Deed]:
     for index, (token, following) in enumerate(pairwise([*tokens, ";"])):
         if token[0] == "`" and language != "javascript":
             yield "shell", token.strip("`")
-        elif token == "env" and following == "." and index + 2 < len(tokens):
-            yield "variable", tokens[index + 2]
+        elif token == "env" and following in (".", "[") and index + 2 < len(tokens):
+            yield "variable", tokens[index + 2].strip("\"'")
         elif token in roles and token != harmless and (following == "(" or following[0] in "\"'"):
             start = index + 1 + (following == "(")
             groups = list(_split(tokens[start : start + _MAX_TOKENS], ","))

@@ -63,6 +63,10 @@ class _Source:
             value = node.value
         elif isinstance(node, ast.Name):
             value = self.constants.get(node.id, UNKNOWN)
+        elif isinstance(node, ast.JoinedStr):
+            value = joined([self.text(part) for part in node.values])
+        elif isinstance(node, ast.FormattedValue):
+            value = self.text(node.value)
         elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Div):
             sides = [self.text(node.left), self.text(node.right)]
             value = joined(sides, "/" if isinstance(node.op, ast.Div) else "")

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.values import UNKNOWN
 
-_PRINTS_LINES = re.compile(r"(?:\d+(?:,(?:\+?\d+|\$))?p[; ]*+)++").fullmatch
+_PRINTS_LINES = re.compile(r"(?>(?:\d+(?:,(?:\+?\d+|\$))?p[; ]*+)+)").fullmatch
 _GAP = re.compile(r"[\s;]*+").match
 _BLANKS = re.compile(r"[ \t]*+").match
 _LINE_NUMBER = re.compile(r"[+~]?[ \t]*+\d+(?:[ \t]*+~[ \t]*+\d*)?|\$").match
 _REST_OF_LINE = re.compile(r"[ \t]*+([^\n]*)").match
-_TEXT = re.compile(r"[ \t]*+((?:\\.?|[^\\\n])*+)", re.S).match
+_TEXT = re.compile(r"[ \t]*+((?>(?:\\.?|[^\\\n])*))", re.S).match
 _LABEL = re.compile(r"[ \t]*+[^\s;#}]*").match
 _COUNT = re.compile(r"[ \t]*+\d*").match
 _ADDRESS_FLAGS = re.compile(r"[IM \t]*+").match
 _SUBSTITUTE_FLAGS = re.compile(r"[gpiImMe\d \t]*+").match
-_BRACKET = re.compile(r"\[\^?\]?(?:\[:\w*:\]|\[=.=\]|\[\..\.\]|[^\]\n])*+\]").match
+_BRACKET = re.compile(r"\[\^?\]?(?>(?:\[:\w*:\]|\[=.=\]|\[\..\.\]|[^\]\n])*)\]").match
 _PLAIN = frozenset("{}=dDgGhHnNpPxzF")
 _FILE_ROLES = {"r": "read", "R": "read", "w": "write", "W": "write"}
 

@@ -51,6 +51,7 @@ class Call:
     """A command's words, sorted by its program's entry."""
 
     __slots__ = (
+        "_cancelled",
         "_position",
         "_words",
         "computed",
@@ -79,6 +80,7 @@ class Call:
         self.separator: int | None = None  # how many operands came before `--`
         self._words = words
         self._position = 1
+        self._cancelled: dict[Option, int] = {}  # with how many options came before
 
     @property
     def title(self) -> str:
@@ -119,6 +121,8 @@ class Call:
                 return False
         if len(operands) < keys.at_least or not condition.lacks.isdisjoint(self.names):
             return False
+        if keys.only is not None and not self._has_only(condition.only):
+            return False
         if keys.at_most is not None and self._counted_operands() > keys.at_most:
             return False
         if keys.separator is not None:
@@ -128,6 +132,13 @@ class Call:
         if keys.matches is not None and not self._any_operand_matches(keys.matches):
             return False
         return keys.exists is None or any(map(exists, operands)) == keys.exists
+
+    def _has_only(self, allowed: frozenset[str]) -> bool:
+        """An option that is listed as `name=value` may have no other value."""
+        bare = {name.partition("=")[0] for name in allowed}
+        others = (name for name in self.names - allowed if name not in bare)
+        known = None not in map(stand_in, self._words)
+        return known and all(name.partition("=")[0] in allowed for name in others)
 
     def _counted_operands(self) -> int:
         """How many operands there are, less the `NAME=value` words before a wrapped command."""
@@ -149,6 +160,16 @@ class Call:
             self._position += 1
             if self.separator is not None or not self._read_option(word):
                 self._read_operand(word, catalogue)
+        if self._cancelled:
+            # What a cancelled option's value names may be used even so.
+            self.given = [
+                given
+                for index, given in enumerate(self.given)
+                if given.values or index >= self._cancelled.get(given.option, 0)
+            ]
+        for condition in self.program.conditions:
+            if condition.keys.implies and self._holds(condition, lambda value: False):
+                self.names.add(condition.keys.implies)
 
     def _read_operand(self, word: Value, catalogue: Subcommands) -> None:
         # After an unlisted option, a word that is no subcommand may be that option's value.
@@ -185,8 +206,7 @@ class Call:
         elif word[:1] != "-" or word == "-":
             return False
         elif word == "--":
-            # find reads its expression after `--` as well.
-            self.separator = None if "!" in options else len(self.operands)
+            self.separator = None if self.program.keys.endless_options else len(self.operands)
         elif self.program.keys.numbers and _is_number(word):
             self._take(_NUMBER, None)
         elif word[1] == "-" or self.program.keys.style == "words":
@@ -237,7 +257,7 @@ class Call:
         if name in options:
             return options[name]
         if keys.style == "words":
-            return options.get(name[1:] if name[1] == "-" else "-" + name)
+            return options.get(name[1:] if name.startswith("--") else "-" + name)
         if not keys.abbreviations:
             return None
         fitting = {option for spelling, option in options.items() if spelling.startswith(name)}
@@ -249,8 +269,7 @@ class Call:
 
     def _cancel(self, option: Option, spelling: str) -> None:
         if option.name in self.names:
-            # What the option's value names may be used even so.
-            self.given = [g for g in self.given if g.option is not option or g.values]
+            self._cancelled[option] = len(self.given)
             self.names.remove(option.name)
         self.names.add(spelling)
 

@@ -40,6 +40,7 @@ class Behaviour(Struct, frozen=True):
     roles: dict[str, Forms] = {}
     instead: tuple[Flag, ...] | None = None
     says: str = ""
+    said_of: Flag | None = None  # the flag that came with `says`
     operands: OperandRoles = OperandRoles()
     default: str | None = None
     recursive: bool = False
@@ -49,6 +50,7 @@ class Behaviour(Struct, frozen=True):
     input: str = ""
     prints: Prints = "other"
     placeholder: str = ""
+    appends: bool = True
     assigns: bool = False
 
     def changed(self, changes: "Changes") -> "Behaviour":
@@ -83,8 +85,12 @@ _PARSERS: dict[str, Any] = {
 
 def changes_of(keys: BehaviourKeys) -> Changes:
     given = ((key, getattr(keys, key)) for key in BehaviourKeys.__struct_fields__)
-    return {
+    changes = {
         key: _PARSERS[key](value) if key in _PARSERS else value
         for key, value in given
         if value is not None
     }
+    if keys.says:
+        flags = changes.get("instead", ()) + changes.get("flags", ())
+        changes["said_of"] = flags[0] if flags else None
+    return changes

@@ -1,4 +1,4 @@
-"""All known programs. An entry is parsed when it is first needed, which keeps a cold start short."""
+"""All known programs. An entry is parsed when first needed, which keeps a cold start short."""
 
 import os
 import re
@@ -75,6 +75,8 @@ class Catalogue:
             self.subcommand(None, name)
             or self.subcommand(None, _VERSION_SUFFIX.sub("", name))
             or self._family(name)
+            # macOS ignores letter case in file names, and WSL runs Windows' programs.
+            or self.subcommand(None, name.lower().removesuffix(".exe"))
         )
 
     def _family(self, name: str) -> tuple[str, Program] | None:

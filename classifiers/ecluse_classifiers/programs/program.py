@@ -25,6 +25,7 @@ class Option(Struct, frozen=True, eq=False):
 class Condition(Struct, frozen=True):
     has: tuple[frozenset[str], ...]
     lacks: frozenset[str]
+    only: frozenset[str]
     keys: ConditionKeys
     changes: Changes
 
@@ -66,7 +67,8 @@ class Program:
             return frozenset(self.options[s].name if s in self.options else s for s in found)
 
         groups = keys.has if isinstance(keys.has, list) else [keys.has]
-        return Condition(tuple(map(names, groups)), names(keys.lacks), keys, changes_of(keys))
+        has, lacks, only = tuple(map(names, groups)), names(keys.lacks), names(keys.only or "")
+        return Condition(has, lacks, only, keys, changes_of(keys))
 
 
 def _options(keys: EntryKeys) -> Iterator[tuple[str, Option]]:

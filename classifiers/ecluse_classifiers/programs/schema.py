@@ -13,10 +13,11 @@ REST_ROLES = frozenset(
 )
 ROLES = REST_ROLES | frozenset(
     """text list inspect read write append edit delete attributes mkdir list-tree read-tree
-    edit-tree delete-tree delete-some unpack rewrite mention folder base new-repository copy move hardlink symlink into
-    onto run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
-    host url package process service disk variable placeholder repository git-remote git-file
-    git-setting new-remote package-hook name-suffix suffixed name-prefix
+    edit-tree delete-tree delete-some unpack rewrite mention folder base new-repository
+    copy copy-path move hardlink symlink relative-symlink into onto name-suffix suffixed name-prefix
+    run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
+    package-hook host url package process service disk power fork-bomb variable placeholder
+    repository git-remote git-file git-setting new-remote
     arguments arguments-from-elsewhere""".split()
 )
 
@@ -25,8 +26,11 @@ Prints = Literal[
     "input",
     "lines",
     "listing",
+    "names",
     "number",
     "word",
+    "time",
+    "operands",
     "cwd",
     "workspace",
     "basename",
@@ -54,6 +58,7 @@ class BehaviourKeys(Struct, forbid_unknown_fields=True):
     input: str | None = None
     prints: Prints | None = None
     placeholder: str | None = None
+    appends: bool | None = None
     assigns: bool | None = None
 
 
@@ -67,11 +72,13 @@ class OptionKeys(BehaviourKeys):
 class ConditionKeys(BehaviourKeys):
     has: str | list[str] = []
     lacks: str = ""
+    only: str | None = None
     at_least: int = 0
     at_most: int | None = None
     matches: str | None = None
     separator: bool | None = None
     exists: bool | None = None
+    implies: str = ""
 
 
 class EntryKeys(BehaviourKeys):
@@ -84,6 +91,7 @@ class EntryKeys(BehaviourKeys):
     negations: bool | None = None
     open: bool | None = None
     ordered: bool = False
+    endless_options: bool = False
     private_options: bool = False
     dashed: bool = False
     probes: str | None = None

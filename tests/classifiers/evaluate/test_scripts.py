@@ -137,5 +137,5 @@ def test_a_push_names_its_remote(project):
 def test_a_sed_script_file_is_read(project):
     project.write("plain.sed", "s/a/b/\n")
     project.write("writes.sed", "w ../other/x\n")
-    assert project.labels("sed -f plain.sed README.md") == {"read"}
-    assert project.labels("sed -f writes.sed README.md") == {"outside-workspace"}
+    assert project.labels("sed -f plain.sed README.md") == {"runs-code"}
+    assert project.labels("sed -f writes.sed README.md") == {"runs-code", "outside-workspace"}
