@@ -94,6 +94,8 @@ def test_other_tools(desk, tool, expected):
 
 def test_without_the_full_sandbox_contained_decides_as_auto(desk):
     assert row(desk, "mystery", sandboxed=False) == "deny ask ask ask ask allow"
+    reason = desk.verdict("sudo true", "contained").reason
+    assert reason.endswith("Without the full sandbox, the contained mode asks about that.")
 
 
 def test_proved_commands_need_not_count_as_file_access(desk):

@@ -15,8 +15,9 @@ def decide(
     analysis: Analysis, matches: list[Match], mode: Mode, request: Request, confined: bool
 ) -> Verdict:
     """`confined` says that the full sandbox will hold the request, and enforce bans as it runs."""
+    subject = f"The {mode} mode"
     if mode is Mode.CONTAINED and not confined:
-        mode = Mode.AUTO
+        mode, subject = Mode.AUTO, "Without the full sandbox, the contained mode"
     bans, doubts, asks, allows = _sort(matches, mode)
     if bans:
         return ruling(DENY, bans, analysis.findings)
@@ -31,7 +32,7 @@ def decide(
     decision = TABLE[placing.row][mode]
     if decision is not DENY and (asks or doubts):
         return ruling(ASK, asks or doubts, analysis.findings)
-    return _by_mode(decision, placing, mode, analysis.findings)
+    return _by_mode(decision, placing, subject, analysis.findings)
 
 
 def _sort(
@@ -85,7 +86,7 @@ _DESCRIPTIONS = {
 
 
 def _by_mode(
-    decision: Decision, placing: Placing, mode: Mode, findings: tuple[Finding, ...]
+    decision: Decision, placing: Placing, subject: str, findings: tuple[Finding, ...]
 ) -> Verdict:
     cause = placing.cause
     if isinstance(cause, Rule) and decision is ALLOW:
@@ -96,4 +97,4 @@ def _by_mode(
         what = cause.message.rstrip(".") + (", while other code runs." if is_shared else ".")
     else:
         what = _DESCRIPTIONS.get(placing.row, "It is in the allowlist.")
-    return Verdict(decision, f"{what} The {mode} mode {_OUTCOMES[decision]} that.", findings)
+    return Verdict(decision, f"{what} {subject} {_OUTCOMES[decision]} that.", findings)
