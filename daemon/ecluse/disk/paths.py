@@ -35,7 +35,7 @@ def entries(folder: str) -> list[str]:
 
 def between(top: str, path: str) -> Iterator[str]:
     """The folders above `path` and below `top`, from the bottom up."""
-    while len(path := os.path.dirname(path)) > len(top):
+    while len(path := path.rpartition("/")[0]) > len(top):
         yield path
 
 
