@@ -139,6 +139,14 @@ def test_a_copied_tree_cannot_bring_a_banned_path_into_being(desk, banned, comma
     assert desk.decision(command) == expected
 
 
+@pytest.mark.parametrize("command", ["mv db/a.csv x", "ln db/a.csv x", "mv db x"])
+def test_a_file_that_may_not_be_read_cannot_be_given_another_name(desk, command):
+    desk.write("db/a.csv")
+    desk.user(rule("ban", path="db/a.csv", access="read"))
+    assert desk.decision(command) == "deny"
+    assert desk.decision("mv src x") == desk.decision("rm -r db", "skip") == "allow"
+
+
 def test_a_tree_that_is_too_large_to_check_is_asked_about(desk, monkeypatch):
     desk.user(rule("ban", path="*.sql", access="write"))
     assert desk.decision("cp -r src lib") == "allow"

@@ -37,11 +37,14 @@ class PathMatcher:
         self, effects: Sequence[PathEffect], files: FileSystem, masked: bool
     ) -> Iterator[Match]:
         allowance, fills_tree = iter(range(SEARCH_LIMIT)), False
+        deleted = {effect.path for effect in effects if effect.access is Access.DELETE}
         for effect in effects:
             yield from self.direct_matches(effect)
             if effect.extent is not Extent.ONE:
                 fills_tree |= effect.access is Access.WRITE
-                yield from self._tree_matches(effect, files, masked, allowance)
+                # A move takes even the files that a sandbox hides to where no rule names them.
+                is_moved = effect.access is Access.READ and effect.path in deleted
+                yield from self._tree_matches(effect, files, masked and not is_moved, allowance)
         for source, target in tree_transfers(effects) if fills_tree else ():
             yield from self._arrival_matches(source, target, files, allowance)
 
