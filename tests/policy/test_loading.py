@@ -60,6 +60,7 @@ LINE = GOOD.count("\n")
         (GOOD + 'host = "https://a.test/"', LINE + 1, "a host is a name"),
         (GOOD + 'path = "$HOME/a"', LINE + 1, "a path starts with"),
         (GOOD + 'path = "{1..999}"', LINE + 1, "at most 100"),
+        (GOOD + "a.'b' . \"c\"." * 22 + "d = 1", LINE + 1, "more than 64 parts"),
         (GOOD + 'path = "../a"', LINE + 1, "cannot hold `..`"),
         (GOOD + 'command = "b"\nmatch = ["echo b"]', LINE + 2, "does not match its `match`"),
         (GOOD + 'command = "b"\nnot_match = ["env b"]', LINE + 2, "matches its `not_match`"),

@@ -18,6 +18,8 @@ _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|\'[^\']*\'|#[^\n]*|[][{}\n]',
     re.DOTALL,
 )
+# tomllib takes quadratic time and memory over the parts of a key, as in a cloned project's file.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){64}""")
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -75,6 +77,9 @@ class Document:
         self.text = text
 
     def parse(self, shape: type[Shape]) -> Shape:
+        if found := _LONG_KEY.search(self.text):
+            line = self.text.count("\n", 0, found.start()) + 1
+            raise DocumentError(Problem(self.path, line, "a key has more than 64 parts"))
         try:
             data = tomllib.loads(self.text)
         except RecursionError:
