@@ -19,9 +19,9 @@ def rows(inputs):
     situation, policy = project.situation("contained"), project.policy
     calls = [lambda command: judge(command, situation, policy), parse]
     if installation.NAH.exists():
-        from nah.bash import classify_command
+        from nah.hook import handle_bash
 
-        calls.append(classify_command)
+        calls.append(lambda command: handle_bash({"command": command}))
     BUILT_IN.load_all()
     with chdir(project.workspace):
         samples(["git status"], *calls)
