@@ -8,18 +8,22 @@ import os
 ORGANISATION_POLICY_FOLDER = "/etc/ecluse/policy.d"
 
 
-def _base(variable: str, fallback: str) -> str:
+def _base(value: str, fallback: str) -> str:
     # The specification says to ignore a relative path.
-    value = os.environ.get(variable, "")
     return os.path.join(value if os.path.isabs(value) else os.path.expanduser(fallback), "ecluse")
 
 
 def config_folder() -> str:
-    return _base("XDG_CONFIG_HOME", "~/.config")
+    return _base(os.environ.get("XDG_CONFIG_HOME", ""), "~/.config")
+
+
+def config_folder_in(environment: dict[str, str]) -> str:
+    """As a process with that environment would find it."""
+    return _base(environment.get("XDG_CONFIG_HOME", ""), f"{environment.get('HOME', '~')}/.config")
 
 
 def state_folder() -> str:
-    return _base("XDG_STATE_HOME", "~/.local/state")
+    return _base(os.environ.get("XDG_STATE_HOME", ""), "~/.local/state")
 
 
 def socket_folder() -> str:

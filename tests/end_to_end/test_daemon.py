@@ -71,7 +71,7 @@ def test_bad_input_is_named_and_nothing_runs(daemon):
         "session_id": lambda: agent.check(command="ls"),
         "outside the workspace": lambda: run(daemon, session, "touch made", cwd="/"),
         "rows": lambda: run(daemon, session, "touch made", terminal=TerminalSize(0, 0)),
-        "utf-8": lambda: run(daemon, session, "touch made \udce9"),
+        "not UTF-8": lambda: run(daemon, session, "touch made \udce9"),
     }.items():
         with fails("INVALID_ARGUMENT", words):
             call()
@@ -156,6 +156,15 @@ def test_a_broken_policy_never_means_fewer_bans(tmp_path):
         eventually(lambda: "policy.toml:3" in machine.log.read_text())
         assert machine.agent.check(session, "tac").verdict.rule == "the-rule"
         assert "policy.toml:3" in machine.agent.get_status().problems[0]
+
+
+def test_a_client_with_another_policy_folder_is_turned_away(daemon, tmp_path):
+    elsewhere = daemon.environment | {"XDG_CONFIG_HOME": str(tmp_path)}
+    assert daemon.open(environment=elsewhere)
+    (tmp_path / "ecluse").mkdir()
+    (tmp_path / "ecluse/policy.toml").write_text(ban("touch"))
+    with fails("FAILED_PRECONDITION", f"not from {tmp_path}/ecluse/policy.toml"):
+        daemon.open(environment=elsewhere)
 
 
 def test_without_a_sandbox_nothing_runs_unasked(tmp_path):

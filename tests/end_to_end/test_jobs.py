@@ -1,6 +1,7 @@
 """Running commands over gRPC: output, input, jobs, limits, grants and run-time bans."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -49,6 +50,10 @@ def test_a_working_folder_for_one_call_and_one_that_persists(daemon):
     assert [where("cd a", keep_cwd=True), where(), where(cwd="b")] == ["a", "a", "a/b"]
     with fails("INVALID_ARGUMENT", "outside the workspace"):
         where(cwd="../..")
+    shutil.rmtree(daemon.workspace / "a")
+    with fails("INVALID_ARGUMENT", "is gone"):
+        where()
+    assert where() == "."
 
 
 def test_a_background_job_is_polled_written_to_and_ended(daemon):
@@ -77,7 +82,8 @@ def test_a_call_returns_after_a_while_and_its_job_is_signalled(daemon, number):
 
 def test_a_job_on_a_terminal(daemon):
     session, size = daemon.open("contained"), TerminalSize(30, 100)
-    job = run(daemon, session, "read -r _; stty size", terminal=size, detach_after=0).operation_id
+    command = "read -r _; python3 -c 'import termios; print(*termios.tcgetwinsize(0))'"
+    job = run(daemon, session, command, terminal=size, detach_after=0).operation_id
     daemon.agent.resize_job(session, job, TerminalSize(40, 120))
     daemon.agent.write_job(session, job, b"\n")
     assert b"40 120" in text_of(daemon.agent.read_job(session, job, wait=20))

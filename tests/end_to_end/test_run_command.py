@@ -132,3 +132,13 @@ def test_a_change_to_the_repository_is_told_in_one_word(daemon):
     subprocess.run(["git", "init", "-q"], cwd=daemon.workspace, check=True)
     done = daemon.cli("run", "--mode", "skip", "--disposable", "echo a > a && git add a")
     assert "It created a; changed .git. " in done.stderr
+
+
+def test_a_deep_preview_is_shown_before_what_is_allowed(daemon):
+    done = daemon.cli("run", "--mode", "auto", "--deep", "touch made")
+    assert done.stderr.index("Started") < done.stderr.index("It created made")
+
+
+def test_a_command_that_is_not_utf_8_is_named(daemon):
+    done = daemon.cli("run", "--mode", "auto", b"touch \xe9")
+    assert (done.returncode, "not UTF-8" in done.stderr) == (125, True)

@@ -62,6 +62,13 @@ async def test_a_ban_is_named_instead_of_a_grant(box, attempt):
     assert blocked.message.endswith("Banned by rule closed.") and not blocked.grant
 
 
+async def test_no_grant_is_suggested_for_what_is_hidden_without_a_rule(box):
+    box.bans.hidden.append(str(box.write("state")))
+    box.bans.on_path = lambda access, path: None
+    (blocked,) = (await box.run("cat state")).blocked
+    assert blocked.message.endswith("A ban hides it.") and not blocked.grant
+
+
 async def test_a_change_to_the_repository(box):
     box.make_repository()
     assert (await box.run("git add -A; git branch new")).grants == ["git", "git"]

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from ecluse import locations
+from ecluse.checkpoints.model import Progress
 from ecluse.client import Client, ClientError
 from ecluse.rpc import instance
 from ecluse.sessions.results import SessionInfo, Status
@@ -47,9 +48,12 @@ def _lines(status: Status, sessions: tuple[SessionInfo, ...]) -> Iterator[str]:
     yield f"Requests         {status.requests} waiting, {status.approvers} approvers attached"
     yield f"Sessions         {len(sessions)}"
     for each in sessions:
-        priming = each.priming
-        copying = f"  (first checkpoint: {priming.done} of {priming.total} files)"
-        note = f"  ({priming.problem})" if priming.problem else copying if priming.total else ""
-        note = "" if priming.ready else note
+        note = _priming_note(each.priming)
         yield f"  {each.id[:8]}  {each.mode:<9}  {each.client}  {each.workspace}{note}"
     yield from (f"Problem: {problem}" for problem in status.problems)
+
+
+def _priming_note(priming: Progress) -> str:
+    if priming.ready or not (priming.problem or priming.total):
+        return ""
+    return f"  ({priming.problem or f'first checkpoint: {priming.done} of {priming.total} files'})"

@@ -15,13 +15,20 @@ _PATIENCE = 30  # seconds
 @click.command()
 def command() -> None:
     """Stop the daemon, and with it every session and job."""
-    deadline, signalled = time.monotonic() + _PATIENCE, None
-    while (pid := instance.running_pid()) is not None and signalled in (None, pid or signalled):
-        if pid and not signalled:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
-            signalled = pid
-        if time.monotonic() > deadline:
-            raise click.ClickException(f"the daemon (process {pid}) did not stop in {_PATIENCE} s")
-        time.sleep(0.02)
-    click.echo("Stopped." if signalled else "No daemon is running.")
+    deadline = time.monotonic() + _PATIENCE
+    while (pid := instance.running_pid()) == 0:  # it is just starting or ending
+        _pause(deadline)
+    if pid is None:
+        click.echo("No daemon is running.")
+        return
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    while instance.running_pid() in (pid, 0):
+        _pause(deadline)
+    click.echo("Stopped.")
+
+
+def _pause(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise click.ClickException(f"the daemon did not stop in {_PATIENCE} s")
+    time.sleep(0.02)

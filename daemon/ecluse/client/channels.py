@@ -49,6 +49,9 @@ class _Connection(Methods):
     def _start(self, method: MethodDescriptor, request: object) -> Any:
         try:
             data = pack(method.input_type, request)
+        except UnicodeEncodeError as error:
+            message = "a command or a path holds bytes that are not UTF-8; write them as $'\\xe9'"
+            raise ClientError(grpc.StatusCode.INVALID_ARGUMENT, message) from error
         except (ValueError, TypeError, KeyError) as error:
             message = f"not a valid {method.input_type.name}: {error}"
             raise ClientError(grpc.StatusCode.INVALID_ARGUMENT, message) from error

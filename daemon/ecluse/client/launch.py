@@ -29,7 +29,8 @@ def ensure_daemon() -> None:
         if failed or time.monotonic() > deadline:
             with open(log, errors="replace") as file:
                 file.seek(offset)
-                raise instance.StartError(f"the daemon did not start: {file.read().strip()}")
+                words = file.read().strip().removeprefix("Error: ")
+            raise instance.StartError(f"the daemon did not start: {words}")
         time.sleep(0.01)
     threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
 

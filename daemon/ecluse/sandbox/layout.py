@@ -40,7 +40,13 @@ class Layout(Struct, frozen=True):
 
     def wide(self, host_network: bool) -> View:
         mounts = same_path(Kind.WRITE, "/"), own(PROCESSES, "/proc")
-        return View(Level.FULL, True, host_network, mounts, checks_new_paths=self.checks_new_paths)
+        return View(
+            Level.FULL,
+            wide=True,
+            host_network=host_network,
+            mounts=mounts,
+            checks_new_paths=self.checks_new_paths,
+        )
 
     def narrow(
         self, grants: Grants, leased: Sequence[Mount], repositories: Sequence[Repository]

@@ -68,11 +68,15 @@ def hidden_path(path: str) -> Blocked:
 
 def unless_banned(blocked: Blocked, bans: Bans) -> Blocked:
     """No grant lifts a ban, so the rule is named instead."""
-    changes = () if blocked.grant.startswith("read:") else (Access.WRITE, Access.DELETE)
-    for access in (*changes, Access.READ) if blocked.obstacle is Obstacle.PATH else ():
-        if refusal := bans.on_path(access, blocked.target):
-            return Blocked(Obstacle.PATH, blocked.target, f"{blocked.target} is closed. {refusal}")
-    return blocked
+    if blocked.obstacle is not Obstacle.PATH:
+        return blocked
+    path, is_read = blocked.target, blocked.grant.startswith("read:")
+    accesses = [Access.READ] if is_read else [Access.WRITE, Access.DELETE, Access.READ]
+    refusals = [bans.on_path(access, path) for access in accesses]
+    # A ban also hides what its symlink leads to, and Ecluse hides its own state.
+    refusals += ["A ban hides it." for hidden in bans.paths()[0] if is_within(path, hidden)]
+    refusal = next(filter(None, refusals), None)
+    return Blocked(Obstacle.PATH, path, f"{path} is closed. {refusal}") if refusal else blocked
 
 
 def explain(

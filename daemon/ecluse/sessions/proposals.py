@@ -22,8 +22,7 @@ from ecluse.text.masking import Masker, find_secrets
 from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
 
 MAX_TEXT = 1 << 20
-MAX_GRANTS = 100
-MAX_ARGUMENT = 8192  # an extra grant, or a search's pattern
+MAX_PATTERN = 8192
 
 # With no flags but these, the analysis lists every path that is changed.
 _PATH_FLAGS = {Flag.RECURSIVE_DELETE, Flag.OUTSIDE_WORKSPACE, Flag.SECRET, Flag.PROTECTED_PATH}
@@ -67,8 +66,6 @@ class Proposal(Struct, frozen=True):
 def of_command(
     command: str, situation: Situation, policy: Policy, extra: Sequence[str] = ()
 ) -> Proposal:
-    if len(extra) > MAX_GRANTS or any(len(name) > MAX_ARGUMENT for name in extra):
-        raise InvalidError(f"give at most {MAX_GRANTS} extra grants, of {MAX_ARGUMENT} characters")
     if extra:
         judged = judge(command, situation, policy, analyse_extra(extra, policy.context(situation)))
     else:
@@ -82,8 +79,8 @@ def of_file(
     request: files.FileRequest, situation: Situation, policy: Policy, scratch: str = ""
 ) -> Proposal:
     """`scratch` is the real place of the session's /tmp, if the request is to share it."""
-    if isinstance(request, files.Search) and len(request.pattern) > MAX_ARGUMENT:
-        raise InvalidError(f"a pattern has at most {MAX_ARGUMENT} characters")
+    if isinstance(request, files.Search) and len(request.pattern) > MAX_PATTERN:
+        raise InvalidError(f"a pattern has at most {MAX_PATTERN} characters")
     is_scratch = policy.context(situation).is_scratch
 
     def relocate(path: str) -> str:

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from msgspec import structs
 
+from ecluse import locations
 from ecluse.audit.records import AuditError, Event
 from ecluse.policy.machine import Machine
 from ecluse.policy.model import Policy
@@ -18,7 +19,13 @@ from ecluse.policy.verdict import Mode
 from ecluse.policy.workspace import MAX_PATH, resolve_workspace
 from ecluse.sessions import modes
 from ecluse.sessions.calls import OpenSessionRequest, SetModeRequest
-from ecluse.sessions.errors import ExhaustedError, InvalidError, NotFoundError, NotPermittedError
+from ecluse.sessions.errors import (
+    ExhaustedError,
+    InvalidError,
+    NotFoundError,
+    NotPermittedError,
+    StateError,
+)
 from ecluse.sessions.results import SessionInfo
 from ecluse.sessions.session import Session, Shared
 from ecluse.text.masking import mask
@@ -93,6 +100,7 @@ class Sessions:
             raise InvalidError(f"ECLUSE_ORG_POLICY must be an absolute path, not {extra!r}")
         policies = self._policies_with(extra) if extra else self.policies
         environment = options.environment or dict(os.environ)
+        _require_same_policy(environment, policies.policy().machine.user_policy)
         options = structs.replace(options, workspace=workspace, environment=environment)
         mode = options.mode or modes.default_mode(policies.policy(workspace))
         return Session(self.shared, options, mode, policies)
@@ -223,6 +231,16 @@ def _validate(options: OpenSessionRequest) -> None:
     for name, value in variables:
         if not name or "=" in name or "\0" in name + value:
             raise InvalidError(f"the variable {name[:MAX_NAME]!r} has a bad name or a NUL byte")
+
+
+def _require_same_policy(environment: dict[str, str], in_force: str) -> None:
+    """A client with another configuration folder must not lose its bans without a word."""
+    expected = os.path.join(locations.config_folder_in(environment), os.path.basename(in_force))
+    if os.path.exists(expected) and os.path.realpath(expected) != os.path.realpath(in_force):
+        raise StateError(
+            f"the running daemon reads its policy from {in_force}, not from {expected}; "
+            "`ecluse stop` lets a new one start"
+        )
 
 
 def _require_progressive(session: Session, approver: bool) -> None:

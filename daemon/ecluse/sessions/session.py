@@ -111,6 +111,9 @@ class Session:
         named = os.path.join(self.cwd, cwd)
         if os.path.isdir(named) and is_within(real := os.path.realpath(named), self.workspace):
             return real
+        if self.cwd != self.workspace and not (os.path.isabs(cwd) or os.path.isdir(self.cwd)):
+            gone, self.cwd = self.cwd, self.workspace  # but this call was meant for another folder
+            raise WorkspaceError(f"the working folder {gone} is gone; it is now {self.cwd}")
         workspace, _ = resolve_workspace(self.workspace, named)  # which names the usual causes
         raise WorkspaceError(f"the workspace {self.workspace} now leads to {workspace}")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from ecluse.checkpoints.model import Action, Progress
+from ecluse.checkpoints.model import Action, Preview, Progress
 from ecluse.cli.explain import explain
 from ecluse.cli.runner import terminal
 from ecluse.client import Answer, AsyncClient, ClientError, Decision
@@ -27,7 +27,7 @@ from ecluse.sessions.results import (
     Waiting,
 )
 from ecluse.text.masking import mask
-from ecluse.text.terminal import one_line, visible
+from ecluse.text.terminal import one_line
 
 TIMED_OUT, FAILED, REFUSED = 124, 125, 126
 
@@ -78,7 +78,7 @@ class Follower:
                 say("Taking this workspace's first checkpoint. Later ones are quick.")
             case Decided(preview=preview, verdict=verdict) if preview:
                 if verdict.decision is Decision.ALLOW or not self._terminal:
-                    click.echo(visible(preview.unavailable or preview.diff), err=True)
+                    _show(preview)
             case Waiting() if self._terminal:
                 self._spawn(self._ask(self._terminal, event.request_id))
             case Waiting():
@@ -150,6 +150,14 @@ def _write(chunk: Chunk) -> None:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:
             select.select([], [descriptor], [])
+
+
+def _show(preview: Preview) -> None:
+    from rich.console import Console
+
+    from ecluse.cli.approver.rendering import render_preview
+
+    Console(stderr=True).print(render_preview(preview))
 
 
 def _report_scratch(scratch: str, command: str) -> None:

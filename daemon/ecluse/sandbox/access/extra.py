@@ -17,7 +17,7 @@ FORMS = (
     "read:PATH, write:PATH, host:NAME[:PORT], port:N, publish:N, registry:NAME, remote:URL, "
     "credentials:TOOL, variable:NAME, git or unconfined"
 )
-_MOST_GRANTS = 100
+_MOST_GRANTS, _LONGEST = 100, 8192
 _PUBLISH = "publish:"
 _ACCESSES = {"read": Access.READ, "write": Access.WRITE}
 
@@ -27,8 +27,8 @@ class GrantError(ValueError):
 
 
 def analyse_extra(names: Sequence[str], context: Context) -> Analysis:
-    if len(names) > _MOST_GRANTS:
-        raise GrantError(f"a request may name at most {_MOST_GRANTS} extra grants")
+    if len(names) > _MOST_GRANTS or any(len(name) > _LONGEST for name in names):
+        raise GrantError(f"give at most {_MOST_GRANTS} extra grants, of {_LONGEST} characters")
     parts = [_analyse(name.strip(), context) for name in names]
     return Analysis(
         findings=tuple(finding for part in parts for finding in part.findings),

@@ -2,13 +2,13 @@
 
 import os
 import re
-import subprocess
 from collections import Counter
 from collections.abc import Iterator
 
 from ecluse.disk.nofollow import open_parent, open_regular
 from ecluse.sandbox.access.addresses import parse_address
 from ecluse.sandbox.access.user import User
+from ecluse.sandbox.workspace.repository import ask_git
 from ecluse.text.masking import find_secrets
 
 _Entry = tuple[str, str]  # a key, with its section and name in lower case, and its value
@@ -102,7 +102,7 @@ def record_branch_keys(config: str) -> bool:
                 file.write(new)
                 file.truncate()
             os.unlink(f"{name}.lock", dir_fd=folder)
-    except (OSError, subprocess.SubprocessError):
+    except (OSError, ValueError):
         return False
     return True
 
@@ -125,10 +125,10 @@ def _only_branches_differ(old_text: bytes, new_text: bytes) -> bool:
 
 
 def _parse(text: bytes) -> Iterator[_Entry]:
-    argv = ["git", "config", "--file", "-", "--no-includes", "--list", "-z"]
-    clean = {"PATH": f"{os.defpath}:/usr/local/bin"}
-    done = subprocess.run(argv, input=text, capture_output=True, check=True, cwd="/", env=clean)
-    return map(_entry, os.fsdecode(done.stdout).split("\0")[:-1])
+    items = ask_git("config", "--file", "-", "--no-includes", "--list", "-z", stdin=text)
+    if items is None:
+        raise ValueError("git cannot read it")
+    return map(_entry, items)
 
 
 def _entry(text: str) -> _Entry:

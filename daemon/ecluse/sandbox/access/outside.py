@@ -22,7 +22,7 @@ def path_grants(
     effects: Sequence[PathEffect], context: Context, shared: bool
 ) -> Iterator[PathGrant]:
     """`shared` says that code which nobody has read will run with these grants."""
-    keep_scratch = shared or any(_is_scratch(effect.path) for effect in effects)
+    keep_scratch = shared or any(_is_scratch(effect.path, context) for effect in effects)
     for effect in effects:
         if _is_outside(effect.path, context):
             path, reach = _reach(effect, shared, keep_scratch)
@@ -48,13 +48,12 @@ def _covers(outer: PathGrant, inner: PathGrant) -> bool:
     return outer.changes or _STRENGTH.index(outer.reach) >= _STRENGTH.index(inner.reach)
 
 
-def _is_scratch(path: str) -> bool:
-    top = "/".join(path.split("/")[:3])
-    return is_within(path, _SCRATCH) and (path == _SCRATCH or not os.path.lexists(top))
+def _is_scratch(path: str, context: Context) -> bool:
+    return context.is_scratch(path) or (context.sandboxed and path == _SCRATCH)
 
 
 def _is_outside(path: str, context: Context) -> bool:
-    if is_within(path, context.workspace) or (context.sandboxed and _is_scratch(path)):
+    if is_within(path, context.workspace) or _is_scratch(path, context):
         return False
     return is_within(path, "/dev/shm") or not any(is_within(path, own) for own in OWN_FOLDERS)
 

@@ -98,9 +98,8 @@ class Repository(Struct, frozen=True):
         return {os.path.join(self.worktree, name): info.split()[column] for info, _, name in lines}
 
     def ask(self, *arguments: str, **environment: str) -> list[str] | None:
-        """The NUL-terminated items that a git command which only reads prints. None if it fails."""
         place = ["-C", self.worktree, "--git-dir", self.git_folder, "--work-tree", "."]
-        return _git(*place, *arguments, **environment)
+        return ask_git(*place, *arguments, stdin=b"", **environment)
 
 
 def holds(path: str, object_id: str) -> bool:
@@ -125,7 +124,7 @@ def harmful_parts(control: str) -> list[str]:
     if name == "commondir":
         linked = os.path.basename(os.path.dirname(os.path.dirname(control))) == "worktrees"
         return [] if linked and _first_line(control) == "../.." else [control]
-    keys = _git("config", "--file", control, "-z", "--list", "--name-only")
+    keys = ask_git("config", "--file", control, "-z", "--list", "--name-only")
     return [] if keys is not None and all(map(_HARMLESS_KEY.fullmatch, keys)) else [control]
 
 
@@ -152,7 +151,7 @@ def _tracked(repository: Repository, paths: tuple[str, ...], _stamp: object) -> 
 def _paths_in(config: str, _stamp: object) -> list[tuple[str, str]]:
     if not re.search(rb"(?i)hookspath|\[\s*include", _FILES.read(config, 1 << 24) or b""):
         return []
-    found = _git("config", "--file", config, "--includes", "-z", "--get-regexp", _NAMES_A_PATH)
+    found = ask_git("config", "--file", config, "--includes", "-z", "--get-regexp", _NAMES_A_PATH)
     return [
         (key, value) for key, _, value in (item.partition("\n") for item in found or ()) if value
     ]
@@ -170,7 +169,8 @@ def _followed(path: str, prefix: str = "") -> str | None:
     return os.path.realpath(os.path.join(os.path.dirname(path), line.removeprefix(prefix)))
 
 
-def _git(*arguments: str, **environment: str) -> list[str] | None:
+def ask_git(*arguments: str, stdin: bytes = b"", **environment: str) -> list[str] | None:
+    """The NUL-terminated items that a git command which only reads prints. None if it fails."""
     if (git := program("git")) is None:
         return None
     # The file monitor and the fetch of a missing object are the two ways in which these
@@ -179,7 +179,7 @@ def _git(*arguments: str, **environment: str) -> list[str] | None:
     environment |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
     try:
         done = subprocess.run(
-            argv, input=b"", capture_output=True, check=True, timeout=10, env=environment, cwd="/"
+            argv, input=stdin, capture_output=True, check=True, timeout=10, env=environment, cwd="/"
         )
     except (OSError, subprocess.SubprocessError):
         return None
