@@ -21,8 +21,8 @@ from ecluse.sandbox.job import Job
 from ecluse.sandbox.launch import Launch
 from ecluse.sandbox.levels import kernel_version
 from ecluse.sandbox.model import Blocked, Level, NoOverlayError, Obstacle, SandboxError
-from ecluse.sandbox.network import Network
-from ecluse.sandbox.notifications import EXECS, RENAMES, HeldCall, Listener
+from ecluse.sandbox.network import NetworkNamespace
+from ecluse.sandbox.notifications import EXECS, RENAMES, HeldCall, HeldCalls
 from ecluse.sandbox.scratch import Scratch
 from ecluse.sandbox.view import View
 
@@ -44,24 +44,24 @@ class Cell:
         self._launch = Launch(view, scratch)
         self._child: Child | None = None
         self._process = self._namespace = -1
-        self._listener: Listener | None = None
+        self._calls: HeldCalls | None = None
         self._starting: tuple[Job, asyncio.Future[None]] | None = None
         self._turn = asyncio.Lock()
         self._repairs: set[asyncio.Task[None]] = set()
         self._closing: asyncio.Task[str] | None = None
         self._loop = asyncio.get_running_loop()
 
-    async def open(self, network: Network | None) -> None:
+    async def open(self, network: NetworkNamespace | None) -> None:
         self._child = self._launch.start(network)
         message, handles = await self._child.receive()
         if not message:
             failure = await self.close()
             kind = NoOverlayError if failure.startswith(NO_OVERLAY) else StaleError
             raise kind(f"the sandbox could not be made: {failure}")
-        self._process, self._namespace, *listener = handles
-        if listener:
-            self._listener = Listener(listener[0])
-            self._loop.add_reader(listener[0], self._on_call, self._listener)
+        self._process, self._namespace, *calls = handles
+        if calls:
+            self._calls = HeldCalls(calls[0])
+            self._loop.add_reader(calls[0], self._on_call, self._calls)
         self._loop.add_reader(self._child.channel, self._on_message, self._child)
         self._send(("expect", self._launch.movable, []))
 
@@ -88,7 +88,7 @@ class Cell:
         async with self._turn:
             if self._closing or self._child is None:
                 raise StaleError("the sandbox ended before the command began")
-            if self._listener is None:
+            if self._calls is None:
                 job.family.found(self._child.pid, None, is_member=False)
             argv, files = job.open_files()
             started = self._loop.create_future()
@@ -185,11 +185,11 @@ class Cell:
         with suppress(StaleError):
             await self.cover(covers, again=True)
 
-    def _on_call(self, listener: Listener) -> None:
+    def _on_call(self, calls: HeldCalls) -> None:
         try:
-            held = listener.receive()
+            held = calls.receive()
         except EOFError:
-            self._loop.remove_reader(listener.descriptor)
+            self._loop.remove_reader(calls.descriptor)
             return
         if held is not None:
             error: int | None = errno.EPERM
@@ -198,7 +198,7 @@ class Cell:
             except OSError as failure:
                 _log.debug("refused a call that could not be read: %s", failure)
             finally:
-                listener.answer(held, error)
+                calls.answer(held, error)
 
     def _judge_exec(self, held: HeldCall) -> int | None:
         tag = tag_of(held.pid)
@@ -257,9 +257,9 @@ class Cell:
         return failure
 
     def _release(self) -> None:
-        if self._listener is not None:
-            self._loop.remove_reader(self._listener.descriptor)
-            os.close(self._listener.descriptor)
+        if self._calls is not None:
+            self._loop.remove_reader(self._calls.descriptor)
+            os.close(self._calls.descriptor)
         for descriptor in {self._process, self._namespace} - {-1}:
             os.close(descriptor)
         self._launch.clear_up()

@@ -8,7 +8,7 @@ from msgspec import structs
 from ecluse.sandbox.access.mount import Kind, Mount
 from ecluse.sandbox.children import Child, entering, python_running, required
 from ecluse.sandbox.model import Level
-from ecluse.sandbox.network import Network
+from ecluse.sandbox.network import NetworkNamespace
 from ecluse.sandbox.notifications import CREATIONS, EXECS, RENAMES
 from ecluse.sandbox.scratch import Scratch, remove_tree
 from ecluse.sandbox.view import View
@@ -23,7 +23,7 @@ class Launch:
         self._held: list[str] = []
         self._overlays: dict[Mount, str] = {}
 
-    def start(self, network: Network | None) -> Child:
+    def start(self, network: NetworkNamespace | None) -> Child:
         view, argv = self._view, python_running("helper")
         if view.level is Level.FULL:
             argv = [required("bwrap"), *self._bubblewrap_options(), "--", *argv]

@@ -10,7 +10,7 @@ from ecluse.sandbox.model import SandboxError
 _SOCKETS_AT_ONCE = 8  # a process must be started to make any
 
 
-class Network:
+class NetworkNamespace:
     """A descriptor keeps the namespace alive, so an idle session costs no process."""
 
     def __init__(self, namespace: int) -> None:
@@ -18,7 +18,7 @@ class Network:
         self._spare: dict[int, list[int]] = defaultdict(list)
 
     @classmethod
-    async def create(cls) -> "Network":
+    async def create(cls) -> "NetworkNamespace":
         # Where AppArmor restricts user namespaces, bubblewrap is allowed them and Python is not.
         unshare = [required("bwrap"), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/"]
         child = Child([*unshare, required("bash"), "--norc", "-c", "echo -n $$ >&0; read"])

@@ -152,7 +152,7 @@ class HeldCall:
         return self._pages[number]
 
 
-class Listener:
+class HeldCalls:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._poll = select.poll()

@@ -6,7 +6,7 @@ import time
 from ecluse.sandbox.cell import Cell, StaleError
 from ecluse.sandbox.covers import Cover
 from ecluse.sandbox.model import SandboxError
-from ecluse.sandbox.network import Network
+from ecluse.sandbox.network import NetworkNamespace
 from ecluse.sandbox.scratch import Scratch
 from ecluse.sandbox.view import View
 
@@ -26,7 +26,7 @@ class Pool:
         self._closed = False
 
     async def claim(
-        self, view: View, covers: frozenset[Cover], network: Network | None, alone: bool
+        self, view: View, covers: frozenset[Cover], network: NetworkNamespace | None, alone: bool
     ) -> Cell:
         """Jobs share a cell where they can, so that one can see and signal another's server.
 
@@ -80,7 +80,7 @@ class Pool:
         if self._timer is not None:
             self._timer.cancel()
 
-    def _add(self, view: View, network: Network | None) -> Cell:
+    def _add(self, view: View, network: NetworkNamespace | None) -> Cell:
         cell = Cell(view, self._scratch)
         self._claims[cell] = 0
         self._opening[cell] = asyncio.create_task(cell.open(network))

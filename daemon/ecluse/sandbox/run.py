@@ -35,7 +35,7 @@ _LEFTOVERS_ENDED = Blocked(
 )
 
 
-class Setting(Struct, frozen=True):
+class Surroundings(Struct, frozen=True):
     """The session, as it was when the command began."""
 
     machine: Machine
@@ -50,10 +50,10 @@ class Setting(Struct, frozen=True):
 
 
 class Run:
-    def __init__(self, job: Job, setting: Setting) -> None:
+    def __init__(self, job: Job, around: Surroundings) -> None:
         self.job = job
         self.started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._setting = setting
+        self._around = around
         self._command = job.command
         self._guarded: list[Guarded] = []
         self._writers: list[tuple[Guard, Writer]] = []
@@ -101,9 +101,9 @@ class Run:
             self._upkeep = asyncio.create_task(self._keep_covered(cell))
 
     async def _run_shell(self, claims: AsyncExitStack) -> None:
-        job, site, grants = self.job, self._setting.site, self._command.grants
-        level = self._setting.machine.level
-        host_network = uses_host_network(grants, level, self._setting.bans)
+        job, site, grants = self.job, self._around.site, self._command.grants
+        level = self._around.machine.level
+        host_network = uses_host_network(grants, level, self._around.bans)
         async with AsyncExitStack() as granted:
             if self._command.preview:
                 granted.push_async_callback(site.close)
@@ -125,20 +125,18 @@ class Run:
             site.pool.retire_all()
 
     async def _guards_for(self, lease: Lease) -> list[Guarded]:
-        setting, grants = self._setting, self._command.grants
-        if setting.guard is None:
+        around, grants = self._around, self._command.grants
+        if around.guard is None:
             return []
-        self.job.note(await setting.guard.recover())
+        self.job.note(await around.guard.recover())
         lent: tuple[str, ...] = ()
         if grants.change_git and not grants.shared_with:  # a checkout must be able to finish
-            await setting.guard.refresh()
-            lent = tuple(await asyncio.to_thread(setting.guard.survey.committed_protected))
-        guarded = [
-            Guarded(setting.guard, grants, grants.write_workspace or grants.change_git, lent)
-        ]
+            await around.guard.refresh()
+            lent = tuple(await asyncio.to_thread(around.guard.survey.committed_protected))
+        guarded = [Guarded(around.guard, grants, grants.write_workspace or grants.change_git, lent)]
         for mount in lease.mounts if grants.beyond_workspace else ():
-            if mount.screened and mount.source != setting.workspace:
-                guard = setting.machine.guard_once(mount.source, setting.workspace, setting.places)
+            if mount.screened and mount.source != around.workspace:
+                guard = around.machine.guard_once(mount.source, around.workspace, around.places)
                 guarded.append(Guarded(guard, spelled_for(mount, grants), mount.kind is Kind.WRITE))
         return guarded
 
@@ -161,7 +159,7 @@ class Run:
             is_marked = bool(command.grants.paths) or command.grants.rehearse_git
             cell.retired |= cell.view.level is Level.NONE or is_marked
             self._writers = [
-                (each.guard, Writer(each.grants, each.lent, self._setting.keep_in, self._report))
+                (each.guard, Writer(each.grants, each.lent, self._around.keep_in, self._report))
                 for each in self._guarded
                 if each.writable and not command.preview
             ]
@@ -181,8 +179,8 @@ class Run:
         self, lease: Lease, claim: ExitStack, again: bool
     ) -> tuple[Cell, dict[str, str]]:
         """A sandbox that is ready for the command, and the command's environment."""
-        setting, command, guarded = self._setting, self._command, self._guarded
-        site, planner, places = setting.site, setting.planner, setting.places
+        around, command, guarded = self._around, self._command, self._guarded
+        site, planner, places = around.site, around.planner, around.places
         if again:
             planner.forget()
         for each in guarded:
@@ -220,7 +218,7 @@ class Run:
             *map(hidden_path, sorted(job.opened_masks)),
             *explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers),
         ]
-        bans = self._setting.bans
+        bans = self._around.bans
         # Of the network, the proxy has said it better, with the host's name.
         return [unless_banned(each, bans) for each in found if each.target or not lease.refusals]
 
@@ -238,7 +236,7 @@ class Run:
 
     async def _keep_covered(self, cell: Cell) -> None:
         """Hides and protects what has appeared, or has been banned, since the command began."""
-        setting, guard = self._setting, self._setting.guard
+        around, guard = self._around, self._around.guard
         at_work = [
             job.family
             for job in cell.jobs.values()
@@ -248,8 +246,8 @@ class Run:
             if not at_work:
                 if guard is not None:
                     await guard.refresh(patient=True)
-                plan = self._command, cell.view, self._guarded, setting.places
-                await cell.cover(setting.planner.covers(*plan))
+                plan = self._command, cell.view, self._guarded, around.places
+                await cell.cover(around.planner.covers(*plan))
             elif guard is not None:
                 # What a shell may be making itself, such as a test's key, is not taken from it.
                 new = {Cover(path, HIDE) for path in await guard.hidden_now()} - cell.covers
@@ -265,7 +263,7 @@ class Run:
         if self.job.outcome is None:
             self.job.note([blocked])
         else:
-            self._setting.report_later(blocked)
+            self._around.report_later(blocked)
 
 
 def _must_not_outlast(command: Command) -> bool:

@@ -18,7 +18,7 @@ from ecluse.sandbox.model import (
     TooManyCommandsError,
 )
 from ecluse.sandbox.planner import Planner
-from ecluse.sandbox.run import Run, Setting
+from ecluse.sandbox.run import Run, Surroundings
 from ecluse.sandbox.site import Site
 from ecluse.sandbox.watchdog import enforce
 from ecluse.sandbox.workspace.guard import Guard
@@ -112,12 +112,12 @@ class Sandbox:
 
     def _begin(self, command: Command) -> Run:
         job = Job(command, Family(command.limits, self._machine.cgroups), self.bans)
-        run = Run(job, self._setting_for(command))
+        run = Run(job, self._surroundings_for(command))
         self._runs[run] = asyncio.create_task(self._live(run))
         self._machine.watchdog.add(self._watch, command.limits)
         return run
 
-    def _setting_for(self, command: Command) -> Setting:
+    def _surroundings_for(self, command: Command) -> Surroundings:
         site, grants = self._site, command.grants
         if command.preview:
             site = self._new_site(f"{command.preview}/session", f"{command.preview}/layers")
@@ -125,7 +125,7 @@ class Sandbox:
         if key not in self._guards:
             self._site.pool.retire_all()  # they may show a folder that is no longer the workspace
             self._guards[key] = self._machine.acquire_guard(self.workspace, self.places)
-        return Setting(
+        return Surroundings(
             self._machine,
             self.workspace,
             site,

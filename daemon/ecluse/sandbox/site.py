@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ecluse.sandbox.access.session import SessionAccess
 from ecluse.sandbox.model import Bans, Level
-from ecluse.sandbox.network import Network
+from ecluse.sandbox.network import NetworkNamespace
 from ecluse.sandbox.pool import Pool
 from ecluse.sandbox.scratch import Scratch, remove_tree
 from ecluse_classifiers.places import Places
@@ -25,7 +25,7 @@ class Site:
     ) -> None:
         self.scratch = Scratch(folder)
         self.pool = Pool(self.scratch)
-        self.network: Network | None = None
+        self.network: NetworkNamespace | None = None
         self._private = os.path.join(folder, "access")
         self.access = SessionAccess(
             workspace, environment, places, self._private, layers, bans.on_host
@@ -51,7 +51,7 @@ class Site:
             self.scratch.create()
             os.makedirs(self._private, 0o700, exist_ok=True)
             if level is Level.FULL:
-                self.network = self.network or await Network.create()
+                self.network = self.network or await NetworkNamespace.create()
             await self.access.open(self.network.new_socket if self.network else None)
             self._is_open = True
 

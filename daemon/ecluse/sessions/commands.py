@@ -13,8 +13,8 @@ from ecluse.sessions import jobs, proposals
 from ecluse.sessions.calls import ExecuteRequest
 from ecluse.sessions.errors import InvalidError
 from ecluse.sessions.gate import Operation, is_vouched_for
-from ecluse.sessions.jobs import Run
-from ecluse.sessions.presenting import Input
+from ecluse.sessions.jobs import RecordedJob
+from ecluse.sessions.presenting import GivenInput
 from ecluse.sessions.proposals import Proposal
 from ecluse.sessions.results import Decided, Detached, ExecuteEvent, Permit, Started
 from ecluse.sessions.session import Session
@@ -54,7 +54,7 @@ async def _deferring_allow(emit: Emit) -> AsyncIterator[Emit]:
 
 
 async def _execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
-    given = Input(call.stdin, call.interactive or call.terminal is not None)
+    given = GivenInput(call.stdin, call.interactive or call.terminal is not None)
     deep = partial(preview_of, session, call.command) if call.deep else None
     propose = partial(session.lane.judge, len(call.command), partial(_propose, session, call))
     operation = Operation(session, propose, emit, given, deep)
@@ -115,7 +115,7 @@ def _validate(session: Session, call: ExecuteRequest) -> None:
     jobs.require_seconds(call.detach_after or 0, "detach_after")
 
 
-async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> Run:
+async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> RecordedJob:
     session, proposal = operation.session, operation.proposal
     assert proposal.grants is not None
     limits = session.limits(proposal.policy)
@@ -135,10 +135,10 @@ async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> 
         await operation.net.changes()
         operation.record_outcome(message=f"It did not start: {error}")
         raise
-    return Run(job, operation, call.keep_cwd)
+    return RecordedJob(job, operation, call.keep_cwd)
 
 
-async def _stream(run: Run, seconds: float | None, emit: Emit) -> bool:
+async def _stream(run: RecordedJob, seconds: float | None, emit: Emit) -> bool:
     """Emits the job's output. Tells whether that ended before the time was up."""
     if seconds is None:
         async for chunk in run.job.output():

@@ -12,7 +12,7 @@ from ecluse.checkpoints.model import Preview
 from ecluse.policy.verdict import Decision, Mode
 from ecluse.sessions import progressive
 from ecluse.sessions.errors import StateError
-from ecluse.sessions.presenting import Input, headline, present, targets
+from ecluse.sessions.presenting import GivenInput, headline, present, targets
 from ecluse.sessions.proposals import Proposal
 from ecluse.sessions.results import Changes, Decided, Permit, Reply, Step
 from ecluse.sessions.safety_net import SafetyNet
@@ -20,7 +20,7 @@ from ecluse.sessions.session import Session
 from ecluse.sessions.work import by_size
 
 _MAX_ROUNDS = 10
-_NO_INPUT = Input()
+_NO_INPUT = GivenInput()
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Operation:
         session: Session,
         propose: Callable[[], Awaitable[Proposal]],
         emit: Callable[[Step], Awaitable[None]] = ignore,
-        given: Input = _NO_INPUT,
+        given: GivenInput = _NO_INPUT,
         preview: Callable[[Proposal], Awaitable[Preview]] | None = None,
     ) -> None:
         self.id = session.new_operation()

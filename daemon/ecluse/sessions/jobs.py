@@ -16,7 +16,7 @@ from ecluse_classifiers.places import is_within
 MAX_ENDED_JOBS = 32
 
 
-class Run:
+class RecordedJob:
     """Sees a job through to its record, whether or not its caller stays."""
 
     def __init__(self, job: Job, operation: Operation, keep_cwd: bool) -> None:
@@ -83,7 +83,7 @@ class Run:
         await self._operation.net.changes()
 
 
-def find(session: Session, job_id: str) -> Run:
+def find(session: Session, job_id: str) -> RecordedJob:
     if job_id not in session.jobs:
         raise NotFoundError(f"the session has no job {job_id[:100]!r}")
     return session.jobs[job_id]

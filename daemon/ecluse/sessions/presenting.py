@@ -18,14 +18,14 @@ _MAX_INPUT_SHOWN = 10_000
 _SUMMARY_WIDTH = 120
 
 
-class Input(Struct, frozen=True):
+class GivenInput(Struct, frozen=True):
     """What a command will be given to read."""
 
     data: bytes = b""
     stays_open: bool = False
 
 
-def present(proposal: Proposal, given: Input) -> Request:
+def present(proposal: Proposal, given: GivenInput) -> Request:
     """Reads the files under the diffs, so it blocks."""
     analysis, workspace = proposal.analysis, proposal.situation.workspace
     change = proposal.change
@@ -68,7 +68,7 @@ def _summary(proposal: Proposal) -> str:
     return verb + headline(proposal.text)
 
 
-def _grants(proposal: Proposal, given: Input) -> Iterator[str]:
+def _grants(proposal: Proposal, given: GivenInput) -> Iterator[str]:
     if proposal.grants:
         yield from proposal.grants.sentences()
     elif proposal.topic is Topic.FILE:

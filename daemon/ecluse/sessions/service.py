@@ -120,7 +120,7 @@ class AgentService:
             partial(review.difference, session, call.operation_id, for_person=self._approver)
         )
 
-    def _job(self, session_id: str, job_id: str) -> jobs.Run:
+    def _job(self, session_id: str, job_id: str) -> jobs.RecordedJob:
         return jobs.find(self._sessions.get(session_id), job_id)
 
 

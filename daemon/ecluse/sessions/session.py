@@ -32,7 +32,7 @@ from ecluse.sessions.work import Lane
 from ecluse_classifiers.places import is_within
 
 if TYPE_CHECKING:
-    from ecluse.sessions.jobs import Run
+    from ecluse.sessions.jobs import RecordedJob
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class Session:
         self.children: set[Session] = set()
         #: The types of request that progressive approval covers by now.
         self.accepted: set[Topic] = set()
-        self.jobs: dict[str, Run] = {}
+        self.jobs: dict[str, RecordedJob] = {}
         self.lane = Lane()
         self.last_used = time.monotonic()
         self._has_ended = False
