@@ -18,6 +18,7 @@ class Selection(Struct, frozen=True):
 
 
 EVERYTHING = Selection()
+ANY_PART = Selection(narrowed=True)
 
 
 class Listing(Struct, frozen=True):

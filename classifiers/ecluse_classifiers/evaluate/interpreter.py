@@ -12,7 +12,7 @@ from ecluse_classifiers.evaluate.simple import call_function
 from ecluse_classifiers.evaluate.state import either, merged
 from ecluse_classifiers.syntax import ParseError, parse
 from ecluse_classifiers.syntax.tree import Command
-from ecluse_classifiers.values import Selection
+from ecluse_classifiers.values import ANY_PART, EVERYTHING, Selection
 
 
 class _Interpreter(Evaluation):
@@ -81,14 +81,17 @@ def analyse_argv(argv: Sequence[str], context: Context) -> Analysis:
     return _guarded(work, 0)
 
 
-def analyse_accesses(accesses: Iterable[tuple[Access, str, Extent]], context: Context) -> Analysis:
-    """What a file request does. A path that is both read and deleted is moved."""
+def analyse_accesses(
+    accesses: Iterable[tuple[Access, str, Extent]], context: Context, some: Selection = ANY_PART
+) -> Analysis:
+    """What a file request does. A path that is both read and deleted is moved, and `some` is the
+    part of a tree that `Extent.SOME` stands for."""
     ev = _Interpreter(context, 0)
     accesses = list(accesses)
     read = {path for access, path, _ in accesses if access is Access.READ}
     moved = {path for access, path, _ in accesses if access is Access.DELETE} & read
     for access, path, extent in accesses:
-        tree = None if extent is Extent.ONE else Selection(narrowed=extent is Extent.SOME)
+        tree = {Extent.SOME: some, Extent.ALL: EVERYTHING}.get(extent)
         if access is Access.DELETE and path not in moved:
             delete(ev, path, tree)
         else:

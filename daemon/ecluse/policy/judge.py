@@ -15,6 +15,7 @@ from ecluse.policy.verdict import Decision, Situation, Tier, Verdict
 from ecluse_classifiers import analyse, analyse_accesses
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from ecluse_classifiers.context import Context
+from ecluse_classifiers.values import ANY_PART, Selection
 
 Analyser = Callable[[Context], Analysis]
 
@@ -48,10 +49,14 @@ def judge(
 
 
 def judge_files(
-    accesses: Iterable[tuple[Access, str, Extent]], situation: Situation, policy: Policy
+    accesses: Iterable[tuple[Access, str, Extent]],
+    situation: Situation,
+    policy: Policy,
+    some: Selection = ANY_PART,
 ) -> Judgement:
     """Judge a file request."""
-    return _judge(partial(analyse_accesses, list(accesses)), Request.FILES, situation, policy)
+    analyser = partial(analyse_accesses, list(accesses), some=some)
+    return _judge(analyser, Request.FILES, situation, policy)
 
 
 def judge_tool(name: str, situation: Situation, policy: Policy) -> Judgement:

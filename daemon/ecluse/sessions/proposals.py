@@ -1,5 +1,6 @@
 """What an agent proposes to do, judged. These functions block, and change nothing."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from ecluse.sessions.results import Topic
 from ecluse.sessions.values import map_text
 from ecluse.text.masking import Masker, find_secrets
 from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
+from ecluse_classifiers.values import ANY_PART, Selection
 
 MAX_TEXT = 1 << 20
 MAX_PATTERN = 8192
@@ -87,11 +89,24 @@ def of_file(
         return scratch + path.removeprefix("/tmp") if scratch and is_scratch(path) else path
 
     located = files.locate(request, situation.cwd, policy.places.home, relocate)
-    judged = judge_files(located.accesses, situation, policy)
+    judged = judge_files(located.accesses, situation, policy, _searched(request, situation))
     tool = type(request).__name__.lower().removesuffix("folder")
     text = files.describe(located.request, situation.workspace)
     proposal = _proposal(Topic.FILE, tool, text, situation, policy, judged)
     return structs.replace(proposal, file=located.request)
+
+
+def _searched(request: files.FileRequest, situation: Situation) -> Selection:
+    """What a client's own search reads: as ripgrep does, what its glob names or git does not
+    ignore. Ecluse's search leaves out secrets whatever the glob."""
+    if situation.sandboxed or not isinstance(request, files.Search):
+        return ANY_PART
+    braced = re.fullmatch(r"([\w.*/-]*)(?:\{([\w.*,-]*)\})?", request.glob)
+    if not braced or request.glob.endswith("/"):
+        return ANY_PART
+    globs = (braced[1] + choice for choice in (braced[2] or "").split(","))
+    names = tuple(glob.rpartition("/")[2] for glob in globs if glob)
+    return Selection(names, narrowed=True, ignored=False)
 
 
 def of_tool(call: ToolCall, situation: Situation, policy: Policy) -> Proposal:

@@ -28,6 +28,25 @@ def test_no_sandbox_is_assumed(daemon):
     assert decision(daemon, CLAUDE.call(daemon.workspace, "Grep", {"pattern": "A"})) == "ask"
 
 
+@pytest.mark.parametrize(
+    ("tool", "glob", "expected"),
+    [
+        ("Grep", "", "allow"),
+        ("Grep", "src/**/*.{ts,tsx}", "allow"),
+        ("Grep", "*", "ask"),
+        ("Grep", "*.{ts,env}", "ask"),
+        ("Grep", "*.ts .env", "ask"),
+        ("grep_search", "", "ask"),
+    ],
+)
+def test_a_search_asks_only_if_it_would_read_a_secret(daemon, tool, glob, expected):
+    (daemon.workspace / ".git").mkdir(exist_ok=True)
+    (daemon.workspace / ".gitignore").write_text(".env\n")
+    (daemon.workspace / ".env").write_text("A=1\n")
+    search = CLAUDE.call(daemon.workspace, tool, {"pattern": "A", "glob": glob})
+    assert decision(daemon, search) == expected
+
+
 def test_a_model_cannot_move_the_workspace(daemon, tmp_path):
     other, here = tmp_path / "other", str(daemon.workspace)
     other.mkdir()

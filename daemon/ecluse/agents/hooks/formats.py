@@ -47,6 +47,7 @@ class Tool(Struct, frozen=True):
     kind: Literal["shell", "read", "list", "search", "write", "edit", "patch", "delete", "opaque"]
     folder: tuple[str, ...] = ()
     each: str = ""
+    ripgrep: bool = False
 
 
 class Protocols(Struct, frozen=True):

@@ -83,7 +83,11 @@ def _file_requests(tool: Tool, arguments: Json) -> Iterator[files.FileRequest]:
     elif tool.kind in ("list", "search"):
         pattern = _text(arguments, "pattern", "query")
         for folder in _paths(arguments, tool.folder) or ["."]:
-            yield files.Search(pattern, folder) if tool.kind == "search" else _list(folder, pattern)
+            if tool.kind == "list":
+                yield _list(folder, pattern)
+            else:
+                glob = _text(arguments, "glob") if tool.ripgrep else "*"
+                yield files.Search(pattern, folder, glob)
     else:
         for each in _typed(arguments, tool.each, list[Json]) if tool.each else [arguments]:
             yield from (_request(tool, path, each) for path in _paths(each, fields["path"]))
