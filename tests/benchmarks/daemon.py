@@ -66,11 +66,15 @@ def _checks(daemon, session, commands):
 
 
 def _many_clients(daemon, commands):
-    shares = [commands[number::_CLIENTS][:_CHECKS_EACH] for number in range(_CLIENTS)]
-    processes = ProcessPoolExecutor(_CLIENTS, multiprocessing.get_context("spawn"))
-    with multiprocessing.get_context("spawn").Manager() as manager:
-        pools = {"processes": processes, "threads of one process": ThreadPoolExecutor(_CLIENTS)}
-        for kind, pool in pools.items():
+    varied = [commands[number::_CLIENTS][:_CHECKS_EACH] for number in range(_CLIENTS)]
+    plain = [[f"git log --oneline -{number}" for number in range(_CHECKS_EACH)]] * _CLIENTS
+    spawning = multiprocessing.get_context("spawn")
+    with spawning.Manager() as manager:
+        for kind, pool, shares in (
+            ("processes", ProcessPoolExecutor(_CLIENTS, spawning), varied),
+            ("threads", ThreadPoolExecutor(_CLIENTS), varied),
+            ("threads, each a plain `git log`", ThreadPoolExecutor(_CLIENTS), plain),
+        ):
             ready = manager.Barrier(_CLIENTS)
             with pool:
                 clients = [

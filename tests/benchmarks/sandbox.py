@@ -13,14 +13,20 @@ import psutil
 from ecluse.client import Chunk, collect
 from tests.benchmarks import installation
 from tests.benchmarks.measuring import COMPARISON, compared, figure, medians, outruns, run, timed
+from tests.support.policy import rule
 
 HEADER = COMPARISON
 _POLICY = installation.CHECKOUT / "examples/policies/startup.toml"
-_C_FILES, _TEST_FILES = 100, 40
+_TEST_FILES = 40
 _MAKEFILE = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\nCFLAGS = -O2\n"
-_C = """#include <stdio.h>
-#include <stdlib.h>
-int NAME(int count, char **words) { while (count--) printf("%d", atoi(words[count])); return 0; }
+_HEADERS = "#include <stdio.h>\n#include <stdlib.h>\n"
+_FUNCTION = """int NAME(int count, char **words) {
+    long sum = 0;
+    for (int index = 0; index < count; index++)
+        if ((sum += atol(words[index]) * index) % 7)
+            printf("NAME %ld", sum);
+    return sum > count;
+}
 """
 _TEST = """import pytest
 @pytest.mark.parametrize("number", range(25))
@@ -37,13 +43,17 @@ def rows(inputs):
     with daemon:
         session = daemon.open("contained")
         yield from _true(inputs, daemon, session)
-        _write_project(daemon.workspace)
-        for what, command in {
-            f"`make`, {_C_FILES} tiny C files": f"make -sB -j{os.cpu_count()}",
-            f"`pytest`, {_TEST_FILES * 25:,} tests": "pytest -q",
-        }.items():
-            yield _real_work(daemon, session, what, command)
         yield from _streaming(daemon, session)
+        for files, functions in ((20, 50), (60, 1)):
+            folder = _write_c(daemon.workspace, files, functions)
+            what = f"`make`, {files} C files of {functions * len(_FUNCTION.splitlines())} lines"
+            yield _real_work(daemon, session, what, f"make -sB -j{os.cpu_count()} -C {folder}")
+        for number in range(_TEST_FILES):
+            (daemon.workspace / f"test_{number}.py").write_text(_TEST)
+        what = f"`pytest`, {_TEST_FILES * 25:,} tests that each make three paths"
+        yield _real_work(daemon, session, what, "pytest -q")
+        daemon.policy("version = 1\n" + rule("ban", path="*.kdbx"))
+        yield _real_work(daemon, session, "The same, with a ban on writing a path", "pytest -q")
 
 
 def execute(daemon, session, command):
@@ -75,12 +85,15 @@ def _true(inputs, daemon, session):
     yield outruns("Execute `true`, in turns with the peer", ours, "sandbox-runtime", peer, 10)
 
 
-def _write_project(root):
-    (root / "Makefile").write_text(_MAKEFILE)
-    for name in ["main", *(f"part{number}" for number in range(1, _C_FILES))]:
-        (root / f"{name}.c").write_text(_C.replace("NAME", name))
-    for number in range(_TEST_FILES):
-        (root / f"test_{number}.py").write_text(_TEST)
+def _write_c(root, files, functions):
+    folder = root / f"c{files}"
+    folder.mkdir()
+    (folder / "Makefile").write_text(_MAKEFILE)
+    for file in range(files):
+        names = [f"part{file}_{each}" if file or each else "main" for each in range(functions)]
+        text = "".join(_FUNCTION.replace("NAME", name) for name in names)
+        (folder / f"part{file}.c").write_text(_HEADERS + text)
+    return folder.name
 
 
 def _real_work(daemon, session, what, command):
