@@ -1,6 +1,7 @@
 """What a request holds, and what an acceptance is good for."""
 
 import shutil
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -298,3 +299,13 @@ def test_nothing_runs_if_the_trail_cannot_be_written(daemon):
         shutil.rmtree(trail)
     assert not (daemon.workspace / "made").exists()
     assert run(daemon, session, "touch made").outcome.status == 0
+
+
+def test_progressive_approval_gives_nothing_outside_the_workspace(daemon):
+    subprocess.run(["git", "init", "-q"], cwd=daemon.workspace, check=True)
+    (part := daemon.workspace / "part").mkdir()
+    session = daemon.open("manual", workspace=str(part), progressive_approval=True)
+    with daemon.answering() as seen:
+        for command in ("ls", "ls -a", "git add ."):
+            run(daemon, session, command)
+    assert [request.command for request in seen] == ["ls", "git add ."]

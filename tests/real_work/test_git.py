@@ -237,3 +237,16 @@ def test_dry_runs_work_and_change_nothing(work, is_linked):
     assert work.run("git commit -a --dry-run --short").output.startswith("M  a\n")
     assert {path: path.read_bytes() for path in before} == before
     assert sum(path.is_file() for path in git_folder.rglob("*")) == len(before)
+
+
+def test_a_workspace_that_is_one_folder_of_a_repository(work):
+    top = work.workspace
+    for name in ("part/file", "part/.env", "other/file"):
+        work.write(name, "text")
+    work.on_host("git add '*/file'; git commit -qm both; echo more >> part/file")
+    work.workspace = top / "part"
+    assert [each.grant for each in work.attempt("git status").blocked] == [f"read:{top}"]
+    assert " M file\n" in work.run("git status --short", f"read:{top}").output
+    request = work.run("git add -A && git commit -m part").request
+    assert f"It may change {top}." in request.grants
+    assert work.on_host("git show --format= --name-only") == "part/file"

@@ -17,7 +17,8 @@ from ecluse.sandbox.access.mount import Kind
 from ecluse.sandbox.inside.enter import FREEZE, HIDE, PIN, REPLACE
 from ecluse.sandbox.view import View
 from ecluse.sandbox.workspace.paths import around
-from ecluse.sandbox.workspace.survey import Survey
+from ecluse.sandbox.workspace.repository import Repository
+from ecluse.sandbox.workspace.survey import Survey, innermost
 from ecluse_classifiers.files import Kind as FileKind
 from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import Places, is_within
@@ -54,12 +55,15 @@ def covers_for(
     shown = [*grants.secrets, *(mount.target for mount in view.mounts)]
     for path in anchored_secrets(view, places):
         covers.add(HIDE, around(path, [p for p in shown if is_within(p, path)] + [*grants.secrets]))
+    hidden = []
     for survey, local, lent in surveys:
-        hidden = [part for path in survey.hidden for part in around(path, local.secrets)]
-        covers.add(HIDE, hidden)
+        hidden += [part for path in survey.hidden for part in around(path, local.secrets)]
         _protect(covers, survey, local, lent)
-        if grants.change_git or grants.rehearse_git:
-            _keep_out_of_git(covers, survey, hidden, local)
+    covers.add(HIDE, hidden)
+    if grants.change_git or grants.rehearse_git:
+        repositories = [each for survey, _, _ in surveys for each in survey.repositories]
+        approved = [path for _, local, _ in surveys for path in local.protected]
+        _keep_out_of_git(covers, hidden, repositories, approved)
     return covers.result()
 
 
@@ -97,16 +101,18 @@ def _protect(covers: "_Covers", survey: Survey, grants: Grants, lent: Sequence[s
     covers.add(FREEZE, [part for path in inner + existing for part in around(path, approved)])
 
 
-def _keep_out_of_git(covers: "_Covers", survey: Survey, hidden: list[str], grants: Grants) -> None:
+def _keep_out_of_git(
+    covers: "_Covers", hidden: list[str], repositories: list[Repository], approved: list[str]
+) -> None:
     """Git is told to ignore hidden files, or `git add -A` would record them as empty."""
     lines: dict[str, list[bytes]] = defaultdict(list)
     for path in hidden:
-        if (repository := survey.repository_of(path)) and repository.exists:
+        if (repository := innermost(repositories, path)) and repository.exists:
             pattern = re.sub(r"[\\*?\[ ]", r"\\\g<0>", path.removeprefix(repository.worktree))
             exclude = f"{repository.common_folder}/info/exclude"
             lines[exclude].append(os.fsencode(pattern.replace("\n", "?")))
     for exclude, patterns in lines.items():
-        if around(exclude, grants.protected):
+        if around(exclude, approved):
             with suppress(OSError), open_parent(exclude, create=True) as (folder, name):
                 os.mknod(name, 0o644, dir_fd=folder)
             text = b"\n".join([_FILES.read(exclude, 1 << 24) or b"", *patterns, b""])

@@ -16,6 +16,7 @@ from ecluse.sandbox.covers import Cover
 from ecluse.sandbox.inside.enter import HIDE, PIN
 from ecluse.sandbox.model import Bans, Blocked, Level, Obstacle, Stream
 from ecluse.sandbox.view import EMPTY, View
+from ecluse.sandbox.workspace.repository import Repository
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import is_within
 
@@ -91,7 +92,15 @@ def explain(
         found = (_stopped(path, line, view, covers) for path in _paths_in(line, cwd))
         if blocked := next(filter(None, found), None):
             yield blocked
+    if "not a git repository" in f"{errors}{printed}".lower():
+        yield from _enclosing_repository(cwd, view)
     yield from _network(errors + printed if status else errors, view)
+
+
+def _enclosing_repository(cwd: str, view: View) -> Iterator[Blocked]:
+    if (around := Repository.around(cwd)) and not _is_shown(f"{around.worktree}/.git", view):
+        access = "write" if view.changes_git else "read"
+        yield _path(around.worktree, access, "is the git repository, of which it sees only a part")
 
 
 def _network(failure: str, view: View) -> Iterator[Blocked]:

@@ -20,6 +20,7 @@ def covers(session: Session, proposal: Proposal, request: Request) -> bool:
         and proposal.analysis.flags <= _TYPES[proposal.topic][1]
         and not proposal.verdict.rule
         and not request.secrets
+        and not (proposal.grants and proposal.grants.paths)
     )
 
 

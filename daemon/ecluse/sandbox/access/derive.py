@@ -16,6 +16,7 @@ from ecluse.sandbox.access.grants import Grants, PathGrant, Reach
 from ecluse.sandbox.access.knowledge import Tool, logins, tools
 from ecluse.sandbox.access.toolchains import installation
 from ecluse.sandbox.access.user import User, read_text
+from ecluse.sandbox.workspace.repository import Repository
 from ecluse_classifiers.analysis import CHANGES, SHELL, Access, Analysis, Flag, Resource, Use
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within
@@ -106,6 +107,8 @@ class _Derivation:
                 self._add_installations()
                 if asked:
                     self._add_working_folders()
+        if flags & _GIT and asked:
+            self._add_enclosing_repository()
         if Flag.SECRET in flags:
             self._add_secrets()
         if flags & _NETWORK:
@@ -202,6 +205,13 @@ class _Derivation:
         for path in {effect.path for effect in listed if effect.invocation in working}:
             if os.path.isdir(path) and self.user.may_show(path) and os.access(path, os.W_OK):
                 self._add_path(path, Reach.WRITE)
+
+    def _add_enclosing_repository(self) -> None:
+        """Git needs the whole of a repository in which the workspace is only one folder."""
+        around = Repository.around(self.context.cwd)
+        top = around.worktree if around else self.context.workspace
+        if not is_within(top, self.context.workspace) and not self.user.is_too_wide(top):
+            self._add_path(top, Reach.WRITE)
 
     def _add_secrets(self) -> None:
         is_secret, workspace = self.context.places.is_secret, self.context.workspace

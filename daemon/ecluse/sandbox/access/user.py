@@ -77,14 +77,16 @@ class User:
         """Whether a path from the user's set-up is narrow enough to mount without asking."""
         real = os.path.realpath(path)
         return not (
-            real in self._never_whole
-            or is_within(self.home, real)
+            self.is_too_wide(real)
             or is_within(self.workspace, real)
             or is_within(real, self.workspace)
             # Sandboxed code can make a path in the workspace lead anywhere.
             or is_within(os.path.normpath(path), self.workspace)
             or any(is_within(real, folder) for folder in OWN_FOLDERS)
         )
+
+    def is_too_wide(self, real: str) -> bool:
+        return real in self._never_whole or is_within(self.home, real)
 
     @cached_property
     def _never_whole(self) -> set[str]:

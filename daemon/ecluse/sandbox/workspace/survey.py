@@ -28,7 +28,7 @@ class Survey(Struct, frozen=True, eq=False):
         return any(stamp(path) != before for path, before in self.stamps)
 
     def repository_of(self, path: str) -> Repository | None:
-        return _innermost(self.repositories, path)
+        return innermost(self.repositories, path)
 
     def committed(self, paths: Iterable[str]) -> list[str]:
         groups = _by_repository(paths, self.repositories).items()
@@ -108,11 +108,11 @@ def _by_repository(
 ) -> dict[Repository | None, list[str]]:
     groups = defaultdict(list)
     for path in paths:
-        groups[_innermost(repositories, path)].append(path)
+        groups[innermost(repositories, path)].append(path)
     return groups
 
 
-def _innermost(repositories: Sequence[Repository], path: str) -> Repository | None:
+def innermost(repositories: Sequence[Repository], path: str) -> Repository | None:
     holding = [each for each in repositories if is_within(path, each.worktree)]
     return max(holding, key=lambda each: len(each.worktree), default=None)
 
