@@ -1,14 +1,14 @@
 """A program's start: finds its entry, and gives each of its words its role."""
 
 import os.path
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ecluse_classifiers.analysis import Access, Flag, Resource
 from ecluse_classifiers.evaluate import paths
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.network import flag_network, reach
+from ecluse_classifiers.evaluate.guesses import guess_hosts, guess_paths
+from ecluse_classifiers.evaluate.network import flag_network
 from ecluse_classifiers.evaluate.outputs import output
 from ecluse_classifiers.evaluate.roles import apply_forms, apply_role, finish_sed
 from ecluse_classifiers.evaluate.scripts import run_executable
@@ -18,12 +18,11 @@ from ecluse_classifiers.evaluate.site import Site
 from ecluse_classifiers.evaluate.transfers import transfer
 from ecluse_classifiers.evaluate.variables import reveal
 from ecluse_classifiers.places import Names
-from ecluse_classifiers.programs.arguments import Call, Given, read_arguments, unknown_invocation
+from ecluse_classifiers.programs.arguments import read_arguments, unknown_invocation
 from ecluse_classifiers.programs.behaviour import Behaviour
+from ecluse_classifiers.programs.call import Call, Given
 from ecluse_classifiers.values import UNKNOWN, Computed, Value
 
-_MAX_MENTIONS = 50
-_is_remote_url = re.compile(r"[a-z]+://(?!localhost\b|127\.)\w\S*").fullmatch
 _VAGUE = frozenset({Flag.NETWORK, Flag.GIT_WRITE, Flag.RUNS_CODE, Flag.UNKNOWN})
 
 
@@ -61,7 +60,7 @@ def _start_by_path(ev: Evaluation, path: str, argv: Sequence[Value], parent: int
     for known in filter(ev.context.programs.find, sorted(names)):
         start(ev, [known, *argv[1:]], tool=True)
     if not any(map(ev.context.programs.find, names)):
-        _mention_all(ev, argv)
+        guess_paths(ev, argv[1:])
     return UNKNOWN
 
 
@@ -79,8 +78,8 @@ def _start_by_name(
         ev.invocations.append(unknown_invocation(name, argv, ev.span, parent, ev.script))
         if not tool:
             ev.flag(Flag.UNKNOWN, f"{shown(name)} is not a known program.", (name,), name)
-            _reach_urls(ev, argv)
-        _mention_all(ev, argv)
+            guess_hosts(ev, argv[1:])
+        guess_paths(ev, argv[1:])
     else:
         call = read_arguments(programs, *found, argv)
         ev.invocations.append(call.invocation(argv, ev.span, parent, ev.script))
@@ -93,18 +92,6 @@ def _start_by_name(
 
 def _flags_since(ev: Evaluation, first: int) -> list[Flag]:
     return [found.flag for found in ev.findings[first:] if found.invocation == ev.invocation]
-
-
-def _mention_all(ev: Evaluation, argv: Sequence[Value]) -> None:
-    for word in argv[1:_MAX_MENTIONS]:
-        if isinstance(word, str):
-            paths.mention(ev, word.partition("=")[2] if word.startswith("-") else word)
-
-
-def _reach_urls(ev: Evaluation, argv: Sequence[Value]) -> None:
-    for word in argv[1:_MAX_MENTIONS]:
-        if isinstance(word, str) and _is_remote_url(word):
-            reach(ev, word)
 
 
 def _judge(ev: Evaluation, call: Call, argv: Sequence[Value]) -> Value:
@@ -125,7 +112,7 @@ def _judge(ev: Evaluation, call: Call, argv: Sequence[Value]) -> Value:
     site, first_finding = Site(ev, call, behaviour), len(ev.findings)
     _apply_roles(site)
     if call.unlisted_values and (call.unknown or Flag.RUNS_CODE in behaviour.flags):
-        _mention_all(ev, ["", *call.unlisted_values])
+        guess_paths(ev, call.unlisted_values)
     if behaviour.uses:
         _note_uses(site)
     if behaviour.flags:
@@ -209,7 +196,7 @@ def _operand_roles(site: Site) -> Iterator[tuple[int, str, Sequence[Value]]]:
             continue
         else:
             site.ev.unknown(f"What `{call.title}` does with {shown(operand)} is not known.")
-            _mention_all(site.ev, ["", *operands[position:]])
+            guess_paths(site.ev, operands[position:])
             return
         if isinstance(operand, Computed) and operand.many and role != roles.repeated:
             site.ev.unknown(f"A computed word may be any of the operands of `{call.title}`.")

@@ -108,7 +108,8 @@ def _split_text(text: str, separators: str, done: list[_Field], current: _Field)
     other = re.escape("".join(c for c in separators if c not in DEFAULT_SEPARATORS)) or r"\0"
     parts = re.split(f"([{blank}]*+[{other}][{blank}]*|[{blank}]+)", text, maxsplit=MAX_WORDS + 1)
     if len(parts) == 1:
-        return [*current, (text, False)] if text else current  # keeps a GlobMatch what it is
+        current += [(text, False)] if text else []  # keeps a GlobMatch what it is
+        return current
     for index, part in enumerate(parts):
         if index % 2 == 0:
             current += [(part, False)] if part else []

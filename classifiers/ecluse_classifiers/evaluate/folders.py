@@ -25,7 +25,8 @@ def enter(ev: Evaluation, folder: Value) -> str | None:
         touch(ev, Access.LIST, folder)
     if not isinstance(folder, str):
         ev.unknown("Changes to a folder that is computed when it runs.")
-    return None if text is None else locate(ev, text)
+    real = None if text is None else locate(ev, text)
+    return real if real and len(real) <= _MAX_FOLDER_NAME else None
 
 
 def cd(ev: Evaluation, argv: Sequence[Value]) -> Outcome:

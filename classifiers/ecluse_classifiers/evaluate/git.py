@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ecluse_classifiers.analysis import Access, Flag, Resource
 from ecluse_classifiers.evaluate import repository
 from ecluse_classifiers.evaluate.evaluation import shown
+from ecluse_classifiers.evaluate.guesses import guess_paths
 from ecluse_classifiers.evaluate.nested import run_in_new_shell
 from ecluse_classifiers.evaluate.network import flag_network, host_of
 from ecluse_classifiers.evaluate.paths import locate, touch
@@ -91,6 +92,7 @@ def run_alias(site: Site, words: Sequence[Value]) -> None:
     text = _settings(site, "alias").get(f"alias.{name}".lower()) if isinstance(name, str) else None
     if text is None or (site.call.name, name) in ev.calls:
         ev.unknown(f"{shown(name)} is not a known subcommand of `{site.call.name}`.")
+        guess_paths(ev, words[1:])
         return
     calls, ev.calls = ev.calls, (*ev.calls, (site.call.name, name))
     ev.descend()

@@ -21,7 +21,7 @@ _MAX_BRACED_CHARACTERS = 10_000
 has_wildcard = re.compile(r"[*?]|\[.*\]|[+@!]\(", re.S).search
 #: Pattern syntax that `fnmatch` lacks: character classes, escapes and extended globs.
 is_exotic = re.compile(r"\[[:=.]|[*?+@!]\(|\\").search
-_takes_everything = re.compile(r"(\.(\[[!^]\.\])?)?[*?]*\*[*?]*").fullmatch
+_takes_everything = re.compile(r"(\.(\[[!^]\.\])?)?\?*+\*[*?]*+").fullmatch
 
 
 def expand_braces(parts: Sequence[Part]) -> list[Sequence[Part]] | None:

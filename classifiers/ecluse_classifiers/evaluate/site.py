@@ -5,8 +5,8 @@ from collections.abc import Callable
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.transfers import Sources
 from ecluse_classifiers.evaluate.walk import selection_of
-from ecluse_classifiers.programs.arguments import Call, Given
 from ecluse_classifiers.programs.behaviour import Behaviour
+from ecluse_classifiers.programs.call import Call, Given
 from ecluse_classifiers.values import Listing, Selection, Value
 
 

@@ -83,11 +83,13 @@ def _take(ev: Evaluation, how: str, source: Value, tree: Selection | None) -> No
         touch(ev, Access.READ, source, tree)
     elif how == "hardlink":
         # The file can afterwards be read and changed under a name that says nothing of it.
+        touch(ev, Access.READ, source)
         touch(ev, Access.WRITE, source)
     elif how == "move":
         path = locate(ev, source, follow=False) if isinstance(source, str) else None
         whole = path is None or ev.files.kind(path) is Kind.FOLDER
-        touch(ev, Access.DELETE, source, EVERYTHING if whole else None, follow=False)
+        for access in (Access.DELETE, Access.READ):
+            touch(ev, access, source, EVERYTHING if whole else None, follow=False)
 
 
 def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | None) -> None:

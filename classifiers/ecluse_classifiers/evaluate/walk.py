@@ -1,15 +1,15 @@
 """Walks the part of a tree that a program would reach."""
 
+import fnmatch
 import os.path
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.overlay import resolve
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.programs.arguments import Given
 from ecluse_classifiers.programs.behaviour import Behaviour
+from ecluse_classifiers.programs.call import Given
 from ecluse_classifiers.values import Selection, Value
 
 _MAX_PATTERNS = 100
@@ -63,7 +63,11 @@ def _plain(values: Sequence[Value]) -> str:
 def names_secret(ev: Evaluation, selection: Selection) -> bool:
     """Whether a name pattern asks for secret files in particular."""
     names = ev.context.places.secret.names
-    return any(pattern.replace("*", "") in names for pattern in selection.includes)
+    return any(
+        pattern.replace("*", "") in names
+        or (not pattern.startswith("*.") and fnmatch.filter(names.patterns, pattern))
+        for pattern in selection.includes
+    )
 
 
 def walk(
@@ -86,8 +90,8 @@ def walk(
             return
         for name, kind in entries.items():
             path = f"{folder}/{name}"
-            included = any(fnmatchcase(name.lower(), pattern) for pattern in includes)
-            if any(fnmatchcase(name, pattern) for pattern in selection.excludes):
+            included = any(fnmatch.fnmatchcase(name.lower(), pattern) for pattern in includes)
+            if any(fnmatch.fnmatchcase(name, pattern) for pattern in selection.excludes):
                 continue
             # A pattern that names a file brings it back from among the hidden and the ignored.
             if not included and _is_passed_over(path, name, selection, is_ignored):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ecluse_classifiers.languages import Deed
-from ecluse_classifiers.values import UNKNOWN, Value
+from ecluse_classifiers.values import Value
 
 Argument = Value | list[Value]
 
@@ -30,11 +30,14 @@ def deeds_of(roles: list[str], arguments: Sequence[Argument], recursive: bool) -
             yield "command", [argument, *(following if isinstance(following, list) else [])]
         elif role == "delete-tree" or (role == "remove" and recursive):
             yield "delete-tree", argument
-        elif argument is not UNKNOWN:
-            writes = isinstance(following, str) and re.fullmatch(r"[rbt]*[wax+][bt+]*", following)
-            special = {
-                "process": "shell",
-                "remove": "delete",
-                "open": "write" if writes else "read",
-            }
-            yield special.get(role, role), argument
+        elif isinstance(argument, str):
+            yield _role_of_text(role, argument, following), argument
+
+
+def _role_of_text(role: str, text: str, following: Argument | None) -> str:
+    if role in ("read", "open", "get") and text.startswith(("http://", "https://")):
+        return "url"
+    if role == "open":
+        writes = isinstance(following, str) and re.fullmatch(r"[rbt]*[wax+][bt+]*", following)
+        return "write" if writes else "read"
+    return {"process": "shell", "remove": "delete", "get": "text"}.get(role, role)

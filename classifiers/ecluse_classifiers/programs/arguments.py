@@ -1,14 +1,12 @@
 """Reads a command's words as its program would: subcommands, options and operands."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
-from msgspec import Struct, structs
-
 from ecluse_classifiers.analysis import SHELL, Invocation, Span
-from ecluse_classifiers.programs.behaviour import Behaviour
-from ecluse_classifiers.programs.program import Condition, Option, Program
+from ecluse_classifiers.programs.call import Call, Given, known_words
+from ecluse_classifiers.programs.program import Option, Program
 from ecluse_classifiers.values import Computed, Shape, Value, after, prefix_of, stand_in
 
 _MAX_UNLISTED = 50
@@ -20,18 +18,6 @@ class Subcommands(Protocol):
     def subcommand(self, parent: Program | None, word: str) -> tuple[str, Program] | None: ...
 
 
-class Given(Struct):
-    """One option as it was given."""
-
-    option: Option
-    values: Sequence[Value]
-    operands_before: int
-
-
-def _known(values: Sequence[Value]) -> tuple[str | None, ...]:
-    return tuple([value if isinstance(value, str) else None for value in values])
-
-
 def unknown_invocation(
     name: str | None,
     argv: Sequence[Value],
@@ -40,119 +26,20 @@ def unknown_invocation(
     script: str = "",
 ) -> Invocation:
     """A program with no entry: whatever starts with a dash is taken for an option."""
-    known = _known(argv)
+    known = known_words(argv)
     options = [word for word in known[1:] if word and word[0] == "-"]
     words = tuple([word for word in known[1:] if not word or word[0] != "-"])
     names = frozenset(options + [option.partition("=")[0] for option in options])
     return Invocation(name, words, names, known, span, parent, 0, script)
 
 
-class Call:
-    """A command's words, sorted by its program's entry."""
-
-    __slots__ = (
-        "_cancelled",
-        "_position",
-        "_words",
-        "computed",
-        "given",
-        "name",
-        "names",
-        "operands",
-        "program",
-        "root",
-        "separator",
-        "subcommands",
-        "unknown",
-        "unlisted_values",
-    )
-
-    def __init__(self, name: str, program: Program, words: Sequence[Value]) -> None:
-        self.name = name
-        self.root = self.program = program
-        self.subcommands: list[str] = []
-        self.given: list[Given] = []  # the options that matter, in order
-        self.names: set[str] = set()  # all options, as `Invocation.options`
-        self.operands: list[Value] = []
-        self.unknown: list[str] = []  # options that the entry does not list
-        self.unlisted_values: tuple[str, ...] = ()
-        self.computed = False  # a computed word may be an option
-        self.separator: int | None = None  # how many operands came before `--`
-        self._words = words
-        self._position = 1
-        self._cancelled: dict[Option, int] = {}  # with how many options came before
-
-    @property
-    def title(self) -> str:
-        return " ".join([self.name, *self.subcommands])
-
-    def invocation(
-        self, argv: Sequence[Value], span: Span = (0, 0), parent: int = SHELL, script: str = ""
-    ) -> Invocation:
-        words = (*self.subcommands, *_known(self.operands))
-        options = frozenset(self.names)
-        count = len(self.subcommands)
-        return Invocation(self.name, words, options, _known(argv), span, parent, count, script)
-
-    def behaviour(self, exists: Callable[[Value], bool]) -> Behaviour:
-        """The entry's behaviour, changed by the options and the conditions that hold."""
-        own = behaviour = self.program.behaviour
-        for given in self.given:
-            if given.option.changes:
-                behaviour = behaviour.changed(given.option.changes)
-        for condition in self.program.conditions:
-            if self._holds(condition, exists):
-                behaviour = behaviour.changed(condition.changes)
-        if behaviour.instead is None:
-            return behaviour
-        if self.unknown or self.computed:
-            return structs.replace(behaviour, flags=behaviour.flags + behaviour.instead)
-        return structs.replace(
-            behaviour,
-            flags=behaviour.instead + behaviour.flags[len(own.flags) :],
-            uses=behaviour.uses[len(own.uses) :],
-            says="" if behaviour.says == own.says else behaviour.says,
-        )
-
-    def _holds(self, condition: Condition, exists: Callable[[Value], bool]) -> bool:
-        keys, operands = condition.keys, self.operands
-        for names in condition.has:
-            if names.isdisjoint(self.names):
-                return False
-        if len(operands) < keys.at_least or not condition.lacks.isdisjoint(self.names):
-            return False
-        if keys.only is not None and not self._has_only(condition.only):
-            return False
-        if keys.at_most is not None and self._counted_operands() > keys.at_most:
-            return False
-        if keys.separator is not None:
-            separated = self.separator is not None and self.separator < len(operands)
-            if separated != keys.separator:
-                return False
-        if keys.matches is not None and not self._any_operand_matches(keys.matches):
-            return False
-        return keys.exists is None or any(map(exists, operands)) == keys.exists
-
-    def _has_only(self, allowed: frozenset[str]) -> bool:
-        """An option that is listed as `name=value` may have no other value."""
-        bare = {name.partition("=")[0] for name in allowed}
-        others = (name for name in self.names - allowed if name not in bare)
-        known = None not in map(stand_in, self._words)
-        return known and all(name.partition("=")[0] in allowed for name in others)
-
-    def _counted_operands(self) -> int:
-        """How many operands there are, less the `NAME=value` words before a wrapped command."""
-        if not self.program.behaviour.assigns:
-            return len(self.operands)
-        return sum("=" not in prefix_of(operand) for operand in self.operands)
-
-    def _any_operand_matches(self, expression: str) -> bool:
-        texts = [stand_in(operand) for operand in self.operands]
-        self.computed |= None in texts
-        return any(text is not None and re.fullmatch(expression, text, re.S) for text in texts)
+class _Reader(Call):
+    __slots__ = ("_cancelled", "_position")
 
     def read(self, catalogue: Subcommands) -> None:
-        words = self._words
+        words = self.words
+        self._position = 1
+        self._cancelled: dict[Option, int] = {}  # with how many options came before
         if self.program.keys.style == "tar" and len(words) > 1:
             self._read_bundle()
         while self._position < len(words):
@@ -184,8 +71,8 @@ class Call:
                 return
         self.operands.append(word)
         if self.program.keys.ordered or self._rest_at() == len(self.operands) - 1:
-            self.operands += self._words[self._position :]
-            self._position = len(self._words)
+            self.operands += self.words[self._position :]
+            self._position = len(self.words)
 
     def _rest_at(self) -> int:
         if self.unknown and not self.program.keys.open and self.program.keys.private_options:
@@ -288,7 +175,7 @@ class Call:
 
     def _read_bundle(self) -> None:
         """tar's first word, whose letters take their values from the words after it."""
-        word = self._words[1]
+        word = self.words[1]
         if isinstance(word, str) and not word.startswith("-"):
             self._position = 2
             for letter in word:
@@ -309,7 +196,7 @@ class Call:
         values: list[Value] = [] if attached is None else [attached]
         if option.roles:
             end = self._end_of_values(option, len(values))
-            values += self._words[self._position : end]
+            values += self.words[self._position : end]
             self._position = end + bool(option.until)
             first = values[0] if values else None
             if isinstance(first, str):
@@ -320,7 +207,7 @@ class Call:
             self.given.append(Given(option, values, len(self.operands)))
 
     def _end_of_values(self, option: Option, attached: int) -> int:
-        words = self._words
+        words = self.words
         if not option.takes_rest:
             return self._position + (0 if option.optional else len(option.roles) - attached)
         for end in range(self._position, len(words)):
@@ -335,6 +222,6 @@ class Call:
 def read_arguments(
     catalogue: Subcommands, name: str, program: Program, argv: Sequence[Value]
 ) -> Call:
-    call = Call(name, program, argv)
+    call = _Reader(name, program, argv)
     call.read(catalogue)
     return call

@@ -66,12 +66,12 @@ _ADDITIVE = ("flags", "uses", "touches")
 
 
 def _flags(text: str) -> tuple[Flag, ...]:
-    return tuple(map(Flag, text.split()))
+    return tuple(map(Flag, text.lower().split()))
 
 
 def _uses(text: str) -> Uses:
     pairs = (use.partition(":") for use in text.split())
-    return tuple((Resource(resource), name) for resource, _, name in pairs)
+    return tuple((Resource(resource.lower()), name) for resource, _, name in pairs)
 
 
 _PARSERS: dict[str, Any] = {

@@ -166,7 +166,7 @@ class Catalogue:
         return catalogue
 
     def _with(self, document: Table) -> "Catalogue":
-        if document.pop("version", None) != FORMAT_VERSION:
+        if str(document.pop("version", None)) != str(FORMAT_VERSION):
             raise ValueError(f"the file must start with `version = {FORMAT_VERSION}`")
         for header in document:
             for name in re.split("[|=]", header.partition(" ")[0]):

@@ -147,3 +147,20 @@ def test_backups_and_outputs_are_among_the_paths(shared_project, command, name):
 def test_a_remote_that_the_command_adds_is_known(shared_project):
     analysis = shared_project.analysis("git remote add up https://example.com/a.git && git push")
     assert "example.com" in [use.name for use in analysis.uses]
+
+
+def test_the_most_telling_finding_comes_first(shared_project):
+    first, second, *_ = shared_project.analysis("git push -f").findings
+    assert first.message == "`git push` pushes to a remote."
+    assert second.message == "`git push` can drop the remote's commits."
+
+
+def test_a_forced_refspec_counts_as_the_option(shared_project):
+    assert "--force" in shared_project.analysis("git push origin +main").invocations[0].options
+
+
+def test_moving_or_linking_a_file_reads_it(shared_project):
+    for command in ("mv README.md x", "ln README.md x"):
+        effects = shared_project.analysis(command).paths
+        read = [effect.path for effect in effects if effect.access == "read"]
+        assert read == [str(shared_project.workspace / "README.md")]
