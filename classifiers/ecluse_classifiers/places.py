@@ -68,6 +68,7 @@ class Places:
         self._added_secret = PathPatterns(secret, home)
         self.secret = PathPatterns([*_LISTS["secret"], *self._added_secret.patterns], home)
         self.protected = PathPatterns([*_LISTS["protected"], *protected], home)
+        self.secret_if_login = frozenset(_LISTS["secret_if_login"])
         self.harmless = frozenset(_LISTS["harmless"])
         self.system = tuple(folder + "/" for folder in _LISTS["system"])
         self.power = frozenset(_LISTS["power"])

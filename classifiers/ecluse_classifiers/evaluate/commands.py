@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
+from ecluse_classifiers.analysis import Flag, Resource
 from ecluse_classifiers.evaluate import arithmetic, conditions
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.nested import in_subshell, output_of, share_input
@@ -175,8 +176,19 @@ class _Loop:
         return merged(states, either(self.round(begin(states))))
 
 
+def _only_starts_jobs(node: tree.While) -> bool:
+    """Whether the loop neither ends nor waits for anything."""
+    body = node.body.commands if isinstance(node.body, tree.Sequence) else [node.body]
+    words = node.condition.words if isinstance(node.condition, tree.Simple) else []
+    endless = bool(words) and words[0].literal in (("false",) if node.until else ("true", ":"))
+    return endless and all(isinstance(command, tree.Background) for command in body)
+
+
 def _while(ev: Evaluation, node: tree.While, states: States) -> Outcome:
     loop = _Loop(ev, node.body, states)
+    if _only_starts_jobs(node):
+        ev.use(Resource.FORK_BOMB, "while")
+        ev.flag(Flag.SYSTEM_CHANGE, "The loop starts background jobs without end.")
 
     def test(states: States) -> States:
         outcome = loop.round(states, node.condition)

@@ -13,6 +13,8 @@ from ecluse_classifiers.values import (
     UNKNOWN,
     WORD,
     Computed,
+    Listing,
+    Selection,
     Shape,
     Value,
     is_uniform,
@@ -30,6 +32,8 @@ def output(site: Site) -> Value:
         return _part_of_path(prints, operands) if not site.call.names else UNKNOWN
     if prints == "listing" or (prints == "names" and _are_files(ev, operands)):
         return Computed(listing=site.listing())
+    if prints == "tracked" and (top := repository.work_tree(ev, ev.state.cwd or "")):
+        return Computed(listing=Listing(top, (".",), Selection(narrowed=True, ignored=False)))
     if prints == "operands":
         return Computed(guess="\n".join(filter(None, map(text_of, operands))) or None)
     if prints == "time":

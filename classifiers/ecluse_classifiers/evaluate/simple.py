@@ -41,6 +41,7 @@ _PRINTERS: dict[str, Callable[[Evaluation, Sequence[Value]], Value]] = {
 _PREFIXES = frozenset({"command", "builtin", "exec"})
 #: The builtins that do nothing but print or test, and so act the same as the programs so named.
 ALSO_PROGRAMS = frozenset({"echo", "printf", "pwd", "test", "[", "true", "false"})
+_ORDINARY = frozenset({"read", "cd", "true", "false", "test", "["})
 _SILENT = frozenset({"cd", ":", "true", "false", "test", "["})
 
 
@@ -124,7 +125,7 @@ def _run_dressed(
         return outcome
     succeeded, failed = outcome or ([ev.state], [ev.state])
     # After a function or a special builtin, the assignments last in some shells.
-    if argv[0] in before.functions or (argv[0] in BUILTINS and argv[0] != "read"):
+    if argv[0] in before.functions or (argv[0] in BUILTINS and argv[0] not in _ORDINARY):
         replaced = dict.fromkeys(replaced, UNKNOWN)
     return _undone(ev, succeeded, replaced, before), _undone(ev, failed, replaced, before)
 
@@ -225,7 +226,7 @@ def call_function(ev: Evaluation, function: Function, argv: Sequence[Value] | No
     if ev.printed is not None:
         ev.printed.append(UNKNOWN)
     if any(function is active for active in ev.calls):
-        _recur(ev, function)
+        _recur(ev, function, argv or ())
     if any(function is active for active in ev.calls) or (argv and ev.exhausted()):
         return [caller], [caller]
     ev.uncalled.pop(id(function), None)
@@ -244,10 +245,11 @@ def call_function(ev: Evaluation, function: Function, argv: Sequence[Value] | No
     return states, states
 
 
-def _recur(ev: Evaluation, function: Function) -> None:
+def _recur(ev: Evaluation, function: Function, argv: Sequence[Value]) -> None:
     ev.unknown(f"The function {shown(function.name)} calls itself.")
-    # A loop inside the pipeline or job, as in a walk of a tree, waits for each of its calls.
-    if ev.concurrent and not ev.loops:
+    # With new arguments, as in a walk of a tree, it may well come to an end.
+    goes_nowhere = not argv[1:] or tuple(argv[1:]) == (ev.state.arguments or ())[1:]
+    if ev.concurrent and goes_nowhere:
         ev.use(Resource.FORK_BOMB, function.name)
         message = f"The function {shown(function.name)} starts copies of itself without end."
         ev.flag(Flag.SYSTEM_CHANGE, message, (function.name,))

@@ -27,6 +27,7 @@ Prints = Literal[
     "lines",
     "listing",
     "names",
+    "tracked",
     "number",
     "word",
     "time",

@@ -164,3 +164,11 @@ def test_moving_or_linking_a_file_reads_it(shared_project):
         effects = shared_project.analysis(command).paths
         read = [effect.path for effect in effects if effect.access == "read"]
         assert read == [str(shared_project.workspace / "README.md")]
+
+
+@pytest.mark.parametrize(
+    ("text", "label"), [("save-exact=true\n", "read"), ("//h/:_authToken=abc\n", "secret")]
+)
+def test_a_settings_file_is_secret_if_it_holds_a_login(project, text, label):
+    project.write(".npmrc", text)
+    assert project.labels("cat .npmrc") == {label}
