@@ -119,6 +119,7 @@ class Job:
         if terminal is not None:
             self._output.attach(Stream.STDOUT, terminal)
             self._input = Input(os.dup(terminal))
+        self._output.listen()
         if self._input is not None:
             self._input.offer(self.command.stdin)
             if terminal is None and not self.command.interactive:

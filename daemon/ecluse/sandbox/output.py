@@ -62,7 +62,7 @@ class Output:
         self._head, self._tail = _Queue(), _Queue()
         self._skipped = 0
         self._sources: dict[int, Stream] = {}
-        self._paced, self._reading, self._finished = True, True, False
+        self._paced, self._reading, self._finished = True, False, False
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
 
@@ -71,6 +71,10 @@ class Output:
         self._sources[descriptor] = stream
         if self._reading:
             self._loop.add_reader(descriptor, self._pull, descriptor)
+
+    def listen(self) -> None:
+        """Starts to read. That can wait until the shell has started, and so not delay it."""
+        self._set_reading(True)
 
     async def chunks(self) -> AsyncIterator[Chunk]:
         self._paced = not self._finished

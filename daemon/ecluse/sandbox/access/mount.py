@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from enum import Enum
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ OWN_FOLDERS = ("/proc", "/dev")
 _MOST_LINKS = 40  # as many as the kernel follows
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     READ = "read"
     WRITE = "write"
     LAYER = "layer"  # `source` is readable; writes last in the folder `layer`, if there is one
