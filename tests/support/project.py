@@ -46,9 +46,9 @@ class Project(Desk):
 
     def labels(self, command, **options):
         """`ban`, `read` or `edit`, or else the flags."""
-        if self.judge(command, "skip", **options).verdict.tier is Tier.SYSTEM:
-            if self.judge(command, "auto", **options).verdict.decision is Decision.DENY:
-                return {"ban"}
+        verdict = self.judge(command, "auto", **options).verdict
+        if verdict.tier is Tier.SYSTEM and verdict.decision is Decision.DENY:
+            return {"ban"}
         judgement = self.judge(command, "plan", **options)
         if judgement.analysis.flags:
             return {flag.value for flag in judgement.analysis.flags}
