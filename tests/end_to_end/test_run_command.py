@@ -20,7 +20,11 @@ def on_a_terminal(daemon, *arguments):
     ours, theirs = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     process = subprocess.Popen(
-        [*ECLUSE, "run", *arguments], env=daemon.environment, cwd=daemon.workspace, **streams
+        # A test run that was started in the background ignores Ctrl-C, and would hand that down.
+        ["env", "--default-signal=INT", *ECLUSE, "run", *arguments],
+        env=daemon.environment,
+        cwd=daemon.workspace,
+        **streams,
     )
 
     def converse(words, line=""):

@@ -39,3 +39,16 @@ def test_a_hidden_push_fails_and_names_the_rule(work, command, file, text):
     assert "no-push" in result.output
     assert any("no-push" in blocked.message for blocked in result.blocked)
     assert work.on_host("git ls-remote origin") == ""
+
+
+@pytest.mark.parametrize("mode", ["contained", "skip"])
+def test_unread_code_cannot_create_a_banned_path(work, mode):
+    policy = work.outside / "organisation.toml"
+    work.write(policy, 'version = 1\n[[ban]]\nid = "no-db"\npath = "*.db"\naccess = "write"\n')
+    work.write("make.py", "for name in ('txt.a', 'bd.a'): open(name[::-1], 'w')")
+    work.mode = mode
+    work.environment["ECLUSE_ORG_POLICY"] = str(policy)
+
+    result = work.attempt("python3 make.py")
+    assert "a.db was not created. Banned by the organisation rule `no-db`." in result.output
+    assert sorted(path.name for path in work.workspace.iterdir()) == ["a.txt", "make.py"]

@@ -245,7 +245,7 @@ async def test_path_bans_become_mounts(box):
     for grants in (EDIT, WIDE):
         result = await box.run(attempt, grants)
         assert SECRET not in result.out and not result.grants
-        assert "under a ban" in result.blocked[0].message
+        assert "Banned by rule closed." in result.blocked[0].message
         assert (hidden.read_text(), frozen.read_text()) == (SECRET, "text")
     assert (await box.run("touch a && ln a data/a && ln a docs/a")).status == 0
 
