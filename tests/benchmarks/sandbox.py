@@ -17,7 +17,7 @@ from tests.support.policy import rule
 
 HEADER = COMPARISON
 _POLICY = installation.CHECKOUT / "examples/policies/startup.toml"
-_TEST_FILES = 40
+_TEST_FILES = 20
 _MAKEFILE = "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\nCFLAGS = -O2\n"
 _HEADERS = "#include <stdio.h>\n#include <stdlib.h>\n"
 _FUNCTION = """int NAME(int count, char **words) {
@@ -44,7 +44,7 @@ def rows(inputs):
         session = daemon.open("contained")
         yield from _true(inputs, daemon, session)
         yield from _streaming(daemon, session)
-        for files, functions in ((20, 50), (60, 1)):
+        for files, functions in ((20, 25), (60, 1)):
             folder = _write_c(daemon.workspace, files, functions)
             what = f"`make`, {files} C files of {functions * len(_FUNCTION.splitlines())} lines"
             yield _real_work(daemon, session, what, f"make -sB -j{os.cpu_count()} -C {folder}")

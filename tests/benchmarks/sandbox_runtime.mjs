@@ -12,8 +12,8 @@ for await (const _ of createInterface({ input: process.stdin })) {
   const start = performance.now();
   const command = await SandboxManager.wrapWithSandbox("true");
   const [status] = await once(spawn(command, { shell: true, stdio: "ignore" }), "exit");
-  const seconds = (performance.now() - start) / 1000;
   SandboxManager.cleanupAfterCommand();
+  const seconds = (performance.now() - start) / 1000;
   if (status !== 0) break;
   console.log(seconds);
 }
