@@ -20,10 +20,11 @@ def helper_of(job):
 
 async def test_a_sandbox_is_kept_warm_and_then_let_go(box, monkeypatch):
     monkeypatch.setattr(pool, "IDLE_SECONDS", 0.5)
+    others = set(psutil.Process().children(recursive=True))  # of fixtures that other tests share
     await box.run("true")
-    helpers = psutil.Process().children(recursive=True)
+    helpers = set(psutil.Process().children(recursive=True)) - others
     await box.run("true")
-    assert psutil.Process().children(recursive=True) == helpers != []
+    assert set(psutil.Process().children(recursive=True)) - others == helpers != set()
     await until(lambda: not any(helper.is_running() for helper in helpers))
     assert (await box.run("echo again")).out == "again\n"
 

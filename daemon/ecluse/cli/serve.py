@@ -62,7 +62,7 @@ async def _serve() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there is something to reload
-    async with running() as sessions, serving_hooks(sessions):
+    async with running(serving_hooks) as sessions:
         loop.add_signal_handler(signal.SIGHUP, reload, sessions)
         status = f"Ready in {locations.socket_folder()}; sandbox: {sessions.shared.machine.level}"
         log.info("%s", status)

@@ -1,7 +1,7 @@
 """The daemon: the sessions, served on the agent and the approver socket."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from ecluse import locations
 from ecluse.rpc.server import serving
@@ -10,10 +10,13 @@ from ecluse.sessions.registry import Sessions
 
 
 @asynccontextmanager
-async def running() -> AsyncIterator[Sessions]:
+async def running(
+    serving_hooks: Callable[[Sessions], AbstractAsyncContextManager[None]],
+) -> AsyncIterator[Sessions]:
     """The caller holds `instance.claim`. Clients take the approver socket as the sign of life."""
     async with (
         hosting() as sessions,
+        serving_hooks(sessions),
         serving(sessions, locations.agent_socket(), approver=False),
         serving(sessions, locations.approver_socket(), approver=True),
     ):
