@@ -20,7 +20,7 @@ from ecluse.policy.verdict import Decision, Mode
 from ecluse.rpc.instance import address, claim
 from ecluse.sessions import proposals
 from ecluse.sessions.lifetime import hosting
-from ecluse.sessions.presenting import Input, present
+from ecluse.sessions.presenting import GivenInput, present
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.languages.awk import read_awk
 from ecluse_classifiers.languages.sed import read_sed
@@ -51,7 +51,7 @@ def bash(project):
         for finding in verdict.findings:
             assert 0 <= finding.span[0] <= finding.span[1] <= len(command), finding
         if verdict.decision is Decision.ASK:
-            present(proposals.with_grants(proposal, {}), Input())
+            present(proposals.with_grants(proposal, {}), GivenInput())
 
     yield check
 
