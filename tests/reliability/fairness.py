@@ -10,14 +10,20 @@ from ecluse.client import AsyncClient, ClientError, Write
 from tests.support.daemon import Daemon
 
 MEBIBYTE = 1 << 20
+LOOPS = "for a in {1..99}; do " * 3 + "ls;" + "done;" * 3
 #: The greedy client's request, and how many such calls it keeps going at once.
 GREED = {
-    "1 MiB of commands": ("echo word;" * (MEBIBYTE // 10), 2),
-    "short, explosive commands": ("for a in {1..99}; do " * 3 + "ls;" + "done;" * 3, 4),
-    "a flood of checks": ("ls", 3000),
+    "1 MiB of commands": ("echo word;" * (MEBIBYTE // 10), 4),
     "1 MiB in one word": ("echo " + "password=" * (MEBIBYTE // 9 - 1), 4),
+    "short commands with deep loops": (LOOPS, 4),
     "patterns over a large tree": ("cat /usr/*/*/*/*/nothing", 4),
+    "a flood of checks": ("ls", 3000),
     "a flood of file requests": (Write("a.txt", "a"), 500),
+}
+LESSER_GREED = {
+    "200 kB of commands": ("echo word;" * 20_000, 2),
+    "short commands with deep loops": (LOOPS, 2),
+    "a flood of checks": ("ls", 800),
 }
 HEREDOC = "cat > notes.txt <<'END'\n" + "A line of notes.\n" * 500 + "END"
 #: In one queue for all, others would wait as long as the greedy client itself.
@@ -73,7 +79,7 @@ def fairness(folder, short):
             "8 kB check": lambda: daemon.agent.check(session, HEREDOC),
             "approver": daemon.approver.list_requests,
         }
-        for name, greed in list(GREED.items())[: 3 if short else None]:
+        for name, greed in (LESSER_GREED if short else GREED).items():
             waits = {each: [] for each in calls}
             with greedy_client(daemon, *greed) as its_wait:
                 while len(waits["check"]) < rounds or not its_wait.value:

@@ -14,7 +14,7 @@ from tests.support.calls import ban, fails, is_running, meanwhile, run
 from tests.support.daemon import ECLUSE, Daemon, eventually
 
 YEAR = 365 * 86_400
-MOUNT_AND_RUN = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@" "$0"'
+MOUNT_AND_RUN = 'mount -t tmpfs -o size=8m,nr_inodes=500 tmpfs "$0" && exec "$@" "$0"'
 
 
 def require_service(daemon, session):
@@ -39,6 +39,14 @@ def fill(disk):
     assert shutil.disk_usage(disk).free == 0
 
 
+def leave_one_inode(folder):
+    folder.mkdir()
+    with suppress(OSError):
+        for number in range(1000):
+            (folder / str(number)).touch()
+    (folder / "0").unlink()
+
+
 def on_a_small_disk(disk):
     daemon = Daemon(disk.parent, XDG_STATE_HOME=str(disk))
     daemon.state = disk / "ecluse"
@@ -56,6 +64,15 @@ def on_a_small_disk(disk):
             daemon.agent.access_file(session, Write("unrecorded", ""))
         assert not (daemon.workspace / "unrecorded").exists()
         (disk / "filler").unlink()
+        require_service(daemon, session)
+
+        session = daemon.open("auto")
+        leave_one_inode(disk / "crowd")
+        with fails("FAILED_PRECONDITION", "No space left"):
+            daemon.agent.access_file(session, Read("alive.txt"))
+        with fails("FAILED_PRECONDITION", "No space left"):
+            run(daemon, session, "ls")
+        shutil.rmtree(disk / "crowd")
         require_service(daemon, session)
 
     with Daemon(disk.parent) as daemon:

@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 # tomllib takes quadratic time and memory over the parts of a key, as in a cloned project's file.
-_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){64}""")
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*"|'[^'\n]*+')[ \t]*+){64}""")
 
 
 class Problem(msgspec.Struct, frozen=True):

@@ -58,7 +58,10 @@ class Sandbox:
     def scratch(self) -> str:
         """Where the session's /tmp really is."""
         if not os.path.isdir(self._site.scratch.tmp):
-            self._site.scratch.create()
+            try:
+                self._site.scratch.create()
+            except OSError as error:
+                raise SandboxError(f"the session's /tmp could not be made: {error}") from error
         return self._site.scratch.tmp
 
     async def start(self, command: Command) -> Job:
