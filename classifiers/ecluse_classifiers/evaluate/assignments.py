@@ -7,6 +7,7 @@ from msgspec import structs
 
 from ecluse_classifiers.evaluate import arithmetic
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.nested import run_text
 from ecluse_classifiers.evaluate.patterns import MAX_WORDS
 from ecluse_classifiers.evaluate.state import Binding
 from ecluse_classifiers.evaluate.variables import (
@@ -26,6 +27,7 @@ from ecluse_classifiers.values import (
     Computed,
     Value,
     after,
+    blurred,
     is_uniform,
     joined,
     prefix_of,
@@ -214,7 +216,7 @@ def read(ev: Evaluation, argv: Sequence[Value]) -> None:
             names += [value] if found[1] == "a" else []
             plain = plain and (found[1] in "pt" or (found[1] == "d" and value == ""))
             if found[1] == "C":
-                ev.unknown("Runs a callback for the lines that it reads.")
+                run_text(ev, blurred(value))  # with the line added, any number of times
         elif not prefix_of(word).startswith("-") or not isinstance(word, str):
             names.append(word)
     whole_lines = plain and len(names) == 1 and ev.state.variables.get("IFS", "") == ""

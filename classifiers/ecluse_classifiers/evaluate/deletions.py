@@ -27,6 +27,8 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
         if tree is not None and tree.narrowed:
             message = f"Deletes the files that it selects below {shown(ev.shorten(path))}."
         ev.flag(Flag.RECURSIVE_DELETE, message, (path,), str(value))
+        if path.endswith("/.git") and not ev.context.is_scratch(path):
+            ev.flag(Flag.GIT_DISCARD, "Deletes a repository's history.", (path,), str(value))
 
 
 def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:

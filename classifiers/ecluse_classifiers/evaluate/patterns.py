@@ -84,7 +84,10 @@ def glob(ev: Evaluation, pattern: str, literal: str) -> list[Value] | None:
     found = [""]
     for index, component in enumerate(components):
         last = index == len(components) - 1
-        found = [
+        # Before 5.2, bash lets `.?` and `.*` match `..`.
+        climbs = _may_match_parent(component) and any(components[index + 1 :])
+        parents = [folder + "../" for folder in found] if climbs else []
+        found = parents + [
             path for folder in found for path in _step(ev, folder, component, last, index == 0)
         ]
         if len(found) > MAX_WORDS or ev.entries_left < 0 or ev.state.cwd is None:
@@ -93,11 +96,19 @@ def glob(ev: Evaluation, pattern: str, literal: str) -> list[Value] | None:
     paths = [_marked(path, whole) for path in sorted(found) if path and _exists(ev, path)]
     for folder in {os.path.dirname(path.rstrip("/")) for path in paths} - {""}:
         touch(ev, Access.LIST, folder)  # even `echo` shows what is there
-    values = [path if _is_settled(ev, path) else _perhaps(path) for path in paths]
+    climbed = pattern.count("../")
+    values = [
+        path if path.count("../") <= climbed and _is_settled(ev, path) else _perhaps(path)
+        for path in paths
+    ]
     if "nullglob" not in ev.state.settings and not any(isinstance(v, str) for v in values):
         unmatched = _marked(literal, whole)
         values.append(_perhaps(unmatched) if values else unmatched)
     return values
+
+
+def _may_match_parent(component: str) -> bool:
+    return component[:1] == "." and bool(has_wildcard(component)) and matches("..", component)
 
 
 def _is_settled(ev: Evaluation, path: str) -> bool:

@@ -156,6 +156,7 @@ ROLES: dict[str, Role] = {
     "git-setting": _git_setting,
     "new-remote": git.add_remote,
     "package-hook": lambda site, value: scripts.package_hook(site.ev, value),
+    "toolchain-file": lambda site, value: scripts.toolchain_file(site.ev, value),
 }
 REST_ROLES: dict[str, Callable[[Site, Sequence[Value]], None]] = {
     "command": wrapped.command,

@@ -4,6 +4,7 @@ import json
 import os.path
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from msgspec import structs
 
@@ -71,6 +72,13 @@ def nearest(ev: Evaluation, name: str) -> str | None:
             return f"{folder}/{name}"
         folder = folder.rpartition("/")[0]
     return None
+
+
+def toolchain_file(ev: Evaluation, name: Value) -> None:
+    """A file, here or in any folder above, that picks the program which really starts."""
+    folders = accumulate((ev.state.cwd or "").split("/"), "{}/{}".format)
+    if ev.state.cwd is None or any(ev.files.kind(f"{folder}/{name}") for folder in folders):
+        ev.flag(Flag.RUNS_CODE, f"Runs the toolchain that {shown(name)} names.")
 
 
 def package_hook(ev: Evaluation, name: Value) -> None:

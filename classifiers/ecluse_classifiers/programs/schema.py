@@ -18,7 +18,7 @@ ROLES = REST_ROLES | frozenset(
     run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     package-hook host url package process service disk power fork-bomb variable placeholder
     repository git-remote git-file git-setting new-remote
-    arguments arguments-from-elsewhere""".split()
+    toolchain-file arguments arguments-from-elsewhere""".split()
 )
 
 Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]
