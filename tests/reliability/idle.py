@@ -20,6 +20,9 @@ def idle(folder, short):
         daemon.agent.access_file(session, Write("a.txt", "a\n"))
         for command in ("cat a.txt", "cp a.txt b.txt"):
             assert run(daemon, session, command).outcome.status == 0
+        if not short:
+            daemon.agent.access_file(session, Write("large.txt", "a line\n" * 2_000_000))
+            daemon.agent.check(session, "echo word;" * 100_000)
         yield f"just used: {usage_of(daemon)}"
         if not short:
             time.sleep(IDLE_SECONDS + 5)

@@ -1,5 +1,6 @@
 """`ecluse serve`: the daemon, in the foreground."""
 
+import ctypes
 import logging
 import os
 import resource
@@ -16,6 +17,9 @@ from ecluse.settings import SettingsError
 # A thread that analyses a large command must hand the interpreter back to the event loop soon.
 _SWITCH_SECONDS = 0.0005
 _SOCKET_CHECK_SECONDS = 60
+# Left to itself, glibc keeps the peak of a large request for good, once for each thread.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: 8 << 20, _M_MMAP_THRESHOLD: 2 << 20, _M_ARENA_MAX: 2}
 
 log = logging.getLogger("ecluse")
 
@@ -48,6 +52,14 @@ def _tune_process() -> None:
     if sys.platform == "linux":
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    for option, value in _MALLOC_OPTIONS.items():
+        _call_glibc("mallopt", option, value)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    """Does nothing with a C library that lacks the function."""
+    if function := getattr(ctypes.CDLL(None), name, None):
+        function(*arguments)
 
 
 async def _serve() -> None:
@@ -71,4 +83,5 @@ async def _serve() -> None:
         with supervisor.ready(status):
             while not stop.is_set() and instance.running_pid() == os.getpid():
                 await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
+                _call_glibc("malloc_trim", 0)
     log.info("Stopped")
