@@ -14,7 +14,7 @@ from ecluse.text.decoding import split_lines
 #: Keys and indexes, from the top of the document.
 Route = tuple[str | int, ...]
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)", re.S)
 _LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 _BETWEEN = re.compile(r"[\s,:]*")
