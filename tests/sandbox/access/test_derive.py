@@ -96,6 +96,7 @@ def test_an_installs_destination(scene, command, folders):
         scene.write(name, mode=0o755)
     for name in ("home/.pyenv/shims/pip", "home/.pyenv/versions/3/bin/pip", "home/py/bin/go"):
         scene.write(name, mode=0o755)
+    scene.write("home/py/bin/npm", mode=0o755)
     scene.write("home/.npmrc", "prefix=~/global\n")
     scene.environment["PATH"] = f"{scene.home}/py/bin:/usr/bin"
     stores = [grant.path for grant in scene.grants(command).paths if grant.changes]
