@@ -17,6 +17,7 @@ from ecluse_classifiers.values import Computed, GlobMatch, Shape, Value
 #: The most words that one expansion may give.
 MAX_WORDS = 10_000
 _MAX_BRACED_CHARACTERS = 10_000
+_MAX_CLIMBS = 8
 
 has_wildcard = re.compile(r"[*?]|\[.*\]|[+@!]\(", re.S).search
 #: Pattern syntax that `fnmatch` lacks: character classes, escapes and extended globs.
@@ -81,12 +82,15 @@ def glob(ev: Evaluation, pattern: str, literal: str) -> list[Value] | None:
     """The paths that a pattern gives in the real folder, or None if that cannot be told."""
     ev.racing |= ev.concurrent
     components = pattern.split("/")
+    # Before 5.2, bash lets `.?` and `.*` match `..`.
+    leading = pattern.rstrip("/").split("/")[:-1]
+    climbs = [index for index, component in enumerate(leading) if _may_match_parent(component)]
+    if len(climbs) > _MAX_CLIMBS:
+        return None
     found = [""]
     for index, component in enumerate(components):
         last = index == len(components) - 1
-        # Before 5.2, bash lets `.?` and `.*` match `..`.
-        climbs = _may_match_parent(component) and any(components[index + 1 :])
-        parents = [folder + "../" for folder in found] if climbs else []
+        parents = [folder + "../" for folder in found] if index in climbs else []
         found = parents + [
             path for folder in found for path in _step(ev, folder, component, last, index == 0)
         ]
