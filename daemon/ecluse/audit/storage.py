@@ -80,7 +80,7 @@ def open_to_write(path: str) -> sqlite3.Connection:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     os.chmod(path, 0o600)
     database = sqlite3.connect(
-        path, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
         is_new = _is_new(database, path)
@@ -105,7 +105,7 @@ def open_to_read(path: str) -> Iterator[sqlite3.Connection | None]:
             yield None
             return
         address = f"file:{quote(os.fsencode(path))}?mode=ro"
-        with closing(sqlite3.connect(address, _LOCK_WAIT_SECONDS, uri=True)) as database:
+        with closing(sqlite3.connect(address, timeout=_LOCK_WAIT_SECONDS, uri=True)) as database:
             yield None if _is_new(database, path) else database
     except (sqlite3.Error, OSError) as error:
         raise AuditError(f"Cannot read the audit trail {path}: {error}") from error
