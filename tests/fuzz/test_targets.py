@@ -8,6 +8,10 @@ from tests.support.project import Project
 
 FINDINGS = {
     "bash": [b"go test -=ount=1"],
+    "policy": [
+        b'version = 1\0version = 1\n[tool]\noperands = "read+"',
+        b'version = 1\0version = 1\n[tool]\nlike = "  _tool"',
+    ],
 }
 
 

@@ -103,7 +103,7 @@ class Catalogue:
 
     def entry(self, path: str) -> Program:
         """The entry with this path, such as `git log` or a template."""
-        parent, _, name = path.rpartition(" ")
+        parent, _, name = " ".join(path.split()).rpartition(" ")
         found = self.subcommand(self.entry(parent) if parent else None, name)
         if found is None:
             raise ValueError(f"there is no entry `{path}`")
@@ -194,10 +194,11 @@ class Catalogue:
     def validate(self, program: Program) -> None:
         """Raise ValueError for a role that does not exist or a regular expression that is wrong."""
         keys = program.keys
-        used = [option.value for option in keys.options.values()]
+        used = [role for option in keys.options.values() for role in option.value.split()]
         known = {*ROLES, *Flag, *program.behaviour.roles, *self.entry("_shared").behaviour.roles}
         for table in (keys, *keys.options.values(), *keys.when):
-            used += [table.operands or "", table.input or "", *(table.touches or {}).values()]
+            used += [role.removesuffix("*") for role in (table.operands or "").split()]
+            used += [*filter(None, [table.input]), *(table.touches or {}).values()]
             for name, forms in (table.roles or {}).items():
                 known.add(name)
                 for expression, role in forms:
@@ -205,7 +206,7 @@ class Catalogue:
                     used.append(role)
         for condition in keys.when:
             re.compile(condition.matches or "")
-        for role in re.findall(r"[^\s+*]+", " ".join(used)):
+        for role in (part for joined in used for part in joined.split("+")):
             if role not in known:
                 raise ValueError(f"`{role}` is not a role")
 

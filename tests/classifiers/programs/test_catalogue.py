@@ -33,6 +33,8 @@ def test_the_manuals_example_works_as_a_users_file(project, saved):
         ("version = 1\n[_shared]", "`_shared` is already described"),
         ("version = 1\n[mine]\noperand = 'read'", "unknown field `operand`"),
         ("version = 1\n[mine]\noperands = 'reed*'", "`reed` is not a role"),
+        ("version = 1\n[mine]\noperands = 'read+'", "`` is not a role"),
+        ("version = 1\n[mine]\ninput = 'shell read'", "`shell read` is not a role"),
         ("version = 1\n[mine]\nflags = 'netwerk'", "netwerk"),
         ("version = 1\n[mine]\nlike = 'absent'", "no entry `absent`"),
         ("version = 1\n[mine]\nlike = 'mine'", "circle"),
