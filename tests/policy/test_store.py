@@ -89,18 +89,18 @@ def test_the_extra_organisation_file_and_the_workspaces_only_tighten(desk, monke
 def test_of_the_settings_the_strictest_holds(desk):
     desk.organisation(
         'modes = ["plan", "auto", "manual"]\nunconfined = false\nprogressive_approval = false',
-        'registries = ["*.corp.test", "pypi.org"]\n[limits]\nmemory = "1G"\nwall_time = 60',
+        'registries = ["*.corp.test", "one.example"]\n[limits]\nmemory = "1G"\nwall_time = 60',
     )
     desk.user(
         'modes = ["auto", "plan", "skip"]\nunconfined = true\nprogressive_approval = true',
-        'registries = ["a.corp.test", "npmjs.org"]\n[limits]\nmemory = "2G"\nwall_time = 30',
+        'registries = ["a.corp.test", "two.example"]\n[limits]\nmemory = "2G"\nwall_time = 30',
     )
     policy = desk.policy
     assert policy.modes == {Mode.PLAN, Mode.AUTO}
     assert not policy.unconfined
     assert not policy.progressive_approval
     assert policy.cap(Limits(processes=5)) == Limits(memory=1 << 30, wall_time=30, processes=5)
-    hosts = ["a.corp.test", "a.corp.test:8443", "pypi.org", "npmjs.org"]
+    hosts = ["a.corp.test", "a.corp.test:8443", "one.example", "two.example"]
     assert [policy.permits_registry(host) for host in hosts] == [True, True, False, False]
     assert desk.verdict("ls", "skip").tier == "organisation"
     assert desk.verdict("sudo ls").rule == "unconfined"

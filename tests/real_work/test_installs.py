@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from ecluse.sandbox.access.knowledge import tools
 from tests.support.servers import basic, need, serving
 
 
@@ -82,7 +83,8 @@ def registry(work):
 
 def test_npm_install_and_the_grant_ends_with_it(work, registry):
     work.write("package.json", "{}")
-    assert "npmjs" not in str(work.run("npm install two").request.grants)
+    public = tools()["npm"].hosts[0].partition(":")[0]
+    assert public not in str(work.run("npm install two").request.grants)
     assert work.run("node_modules/.bin/two").output == "2\n"
     asked = len(registry.requests)
     work.write("later.js", f"console.log(process.env); fetch('{registry.url}/two')")

@@ -11,7 +11,7 @@ mkdir -p "$1" && cd "$1"
 if [[ ! -e debian/vmlinuz ]]; then
     packages=systemd-sysv,udev,dbus-user-session,libpam-systemd,linux-image-cloud-amd64
     packages+=,python3-venv,bubblewrap,git,procps,sudo
-    mmdebstrap --variant=minbase --include="$packages" bookworm debian http://deb.debian.org/debian
+    mmdebstrap --variant=minbase --include="$packages" bookworm debian
 fi
 
 rm -f debian/wheels/ecluse-*.whl

@@ -68,7 +68,7 @@ def test_tokens_are_known_by_their_shape(template, token):
         f"export AWS_SECRET_ACCESS_KEY=«/{RANDOM[:19]}/{RANDOM[:19]}»",
         f"aws configure set aws_secret_access_key «{RANDOM[:40]}»",
         f"GITHUB_TOKEN=«{COMMIT}» gh pr list",
-        f"//registry.npmjs.org/:_authToken=«{RANDOM[:20]}»",
+        f"//registry.example.com/:_authToken=«{RANDOM[:20]}»",
         "tool --password «swordfish» --verbose",
         "tool --password=«swordfish»",
         "tool --db-password '«sword fish»'",

@@ -9,6 +9,7 @@ import pytest
 
 from ecluse.sandbox.access import proxy
 from ecluse.sandbox.access.grants import WIDE, Grants
+from ecluse.sandbox.access.knowledge import tools
 from tests.support.servers import Files, basic, serving
 
 CONNECT = "CONNECT {} HTTP/1.1\r\n\r\nGET /page HTTP/1.0\r\n\r\n"
@@ -100,7 +101,7 @@ async def test_another_is_refused_with_the_grant_to_ask_for(scene, server, near_
 
 
 async def test_a_registry_is_asked_for_as_one(scene):
-    _, [refusal] = await exchange(scene, Grants(), CONNECT.format("registry.npmjs.org:443"))
+    _, [refusal] = await exchange(scene, Grants(), CONNECT.format(tools()["npm"].hosts[0]))
     assert refusal.grant == "registry:npm"
 
 
