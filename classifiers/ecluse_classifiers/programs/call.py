@@ -33,7 +33,6 @@ class Call:
         "names",
         "operands",
         "program",
-        "root",
         "separator",
         "subcommands",
         "unknown",
@@ -43,7 +42,7 @@ class Call:
 
     def __init__(self, name: str, program: Program, words: Sequence[Value]) -> None:
         self.name = name
-        self.root = self.program = program
+        self.program = program
         self.subcommands: list[str] = []
         self.given: list[Given] = []  # the options that matter, in order
         self.names: set[str] = set()  # all options, as `Invocation.options`

@@ -66,8 +66,7 @@ def _connect() -> _socket.socket:
 
         ensure_daemon()
         with address(locations.hook_socket()) as short:
-            while connection.connect_ex(short):  # this socket is the last to open
-                time.sleep(0.01)
+            connection.connect(short)
     return connection
 
 
