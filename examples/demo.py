@@ -13,7 +13,7 @@ import click
 
 from ecluse.cli.explain import explain
 from ecluse.client import Chunk, Client, Decided, Finished, Mode, Permit, Waiting, ensure_daemon
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.mounts.scratch import remove_tree
 
 POLICY = """\
 version = 1

@@ -1,7 +1,7 @@
 import pytest
 
 from ecluse import settings
-from ecluse.policy.verdict import Mode
+from ecluse.api.verdict import Mode
 
 
 @pytest.fixture

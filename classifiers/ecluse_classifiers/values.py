@@ -21,7 +21,7 @@ EVERYTHING = Selection()
 ANY_PART = Selection(narrowed=True)
 
 
-class Listing(Struct, frozen=True):
+class FoundPaths(Struct, frozen=True):
     """Paths that a program such as find prints."""
 
     cwd: str | None
@@ -45,9 +45,11 @@ class Computed(Struct, frozen=True):
     guess: str | None = None  # a value that it may well have
     shape: Shape = Shape.ANY
     many: bool = False  # it may become any number of words
-    listing: Listing | None = None  # it is made of these paths
+    listing: FoundPaths | None = None  # it is made of these paths
     source: str = ""  # it is the contents of this file
-    spliced: Listing | None = None  # one of these paths stands in it, where its guess has a marker
+    spliced: FoundPaths | None = (
+        None  # one of these paths stands in it, where its guess has a marker
+    )
 
 
 class GlobMatch(str):

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ecluse import locations
+from ecluse.api.verdict import Mode
 from ecluse.checkpoints.model import Caps
 from ecluse.limits import LimitError, parse_size
-from ecluse.policy.documents import Document, DocumentError, read_text
-from ecluse.policy.shapes import folded
-from ecluse.policy.verdict import Mode
+from ecluse.policy.loading.documents import Document, DocumentError, read_text
+from ecluse.policy.loading.shapes import folded
 
 _DAY = 24 * 3600
 _CAPS = Caps()

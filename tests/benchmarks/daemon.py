@@ -10,7 +10,7 @@ import grpc
 import psutil
 
 from ecluse.client import Client
-from ecluse.sandbox.pool import IDLE_SECONDS
+from ecluse.sandbox.process.pool import IDLE_SECONDS
 from ecluse.v1.agent_service_pb2 import CheckRequest, CheckResponse
 from tests.benchmarks.measuring import (
     COMPARISON,

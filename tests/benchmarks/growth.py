@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 from functools import partial
 
+from ecluse.api.verdict import Decision
 from ecluse.client import Write
 from ecluse.policy.judge import judge
-from ecluse.policy.verdict import Decision
 from tests.benchmarks.inputs import fill_trail, rules
 from tests.benchmarks.measuring import duration, ecluse, judged, medians
 from tests.support.policy import Desk

@@ -1,7 +1,7 @@
 """How many routine commands are asked about or refused."""
 
+from ecluse.api.verdict import Decision
 from ecluse.policy.judge import judge
-from ecluse.policy.verdict import Decision
 
 HEADER = ("Mode", "Routine commands stopped")
 _PROFILES = ("python", "node", "go", "rust")

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from ecluse.checkpoints import scan, watcher
-from ecluse.checkpoints.model import Caps, CheckpointError, Selection
+from ecluse.checkpoints.model import Caps, CheckpointError, OperationFilter
 from tests.support.checkpoints import actions
 
 
@@ -186,6 +186,6 @@ def test_a_session_is_the_sum_of_its_operations(project):
     project.run("echo 1 > temporary; echo 2 > kept")
     project.run("touch elsewhere", session="two")
     project.run("rm temporary; echo 3 > kept")
-    assert actions(project.history.changes(Selection(session="one"))) == {"kept": "changed"}
-    assert project.history.diff(Selection(session="one")).endswith("-1\n+3\n")
-    assert project.history.changes(Selection()) == ()
+    assert actions(project.history.changes(OperationFilter(session="one"))) == {"kept": "changed"}
+    assert project.history.diff(OperationFilter(session="one")).endswith("-1\n+3\n")
+    assert project.history.changes(OperationFilter()) == ()

@@ -5,10 +5,10 @@ import socket
 
 import pytest
 
-from ecluse.checkpoints.model import Selection
+from ecluse.api.verdict import Mode, Situation
+from ecluse.checkpoints.model import OperationFilter
 from ecluse.cli.preview import preview_alone
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Mode, Situation
+from ecluse.policy.loading.store import PolicyStore
 from tests.support.checkpoints import actions
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
@@ -48,7 +48,7 @@ def test_shows_what_a_real_run_then_does(project, preview, script):
     found = preview(script)
     assert (found.unavailable, found.exit_status) == ("", 0)
     assert actions(found.changes) == project.run(script)
-    assert found.diff == project.history.diff(Selection(project.last))
+    assert found.diff == project.history.diff(OperationFilter(project.last))
 
 
 def test_names_the_programs_and_what_was_refused(project, preview):

@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from ecluse.checkpoints.journal import State
+from ecluse.checkpoints.journal import OperationState
 from tests.support.checkpoints import actions
 from tests.support.random_trees import scramble
 
@@ -98,7 +98,7 @@ def test_an_operation_whose_daemon_died_is_undone(project, seed):
 
     assert is_killed(project, die_before_finishing, fatal=-1)
     is_killed(project, project.history.operations, random.randrange(400))
-    assert [each.state for each in project.history.operations()] == [State.INTERRUPTED]
+    assert [each.state for each in project.history.operations()] == [OperationState.INTERRUPTED]
     assert (project.undo(), project.picture()) == ({}, before)
 
 

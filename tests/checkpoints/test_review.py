@@ -1,13 +1,13 @@
 """Diffs, and the secrets that an operation wrote."""
 
 from ecluse.checkpoints import review
-from ecluse.checkpoints.model import Selection
+from ecluse.checkpoints.model import OperationFilter
 
 TOKEN = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
 def diff(project, **options):
-    return project.history.diff(Selection(project.last), **options)
+    return project.history.diff(OperationFilter(project.last), **options)
 
 
 def test_shows_text_modes_links_and_folders(project):

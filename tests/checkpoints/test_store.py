@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from ecluse.checkpoints.model import Caps, CheckpointError, Operation
+from ecluse.checkpoints.model import Caps, CheckpointError, OperationRecord
 from tests.support.checkpoints import Project
 from tests.support.daemon import eventually
 
@@ -157,7 +157,7 @@ def test_many_workspaces_hold_few_descriptors(project):
         for number in numbers:
             (root := project.root / str(number)).mkdir()
             history = project.store.history(str(root), project.history.places)
-            history.begin(Operation("id", "", "")).finish()
+            history.begin(OperationRecord("id", "", "")).finish()
 
     use(range(16))
     held = len(os.listdir("/proc/self/fd"))

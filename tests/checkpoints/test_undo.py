@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ecluse.checkpoints import undo
-from ecluse.checkpoints.model import Caps, CheckpointError, Selection
+from ecluse.checkpoints.model import Caps, CheckpointError, OperationFilter
 
 REPOSITORY = """git init -q; mkdir src; printf 'a\\r\\n' > src/a
     echo '* text eol=lf' > .gitattributes
@@ -104,7 +104,7 @@ def test_an_earlier_operation_is_undone_alone(project):
     project.run("touch b")
     assert project.undo(first) == {}
     assert list(project.picture()) == ["b"]
-    assert undo.plan(project.history, Selection(first)).changes == ()
+    assert undo.plan(project.history, OperationFilter(first)).changes == ()
 
 
 def test_a_session_is_undone_but_not_a_persons_edit_within_it(project):

@@ -1,9 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
-from ecluse.cli.doctor import command, fix_for
+from ecluse.api.jobs import Level
+from ecluse.cli.daemon.doctor import command, fix_for
 from ecluse.sandbox.levels import NO_BUBBLEWRAP
-from ecluse.sandbox.model import Level
 from tests.support.sandbox import LEVEL, PROBLEM
 
 needs_sandbox = pytest.mark.skipif(LEVEL is not Level.FULL, reason=PROBLEM)

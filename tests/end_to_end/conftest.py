@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from ecluse.api.jobs import Level
 from ecluse.client import ClientError
-from ecluse.sandbox.model import Level
 from tests.support.daemon import Daemon, eventually
 
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from ecluse.sandbox.model import Level, Obstacle
+from ecluse.api.jobs import Level, Obstacle
 from tests.support.calls import run
 from tests.support.daemon import Daemon, eventually
 

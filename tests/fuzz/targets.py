@@ -14,13 +14,14 @@ from ecluse import locations
 from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.hooks.server import serving_hooks
 from ecluse.agents.relay import ANSWER, FAILURE
+from ecluse.api.sockets import address
+from ecluse.api.verdict import Decision, Mode
 from ecluse.policy.enforcement import banned_paths
 from ecluse.policy.judge import judge
-from ecluse.policy.verdict import Decision, Mode
-from ecluse.rpc.instance import address, claim
-from ecluse.sessions import proposals
+from ecluse.rpc.instance import claim
 from ecluse.sessions.lifetime import hosting
-from ecluse.sessions.presenting import GivenInput, present
+from ecluse.sessions.operations import proposals
+from ecluse.sessions.operations.presenting import GivenInput, present
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.languages.awk import read_awk
 from ecluse_classifiers.languages.sed import read_sed

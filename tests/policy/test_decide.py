@@ -1,10 +1,10 @@
 import pytest
 
+from ecluse.api.verdict import Decision, Mode, Tier
 from ecluse.policy import judge as judging
 from ecluse.policy.decide import decide
 from ecluse.policy.judge import judge, judge_files, judge_tool
-from ecluse.policy.table import Request
-from ecluse.policy.verdict import Decision, Mode, Tier
+from ecluse.policy.table import RequestKind
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from tests.support.policy import rule
 
@@ -162,7 +162,7 @@ def test_the_reason_cites_the_weightiest_finding(desk, command, flag):
 def test_opaque_code_hides_no_other_flag_in_contained(flag):
     flags = (Flag.UNKNOWN, Flag.RUNS_CODE, flag)
     analysis = Analysis(tuple(Finding(each, (0, 0), "It does something.") for each in flags))
-    assert decide(analysis, [], Mode.CONTAINED, Request.COMMAND, True).decision > Decision.ALLOW
+    assert decide(analysis, [], Mode.CONTAINED, RequestKind.COMMAND, True).decision > Decision.ALLOW
 
 
 def test_extra_grants_meet_bans_and_are_not_waived_with_the_command(desk):

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from ecluse.limits import Limits
-from ecluse.policy.documents import MAX_BYTES
+from ecluse.policy.loading.documents import MAX_BYTES
 from tests.support.policy import rule
 
 ROOT = Path(__file__).parents[2]

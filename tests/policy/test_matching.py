@@ -1,9 +1,9 @@
 import pytest
 
-from ecluse.policy import path_matching
 from ecluse.policy.harness.disguise import disguises
 from ecluse.policy.model import SHIPPED_PROFILES
-from ecluse.policy.rules import RuleIndex
+from ecluse.policy.rules import path_matching
+from ecluse.policy.rules.index import RuleIndex
 from ecluse_classifiers.programs import BUILT_IN
 from tests.support.policy import rule
 

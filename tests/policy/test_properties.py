@@ -4,10 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ecluse.api.verdict import Decision, Mode, Tier
 from ecluse.policy.judge import judge
-from ecluse.policy.loading import Source, load
+from ecluse.policy.loading.files import Source, load
 from ecluse.policy.model import Policy
-from ecluse.policy.verdict import Decision, Mode, Tier
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.programs import BUILT_IN
 from tests.support.policy import rule

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from ecluse import locations
+from ecluse.api.verdict import Mode
 from ecluse.limits import Limits
+from ecluse.policy.installation import Installation
 from ecluse.policy.judge import judge
-from ecluse.policy.machine import Machine
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Mode
+from ecluse.policy.loading.store import PolicyStore
 from tests.support.policy import rule
 
 BAN = "version = 1\n" + rule("ban", command="deploy")
@@ -83,7 +83,7 @@ def test_the_extra_organisation_file_and_the_workspaces_only_tighten(desk, monke
     assert desk.verdict("deploy", "skip").tier == "organisation"
     assert (desk.decision("release"), desk.decision("release", "skip")) == ("deny", "allow")
     assert desk.verdict("rm ../extra.toml", "skip").rule == "tampering"
-    assert PolicyStore(Machine.current(f"{extra}.missing")).policy().broken
+    assert PolicyStore(Installation.current(f"{extra}.missing")).policy().broken
 
 
 def test_of_the_settings_the_strictest_holds(desk):

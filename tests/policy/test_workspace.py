@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.policy.workspace import WorkspaceError, resolve_workspace
+from ecluse.workspace.root import WorkspaceError, resolve_workspace
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ecluse.sandbox.model import Chunk, Level
-from ecluse.sandbox.scratch import remove_tree
-from ecluse.sessions.results import Finished, Permit, Waiting
+from ecluse.api.jobs import Chunk, Level
+from ecluse.api.results import Finished, Permit, Waiting
+from ecluse.sandbox.mounts.scratch import remove_tree
 from tests.support.daemon import Daemon
 from tests.support.servers import SYSTEM_PATH
 

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from ecluse.sandbox.access.knowledge import tools
+from ecluse.grants.knowledge import tools
 from tests.support.servers import basic, need, serving
 
 

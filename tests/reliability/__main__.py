@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.mounts.scratch import remove_tree
 from tests.reliability import faults
 from tests.reliability.fairness import fairness
 from tests.reliability.idle import idle

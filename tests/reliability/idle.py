@@ -5,7 +5,7 @@ import time
 import psutil
 
 from ecluse.client import Write
-from ecluse.sandbox.pool import IDLE_SECONDS
+from ecluse.sandbox.process.pool import IDLE_SECONDS
 from tests.reliability.usage import usage_of
 from tests.support.calls import run
 from tests.support.daemon import Daemon

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from ecluse.api.jobs import Level
 from ecluse.sandbox.levels import detect_level
-from ecluse.sandbox.model import Level
 from tests.reliability.__main__ import SCENARIOS
 
 

@@ -3,9 +3,9 @@
 import pytest
 from msgspec import Struct
 
+from ecluse.api import wire
+from ecluse.api.calls import AccessFileRequest
 from ecluse.client import Client, Delete, Read, Write
-from ecluse.rpc import wire
-from ecluse.sessions.calls import AccessFileRequest
 
 METHODS = [*wire.AGENT_SERVICE.methods, *wire.APPROVER_SERVICE.methods]
 ACCESS_FILE = wire.AGENT_SERVICE.methods_by_name["AccessFile"].input_type

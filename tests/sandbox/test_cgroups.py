@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ecluse.limits import Limits
-from ecluse.sandbox import cgroups
+from ecluse.sandbox.process import cgroups
 
 
 @pytest.fixture

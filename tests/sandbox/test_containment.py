@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from ecluse.sandbox.access.grants import WIDE, Grants, PathGrant, Reach
-from ecluse.sandbox.model import Obstacle
+from ecluse.api.jobs import Obstacle
+from ecluse.grants.model import WIDE, Grants, PathGrant, Reach
 from tests.support.sandbox import EDIT, SECRET, Sleeper, also, finish, python, until
 
 
@@ -105,8 +105,8 @@ async def test_a_link_planted_in_the_private_home_does_not_steer_a_later_mount(b
     assert os.listdir(box.outside) == []
 
 
-def connecting(family, address):
-    return python(f"import socket; socket.socket(socket.{family}).connect({address!r})")
+def connecting(tree, address):
+    return python(f"import socket; socket.socket(socket.{tree}).connect({address!r})")
 
 
 async def test_a_host_port(either):

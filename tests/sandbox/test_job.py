@@ -6,9 +6,10 @@ import signal
 
 import pytest
 
+from ecluse.api.jobs import Stream
+from ecluse.grants.model import WIDE
 from ecluse.limits import Limits
-from ecluse.sandbox.access.grants import WIDE
-from ecluse.sandbox.model import SandboxError, Stream, TooManyCommandsError
+from ecluse.sandbox.model import SandboxError, TooManyCommandsError
 from tests.support.sandbox import EDIT, Sleeper, finish, python, until
 
 

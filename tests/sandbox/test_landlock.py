@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ecluse.sandbox.children import CODE_FOLDER
 from ecluse.sandbox.inside import landlock
+from ecluse.sandbox.process.children import CODE_FOLDER
 
 pytestmark = pytest.mark.skipif(not landlock.version(), reason="the kernel has no Landlock")
 

@@ -1,7 +1,7 @@
 import os
 
+from ecluse.api.jobs import Level
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Level
 
 
 async def test_cache_layers_go_when_their_workspace_is_no_longer_used(tmp_path):

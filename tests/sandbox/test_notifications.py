@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from ecluse.sandbox.access.grants import WIDE
-from ecluse.sandbox.model import Obstacle
+from ecluse.api.jobs import Obstacle
+from ecluse.grants.model import WIDE
 from tests.support.sandbox import EDIT, python
 
 

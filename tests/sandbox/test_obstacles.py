@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from ecluse.sandbox.model import Obstacle
+from ecluse.api.jobs import Obstacle
 from tests.support.sandbox import python
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ecluse.sandbox.access.grants import Grants
-from ecluse.sandbox.model import Obstacle
+from ecluse.api.jobs import Obstacle
+from ecluse.grants.model import Grants
 from tests.support.sandbox import EDIT, GIT, also, finish, until
 
 

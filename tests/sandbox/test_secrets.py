@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from ecluse.sandbox.access.grants import Grants
-from ecluse.sandbox.model import Obstacle
+from ecluse.api.jobs import Obstacle
+from ecluse.grants.model import Grants
 from tests.support.sandbox import EDIT, GIT, SECRET, also, finish, python, until
 
 
@@ -68,7 +68,7 @@ async def test_a_running_job_gets_the_mask_back(box, save):
     box.write(".env", "old")
     job = await box.start("read; cat .env; echo ran", interactive=True)
     box.host(save.format(text=SECRET))
-    seen = f"/proc/{job.family.pids()[0]}/root{box.workspace}/.env"
+    seen = f"/proc/{job.tree.pids()[0]}/root{box.workspace}/.env"
     await until(lambda: os.path.getsize(seen) == 0)
     job.close_input()
     assert (await finish(job)).out == "ran\n"
@@ -94,7 +94,7 @@ async def test_one_that_appears_is_hidden_from_a_running_server(box, server):
     job = await box.start(server)
     await anext(job.output())
     await asyncio.sleep(0.2)  # for a measurement after its last word
-    seen = f"/proc/{job.family.pids()[0]}/root{box.write('.env', SECRET)}"
+    seen = f"/proc/{job.tree.pids()[0]}/root{box.write('.env', SECRET)}"
     await until(lambda: os.path.getsize(seen) == 0)
 
 

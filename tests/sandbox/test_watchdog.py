@@ -2,9 +2,10 @@
 
 import pytest
 
+from ecluse.api.jobs import Obstacle
+from ecluse.grants.model import Grants
 from ecluse.limits import Limits
-from ecluse.sandbox.access.grants import Grants
-from ecluse.sandbox.model import Obstacle, SandboxError
+from ecluse.sandbox.model import SandboxError
 from tests.support.sandbox import Sleeper, finish, python, until
 
 UNCONFINED = Grants(unconfined=True)

@@ -7,11 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 from ecluse import audit, settings
-from ecluse.checkpoints.model import Caps, Selection
+from ecluse.api.verdict import Mode
+from ecluse.checkpoints.model import Caps, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.policy.harness.runner import run_suite, unreached
 from ecluse.policy.harness.suite import Suite
-from ecluse.policy.verdict import Mode
 from ecluse_classifiers.places import Places
 from tests.support.checkpoints import actions
 
@@ -53,6 +53,6 @@ def test_checkpoints(tmp_path):
     with closing(Store(str(tmp_path))) as store:
         history = store.history("/workspace", Places(str(tmp_path)))
         [past] = history.operations()
-        changes = actions(history.changes(Selection(past.operation.id)))
+        changes = actions(history.changes(OperationFilter(past.operation.id)))
         assert changes == {"a.txt": "changed", "link": "deleted", "made": "created"}
-        assert "-old\n+new\n" in history.diff(Selection(session="one"))
+        assert "-old\n+new\n" in history.diff(OperationFilter(session="one"))

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from ecluse.checkpoints import undo
-from ecluse.checkpoints.model import Operation, Selection
+from ecluse.checkpoints.model import OperationFilter, OperationRecord
 from ecluse.checkpoints.store import Store
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse_classifiers.places import Places
 
 _numbers = itertools.count()
@@ -37,7 +37,7 @@ class Project:
         """Of the whole workspace, unless targets are named."""
         self.last = f"op{next(_numbers)}x"
         paths = [str(self.root / target) for target in targets] or None
-        return self.history.begin(Operation(self.last, session, "a test", ancestors), paths)
+        return self.history.begin(OperationRecord(self.last, session, "a test", ancestors), paths)
 
     def run(self, script, *targets, **whose):
         """Runs a script as an operation, and gives its changes as {path: action}."""
@@ -51,7 +51,7 @@ class Project:
 
     def undo(self, operation="", session=""):
         """Gives what was refused, as {path: reason}."""
-        selection = Selection(operation, session) if operation or session else None
+        selection = OperationFilter(operation, session) if operation or session else None
         outcome = undo.apply(self.history, undo.plan(self.history, selection))
         return {each.path: each.reason for each in outcome.refused}
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from ecluse.api.sockets import is_listening
 from ecluse.client import Client, Mode, Request, SkipAnswers
-from ecluse.rpc.instance import is_listening
 
 ECLUSE = [sys.executable, "-m", "ecluse"]
 DISPOSABLE = SkipAnswers(disposable=True, deletable=True, important_code=False)

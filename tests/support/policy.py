@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from ecluse import locations
+from ecluse.api.verdict import Mode, Situation
+from ecluse.policy.installation import Installation
 from ecluse.policy.judge import judge
-from ecluse.policy.machine import Machine
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Mode, Situation
+from ecluse.policy.loading.store import PolicyStore
 
 
 def rule(kind, **keys):
@@ -30,7 +30,7 @@ class Desk:
         self.home.mkdir()
         self.write("src/app.py", "print()\n")
         self.write("../other/notes.txt", "notes\n")
-        self.machine = Machine.with_home(str(self.home))
+        self.machine = Installation.with_home(str(self.home))
         self.restart()
 
     def write(self, name, text=""):

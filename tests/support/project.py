@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from ecluse.api.verdict import Decision, Tier
 from ecluse.policy.judge import judge
-from ecluse.policy.verdict import Decision, Tier
 from tests.support.policy import Desk
 
 FILES = {

@@ -4,7 +4,7 @@ import os
 import stat
 from contextlib import ExitStack
 
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.mounts.scratch import remove_tree
 from tests.support.checkpoints import opened_up, picture
 
 NAMES = ["a", "b", "a.b", "A", "-rf", "with space", "line\nend", "é", "\udcff", "*", "x" * 255]

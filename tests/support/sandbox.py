@@ -11,13 +11,14 @@ import psutil
 import pytest
 from msgspec import structs
 
+from ecluse.api.jobs import Level, Outcome, Stream
+from ecluse.grants.model import Grants
 from ecluse.limits import Limits
-from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.inside import landlock
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Command, Level, NoBans, Outcome, Stream
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.model import Command, NoBans
+from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import Places, is_within

@@ -17,9 +17,9 @@ from ecluse_classifiers.analysis import (
     Use,
 )
 from ecluse_classifiers.context import Context
-from ecluse_classifiers.evaluate.overlay import Overlay
+from ecluse_classifiers.evaluate.paths.overlay import Overlay
 from ecluse_classifiers.evaluate.state import Outcome, State, States
-from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, LimitError
+from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, ParseLimitError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
 from ecluse_classifiers.values import UNKNOWN, Piece, Value
 
@@ -132,7 +132,7 @@ class Evaluation(ABC):
     def descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise LimitError(f"more than {MAX_DEPTH} levels of nesting", self.span[0])
+            raise ParseLimitError(f"more than {MAX_DEPTH} levels of nesting", self.span[0])
 
     def look_into(self, path: str) -> str | None:
         """A file's text, noting that the analysis depends on it."""

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag
 from ecluse_classifiers.context import Context
-from ecluse_classifiers.evaluate import arithmetic, calls, commands, paths, words
-from ecluse_classifiers.evaluate.deletions import delete
 from ecluse_classifiers.evaluate.evaluation import Evaluation
-from ecluse_classifiers.evaluate.nested import run_text
-from ecluse_classifiers.evaluate.simple import call_function
+from ecluse_classifiers.evaluate.expansion import arithmetic, words
+from ecluse_classifiers.evaluate.paths.accesses import touch
+from ecluse_classifiers.evaluate.paths.deletions import delete
+from ecluse_classifiers.evaluate.roles import calls
+from ecluse_classifiers.evaluate.shell import commands
+from ecluse_classifiers.evaluate.shell.nested import run_text
+from ecluse_classifiers.evaluate.shell.simple import call_function
 from ecluse_classifiers.evaluate.state import either, merged
 from ecluse_classifiers.syntax import ParseError, parse
 from ecluse_classifiers.syntax.tree import Command
@@ -95,5 +98,5 @@ def analyse_accesses(
         if access is Access.DELETE and path not in moved:
             delete(ev, path, tree)
         else:
-            paths.touch(ev, access, path, tree, follow=path not in moved)
+            touch(ev, access, path, tree, follow=path not in moved)
     return ev.analysis()

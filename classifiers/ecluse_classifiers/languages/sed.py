@@ -25,7 +25,7 @@ class _Invalid(Exception):
     pass
 
 
-class _Reader:
+class _SedReader:
     def __init__(self, script: str) -> None:
         self.script = script
         self.position = 0
@@ -110,7 +110,7 @@ _OPERANDS = {
 def read_sed(script: str) -> Iterator[Deed]:
     if _PRINTS_LINES(script):
         return
-    reader = _Reader(script)
+    reader = _SedReader(script)
     try:
         reader.skip(_GAP)
         while reader.position < len(script):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ecluse_classifiers.analysis import SHELL, Invocation, Span
-from ecluse_classifiers.programs.call import Call, Given, known_words
+from ecluse_classifiers.programs.call import Given, ProgramCall, known_words
 from ecluse_classifiers.programs.program import Option, Program
 from ecluse_classifiers.values import Computed, Shape, Value, after, prefix_of, stand_in
 
@@ -33,7 +33,7 @@ def unknown_invocation(
     return Invocation(name, words, names, known, span, parent, 0, script)
 
 
-class _Reader(Call):
+class _Reader(ProgramCall):
     __slots__ = ("_cancelled", "_position")
 
     def read(self, catalogue: Subcommands) -> None:
@@ -221,7 +221,7 @@ class _Reader(Call):
 
 def read_arguments(
     catalogue: Subcommands, name: str, program: Program, argv: Sequence[Value]
-) -> Call:
+) -> ProgramCall:
     call = _Reader(name, program, argv)
     call.read(catalogue)
     return call

@@ -23,7 +23,7 @@ def known_words(values: Sequence[Value]) -> tuple[str | None, ...]:
     return tuple([value if isinstance(value, str) else None for value in values])
 
 
-class Call:
+class ProgramCall:
     """A command's words, sorted by its program's entry."""
 
     __slots__ = (

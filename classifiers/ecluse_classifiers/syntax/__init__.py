@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ecluse_classifiers.syntax import quoting
 from ecluse_classifiers.syntax.actions import sequence
-from ecluse_classifiers.syntax.errors import MAX_BYTES, MAX_DEPTH, LimitError, ParseError
-from ecluse_classifiers.syntax.literals import make_word
+from ecluse_classifiers.syntax.errors import MAX_BYTES, MAX_DEPTH, ParseError, ParseLimitError
 from ecluse_classifiers.syntax.parser import read_script
-from ecluse_classifiers.syntax.scanner import Job, Scanner
+from ecluse_classifiers.syntax.scanner import Scanner, SharedScan
 from ecluse_classifiers.syntax.tree import Command, Part, Word
-from ecluse_classifiers.syntax.words import read_deferred_parts
+from ecluse_classifiers.syntax.words import quoting
+from ecluse_classifiers.syntax.words.literals import make_word
+from ecluse_classifiers.syntax.words.reader import read_deferred_parts
 
-__all__ = ["MAX_BYTES", "MAX_DEPTH", "LimitError", "ParseError", "parse", "parse_expansions"]
+__all__ = ["MAX_BYTES", "MAX_DEPTH", "ParseError", "ParseLimitError", "parse", "parse_expansions"]
 
 #: Lets a short script nest heredocs or subshells to the full depth.
 _SPARE_ALLOWANCE = 40_000
@@ -39,10 +39,12 @@ def _read_expansions(scanner: Scanner, parts: list[Part]) -> None:
 
 def _read(text: str, depth: int, read: Callable[[Scanner, list[_Item]], None]) -> list[_Item]:
     if len(text) > MAX_BYTES or len(text.encode(errors="surrogatepass")) > MAX_BYTES:
-        raise LimitError("more than 1 MiB of text", 0)
+        raise ParseLimitError("more than 1 MiB of text", 0)
     if "\0" in text:
-        raise LimitError("a NUL byte", text.index("\0"))
-    scanner = Scanner(text, depth, Job(read_script, allowance=4 * len(text) + _SPARE_ALLOWANCE))
+        raise ParseLimitError("a NUL byte", text.index("\0"))
+    scanner = Scanner(
+        text, depth, SharedScan(read_script, allowance=4 * len(text) + _SPARE_ALLOWANCE)
+    )
     scanner.check_depth()
     items: list[_Item] = []
     scanner.read_all(read, items)

@@ -2,12 +2,12 @@
 
 import re
 
-from ecluse_classifiers.syntax import quoting
 from ecluse_classifiers.syntax.lines import skip_newlines
-from ecluse_classifiers.syntax.literals import make_word, operand_expands
 from ecluse_classifiers.syntax.scanner import WORD_END, Scanner
 from ecluse_classifiers.syntax.tree import Conditional, Part, Test, Text, Word
-from ecluse_classifiers.syntax.words import read_group, read_parts, read_word
+from ecluse_classifiers.syntax.words import quoting
+from ecluse_classifiers.syntax.words.literals import make_word, operand_expands
+from ecluse_classifiers.syntax.words.reader import read_group, read_parts, read_word
 
 _TOKEN = re.compile(
     rf"&&|\|\||[()]|[<>](?![<>&|(])|(?:\]\]|=[=~]?|!=?|-[a-zA-Z]{{1,2}}){WORD_END}|"

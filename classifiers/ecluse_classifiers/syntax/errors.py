@@ -16,5 +16,5 @@ class ParseError(Exception):
         return f"{self.cause} at character {self.position + 1}"
 
 
-class LimitError(ParseError):
+class ParseLimitError(ParseError):
     """The text is past a limit. This is fatal even where bash would defer a syntax error."""

@@ -2,12 +2,12 @@
 
 import re
 
-from ecluse_classifiers.syntax import quoting
 from ecluse_classifiers.syntax.errors import ParseError
-from ecluse_classifiers.syntax.literals import make_word
 from ecluse_classifiers.syntax.scanner import Heredoc, Scanner, unclear_heredoc
 from ecluse_classifiers.syntax.tree import Redirect, Text, Word
-from ecluse_classifiers.syntax.words import read_deferred_parts
+from ecluse_classifiers.syntax.words import quoting
+from ecluse_classifiers.syntax.words.literals import make_word
+from ecluse_classifiers.syntax.words.reader import read_deferred_parts
 
 _INDENT = re.compile(r"^(\t+)", re.MULTILINE)
 #: Bash rewrites any other substitution in a delimiter before it compares lines with it.

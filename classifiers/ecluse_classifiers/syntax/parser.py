@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ecluse_classifiers.syntax.actions import ACTIONS, UNIT_ACTIONS, Values, as_list
-from ecluse_classifiers.syntax.errors import LimitError, ParseError
+from ecluse_classifiers.syntax.errors import ParseError, ParseLimitError
 from ecluse_classifiers.syntax.scanner import Scanner
 from ecluse_classifiers.syntax.tokens import Lexer, Token
 from ecluse_classifiers.syntax.tree import Command
@@ -45,7 +45,7 @@ def read_script(scanner: Scanner, commands: list[Command], parenthesised: bool =
     lexer = Lexer(scanner)
     try:
         lexer.read(parenthesised)
-    except LimitError:
+    except ParseLimitError:
         raise
     except ParseError:
         _reduce(scanner, lexer.tokens, commands)  # which may find an earlier error

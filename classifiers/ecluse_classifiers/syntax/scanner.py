@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from ecluse_classifiers.syntax.errors import MAX_DEPTH, LimitError, ParseError
+from ecluse_classifiers.syntax.errors import MAX_DEPTH, ParseError, ParseLimitError
 from ecluse_classifiers.syntax.excerpts import Excerpt
 from ecluse_classifiers.syntax.tree import Command, Redirect, Unreadable
 
@@ -36,7 +36,7 @@ def unclear_heredoc(heredoc: Heredoc) -> ParseError:
     return ParseError("it is unclear where this heredoc's body begins", heredoc.redirect.start)
 
 
-class Job(Struct, gc=False):
+class SharedScan(Struct, gc=False):
     """What the scanners of one text and of its excerpts share."""
 
     #: Appends a script's commands to the list, up to the end or, if told so, a closing `)`.
@@ -51,7 +51,7 @@ class Scanner:
 
     __slots__ = ("depth", "heredocs", "job", "joined", "position", "substituting", "text", "tried")
 
-    def __init__(self, text: str, depth: int, job: Job) -> None:
+    def __init__(self, text: str, depth: int, job: SharedScan) -> None:
         self.joined = Excerpt(text, 0, len(text), _CONTINUATION) if "\\\n" in text else None
         self.text = self.joined.text if self.joined else text
         self.position = 0
@@ -89,8 +89,8 @@ class Scanner:
         rest = None
         try:
             Scanner(excerpt.text, self.depth, self.job).read_all(read, items)
-        except LimitError as error:
-            raise LimitError(error.cause, excerpt.to_source(error.position)) from None
+        except ParseLimitError as error:
+            raise ParseLimitError(error.cause, excerpt.to_source(error.position)) from None
         except ParseError as error:
             rest = Unreadable(start, end, error.cause)
         excerpt.relocate(items)
@@ -106,7 +106,7 @@ class Scanner:
     def _spend(self, start: int, end: int) -> None:
         self.job.allowance -= end - start
         if self.job.allowance < 0:
-            raise LimitError("too much nested text that has to be read twice", start)
+            raise ParseLimitError("too much nested text that has to be read twice", start)
 
     def descend(self) -> None:
         self.depth += 1
@@ -114,7 +114,7 @@ class Scanner:
 
     def check_depth(self, extra: int = 0) -> None:
         if self.depth + extra > MAX_DEPTH:
-            raise LimitError(f"more than {MAX_DEPTH} levels of nesting", self.position)
+            raise ParseLimitError(f"more than {MAX_DEPTH} levels of nesting", self.position)
 
     def verbatim(self, start: int, end: int) -> str:
         """The text between two quotes as written, with its line continuations."""

@@ -2,11 +2,8 @@
 
 import re
 
-from ecluse_classifiers.syntax import quoting
-from ecluse_classifiers.syntax.doubts import key_expands_again, unreadable
 from ecluse_classifiers.syntax.errors import ParseError
 from ecluse_classifiers.syntax.lines import expect_heredoc, skip_newlines
-from ecluse_classifiers.syntax.literals import make_word, value_expands
 from ecluse_classifiers.syntax.scanner import NAME, Scanner, unclear_heredoc
 from ecluse_classifiers.syntax.tree import (
     ArrayLiteral,
@@ -17,7 +14,15 @@ from ecluse_classifiers.syntax.tree import (
     Text,
     Word,
 )
-from ecluse_classifiers.syntax.words import read_expression, read_group, read_word, read_word_parts
+from ecluse_classifiers.syntax.words import quoting
+from ecluse_classifiers.syntax.words.doubts import key_expands_again, unreadable
+from ecluse_classifiers.syntax.words.literals import make_word, value_expands
+from ecluse_classifiers.syntax.words.reader import (
+    read_expression,
+    read_group,
+    read_word,
+    read_word_parts,
+)
 
 _END = r"(?![^ \t\n;&|)])"
 _DESCRIPTOR = rf"[0-9]{{1,10}}+(?=[<>])|\{{{NAME}\}}(?=[<>])"

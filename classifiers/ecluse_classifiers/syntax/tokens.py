@@ -7,7 +7,6 @@ ASSIGNMENT_WORD, `[[ ]]` as an ARITH_CMD, and a compound command's redirects as 
 import re
 from collections.abc import Callable
 
-from ecluse_classifiers.syntax import quoting
 from ecluse_classifiers.syntax.actions import Mark
 from ecluse_classifiers.syntax.conditionals import read_conditional
 from ecluse_classifiers.syntax.errors import ParseError
@@ -15,7 +14,8 @@ from ecluse_classifiers.syntax.lines import end_line, skip_newlines
 from ecluse_classifiers.syntax.scanner import WORD_END, Scanner
 from ecluse_classifiers.syntax.simple import at_subscript, at_word, read_simple
 from ecluse_classifiers.syntax.tree import ArithmeticCommand, Node, Sequence, Simple, Text, Word
-from ecluse_classifiers.syntax.words import at_extended_glob, read_expression, read_word
+from ecluse_classifiers.syntax.words import quoting
+from ecluse_classifiers.syntax.words.reader import at_extended_glob, read_expression, read_word
 
 Token = tuple[str, Node]
 

@@ -61,8 +61,8 @@ def _connect() -> _socket.socket:
     try:
         connection.connect(locations.hook_socket())
     except OSError:
+        from ecluse.api.sockets import address
         from ecluse.client import ensure_daemon
-        from ecluse.rpc.instance import address
 
         ensure_daemon()
         with address(locations.hook_socket()) as short:

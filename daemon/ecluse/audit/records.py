@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from ecluse.api.verdict import Answer
+
 #: The `tool` of a shell command. File requests and a client's other tools go by their own names.
 COMMAND = "command"
 
@@ -23,15 +25,6 @@ class Event(StrEnum):
     QUESTION = "question"
     UNDO = "undo"
     PRUNED = "pruned"  # written by the trail itself, when retention removes entries
-
-
-class Answer(StrEnum):
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
-    EXPIRED = "expired"
-    WITHDRAWN = "withdrawn"  # the caller or its session went away
-    COVERED = "covered"  # by progressive approval: nobody was asked
-    UNATTENDED = "unattended"  # nobody was there to ask
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):

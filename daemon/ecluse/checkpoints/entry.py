@@ -21,7 +21,7 @@ def is_settled(status: os.stat_result, now: int) -> bool:
     return abs(now - status.st_ctime_ns) > (3 * 10**9 if whole_seconds else 50 * 10**6)
 
 
-class Entry(Struct, frozen=True, array_like=True, gc=False):
+class PathState(Struct, frozen=True, array_like=True, gc=False):
     """This is stored: changing its fields takes a new version of the database."""
 
     mode: int
@@ -46,23 +46,23 @@ class Step(Struct, frozen=True, gc=False):
     """None stands for an absent path."""
 
     path: str
-    before: Entry | None
-    after: Entry | None
+    before: PathState | None
+    after: PathState | None
     shared: bool = False
     #: Several steps make up this one, and something else changed the path between them.
     interleaved: bool = False
 
 
-def is_folder(entry: Entry | None) -> bool:
+def is_folder(entry: PathState | None) -> bool:
     return entry is not None and entry.kind == stat.S_IFDIR
 
 
-def is_kept(entry: Entry | None) -> bool:
+def is_kept(entry: PathState | None) -> bool:
     """Whether this state can be brought back."""
     return entry is None or entry.content is not None
 
 
-def same(one: Entry | None, other: Entry | None) -> bool:
+def same(one: PathState | None, other: PathState | None) -> bool:
     if one is None or other is None:
         return one is other
     if (one.mode, one.owner) != (other.mode, other.owner):

@@ -8,20 +8,12 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from ecluse.checkpoints.journal import Past, Scope, State
-from ecluse.checkpoints.model import (
-    Caps,
-    Change,
-    CheckpointError,
-    Operation,
-    Progress,
-    Report,
-    Selection,
-)
+from ecluse.api.changes import Change, Diff, Progress
+from ecluse.checkpoints.journal import OperationState, PastOperation, Scope
+from ecluse.checkpoints.model import Caps, CheckpointError, OperationFilter, OperationRecord, Report
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.retention import Copies, shrink
 from ecluse.checkpoints.review import Review
-from ecluse.text.diffs import Diff
 from ecluse_classifiers.places import Places, is_within
 
 # Priming lets go of the database this often, so that an edit hardly waits for it.
@@ -45,7 +37,9 @@ class History:
         if not self.progress.ready and not self._surveying.locked():
             threading.Thread(target=self._prime_in_background, daemon=True).start()
 
-    def begin(self, operation: Operation, targets: Iterable[str] | None = None) -> "Checkpoint":
+    def begin(
+        self, operation: OperationRecord, targets: Iterable[str] | None = None
+    ) -> "Checkpoint":
         """Takes a checkpoint of the absolute `targets`, or without any of the whole workspace."""
         root = self.recorder.root
         paths = {root} if targets is None else {root if is_within(root, p) else p for p in targets}
@@ -55,17 +49,17 @@ class History:
             self._prime()
             return self._begin(operation, {root})
 
-    def operations(self) -> list[Past]:
+    def operations(self) -> list[PastOperation]:
         """Those that changed something, newest first."""
         with self.recorder.working():
             return list(self.recorder.journal.past())
 
-    def changes(self, selection: Selection) -> tuple[Change, ...]:
+    def changes(self, selection: OperationFilter) -> tuple[Change, ...]:
         with self.recorder.working():
             return tuple(map(self.review().change, self.recorder.journal.steps(selection)))
 
     def diffs(
-        self, selection: Selection, secret_files: bool = False, banned: _Test | None = None
+        self, selection: OperationFilter, secret_files: bool = False, banned: _Test | None = None
     ) -> tuple[Diff, ...]:
         """Masked. Only a person may be given `secret_files`, since masking can miss a value.
 
@@ -80,7 +74,7 @@ class History:
             return tuple(self.review().diffs(self.recorder.journal.steps(selection), is_withheld))
 
     def diff(
-        self, selection: Selection, secret_files: bool = False, banned: _Test | None = None
+        self, selection: OperationFilter, secret_files: bool = False, banned: _Test | None = None
     ) -> str:
         return "".join(diff.text for diff in self.diffs(selection, secret_files, banned))
 
@@ -98,7 +92,7 @@ class History:
         self._closing.set()
         self.release()
 
-    def _begin(self, operation: Operation, targets: set[str]) -> "Checkpoint":
+    def _begin(self, operation: OperationRecord, targets: set[str]) -> "Checkpoint":
         recorder = self.recorder
         with recorder.working():
             scope = Scope(operation.id, recorder.root, recorder.widen(targets))
@@ -112,9 +106,9 @@ class History:
             if scope not in recorder.journal.running():
                 raise CheckpointError(f"The checkpoint is no longer in {recorder.database.folder}")
             recorder.collect(scope)
-            report = self.review().report(recorder.journal.steps(Selection(scope.id)))
+            report = self.review().report(recorder.journal.steps(OperationFilter(scope.id)))
             if last:
-                recorder.journal.close(scope.id, State.FINISHED)
+                recorder.journal.close(scope.id, OperationState.FINISHED)
             overflows = recorder.database.size() > self._caps.store_bytes
         if overflows:
             shrink([Copies(recorder.database, in_use=True)], self._caps.store_bytes)

@@ -8,13 +8,13 @@ from enum import StrEnum
 from msgspec import msgpack
 
 from ecluse.checkpoints.database import Database
-from ecluse.checkpoints.entry import Entry, is_kept
+from ecluse.checkpoints.entry import PathState, is_kept
 
-_decode = msgpack.Decoder(Entry).decode
+_decode = msgpack.Decoder(PathState).decode
 _BELOW = "folder = ?1 OR folder > ?2 AND folder < ?3"
 
 
-class Mark(StrEnum):
+class PathMark(StrEnum):
     """The few paths that each checkpoint must look at."""
 
     LEFT_OUT = "left out"
@@ -23,7 +23,7 @@ class Mark(StrEnum):
     LINKED = "linked"
 
 
-class Index:
+class StateIndex:
     """Paths are absolute. Each has its folder in the index too, up to the workspace."""
 
     def __init__(self, database: Database) -> None:
@@ -31,7 +31,7 @@ class Index:
         self._stamps: dict[str, dict[str, int | None]] = {}
         self._generation = 0
 
-    def get(self, path: str) -> tuple[Entry | None, int | None]:
+    def get(self, path: str) -> tuple[PathState | None, int | None]:
         """The entry, and the stamp that proves it current, if there is one."""
         query = "SELECT entry, stamp FROM files WHERE folder = ? AND name = ?"
         row = self._database.execute(query, *_key(path)).fetchone()
@@ -52,7 +52,7 @@ class Index:
         """Frees the memory."""
         self._stamps.clear()
 
-    def put(self, path: str, entry: Entry, settled: bool, links: int) -> None:
+    def put(self, path: str, entry: PathState, settled: bool, links: int) -> None:
         """`settled` says that any later change will alter the stamp."""
         stamp = entry.stamp if settled and is_kept(entry) else None
         row = stamp, entry.kept_bytes, _mark(entry, links), msgpack.encode(entry)
@@ -66,7 +66,7 @@ class Index:
         folder, name = os.path.split(path)
         self._stamps.get(folder, {}).pop(name, None)
 
-    def remove_below(self, folder: str) -> dict[str, Entry]:
+    def remove_below(self, folder: str) -> dict[str, PathState]:
         start = os.fsencode(folder)
         bounds = start, start + b"/", start + b"0"  # "0" follows "/"
         query = f"SELECT folder, name, entry FROM files WHERE {_BELOW}"
@@ -77,7 +77,7 @@ class Index:
             self._stamps.pop(path, None)
         return removed
 
-    def marked(self, mark: Mark) -> dict[str, int | None]:
+    def marked(self, mark: PathMark) -> dict[str, int | None]:
         """The paths, with their stamps."""
         query = "SELECT folder, name, stamp FROM files WHERE mark = ?"
         rows = self._database.execute(query, mark)
@@ -86,16 +86,16 @@ class Index:
     def kept_bytes(self) -> int:
         return int(self._database.execute("SELECT total(kept_bytes) FROM files").fetchone()[0])
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[PathState]:
         return (_decode(entry) for (entry,) in self._database.execute("SELECT entry FROM files"))
 
 
-def _mark(entry: Entry, links: int) -> Mark | None:
+def _mark(entry: PathState, links: int) -> PathMark | None:
     if entry.left_out:
-        return Mark.LEFT_OUT
+        return PathMark.LEFT_OUT
     if not is_kept(entry):
-        return Mark.NO_COPY if entry.kind in (stat.S_IFREG, stat.S_IFDIR) else None
-    return Mark.LINKED if entry.kind == stat.S_IFREG and links > 1 else None
+        return PathMark.NO_COPY if entry.kind in (stat.S_IFREG, stat.S_IFDIR) else None
+    return PathMark.LINKED if entry.kind == stat.S_IFREG and links > 1 else None
 
 
 def _key(path: str) -> tuple[bytes, bytes]:

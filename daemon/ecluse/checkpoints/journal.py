@@ -12,15 +12,15 @@ from typing import BinaryIO
 from msgspec import Struct, msgpack
 
 from ecluse.checkpoints.database import Database
-from ecluse.checkpoints.entry import Entry, Step, lineage, same
-from ecluse.checkpoints.index import Index
-from ecluse.checkpoints.model import Operation, Selection
+from ecluse.checkpoints.entry import PathState, Step, lineage, same
+from ecluse.checkpoints.index import StateIndex
+from ecluse.checkpoints.model import OperationFilter, OperationRecord
 
-_decode_entry: Callable[[bytes], Entry | None] = msgpack.Decoder(Entry | None).decode
+_decode_entry: Callable[[bytes], PathState | None] = msgpack.Decoder(PathState | None).decode
 _OUTSIDE_SUMMARY = "changed or deleted outside any operation"
 
 
-class State(StrEnum):
+class OperationState(StrEnum):
     RUNNING = "running"
     FINISHED = "finished"
     #: Its process died, so its changes were only collected later.
@@ -29,11 +29,11 @@ class State(StrEnum):
     OUTSIDE = "outside"
 
 
-class Past(Struct, frozen=True):
+class PastOperation(Struct, frozen=True):
     """An operation as the journal has it."""
 
-    operation: Operation
-    state: State
+    operation: OperationRecord
+    state: OperationState
     time: float
 
 
@@ -56,14 +56,14 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def open(self, operation: Operation, scope: Scope) -> BinaryIO:
+    def open(self, operation: OperationRecord, scope: Scope) -> BinaryIO:
         """The operation counts as running for as long as the returned file stays open."""
-        number = self._insert(operation, State.RUNNING, [scope.root, *scope.paths])
+        number = self._insert(operation, OperationState.RUNNING, [scope.root, *scope.paths])
         claim = open(self._claim(number), "wb")  # noqa: SIM115
         fcntl.flock(claim, fcntl.LOCK_EX)
         return claim
 
-    def close(self, operation: str, state: State) -> None:
+    def close(self, operation: str, state: OperationState) -> None:
         """An operation that changed nothing leaves no trace."""
         execute = self._database.execute
         for (number,) in execute("SELECT number FROM operations WHERE id = ?", operation):
@@ -76,7 +76,7 @@ class Journal:
     def running(self) -> list[Scope]:
         query = "SELECT id, targets FROM operations WHERE state = ?"
         scopes = []
-        for operation, targets in self._database.execute(query, State.RUNNING):
+        for operation, targets in self._database.execute(query, OperationState.RUNNING):
             root, *paths = os.fsdecode(targets).split("\0")
             scopes.append(Scope(operation, root, frozenset(paths)))
         return scopes
@@ -84,7 +84,7 @@ class Journal:
     def abandoned(self) -> set[str]:
         """The running operations that nobody will finish."""
         query = "SELECT id, number FROM operations WHERE state = ?"
-        rows = self._database.execute(query, State.RUNNING)
+        rows = self._database.execute(query, OperationState.RUNNING)
         return {operation for operation, number in rows if not _is_held(self._claim(number))}
 
     def add(self, step: Step, authors: list[str]) -> None:
@@ -101,16 +101,18 @@ class Journal:
                 len(authors) > 1,
             )
 
-    def past(self) -> Iterator[Past]:
+    def past(self) -> Iterator[PastOperation]:
         """Those that changed something, newest first."""
         rows = self._database.execute(
             "SELECT operation, state, time FROM operations"
             " WHERE EXISTS (SELECT 1 FROM steps WHERE steps.operation = id) ORDER BY number DESC"
         )
         for operation, state, started in rows.fetchall():
-            yield Past(msgpack.decode(operation, type=Operation), State(state), started)
+            yield PastOperation(
+                msgpack.decode(operation, type=OperationRecord), OperationState(state), started
+            )
 
-    def steps(self, selection: Selection) -> list[Step]:
+    def steps(self, selection: OperationFilter) -> list[Step]:
         """One for each path that ended up different, in the order of the paths."""
         condition, value = "id = ?", selection.operation
         if not value:
@@ -136,23 +138,25 @@ class Journal:
         """Forgets finished operations, and the copies that only they needed."""
         last = self._database.execute(
             "SELECT max(number) FROM operations WHERE state IN (?, ?)",
-            State.FINISHED,
-            State.INTERRUPTED,
+            OperationState.FINISHED,
+            OperationState.INTERRUPTED,
         ).fetchone()[0]
         dropped = self._database.execute(
             "DELETE FROM operations WHERE time <= ? AND state != ? AND number IS NOT ?",
             cutoff,
-            State.RUNNING,
+            OperationState.RUNNING,
             last if spare_last else None,
         )
         if dropped.rowcount:
-            self._database.keep_only(_contents(Index(self._database).entries(), self._entries()))
+            self._database.keep_only(
+                _contents(StateIndex(self._database).entries(), self._entries())
+            )
 
-    def _entries(self) -> Iterator[Entry | None]:
+    def _entries(self) -> Iterator[PathState | None]:
         for row in self._database.execute("SELECT before, after FROM steps"):
             yield from map(_decode_entry, row)
 
-    def _insert(self, operation: Operation, state: State, paths: list[str]) -> int:
+    def _insert(self, operation: OperationRecord, state: OperationState, paths: list[str]) -> int:
         cursor = self._database.execute(
             "INSERT INTO operations VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             operation.id,
@@ -168,12 +172,12 @@ class Journal:
         """What happens between two operations is one entry."""
         query = "SELECT id, state FROM operations ORDER BY number DESC LIMIT 1"
         newest, state = self._database.execute(query).fetchone() or ("", "")
-        if state == State.OUTSIDE:
+        if state == OperationState.OUTSIDE:
             query = "UPDATE operations SET time = ? WHERE id = ?"
             self._database.execute(query, time.time(), newest)
             return str(newest)
-        operation = Operation(new_id(), "", _OUTSIDE_SUMMARY)
-        self._insert(operation, State.OUTSIDE, [])
+        operation = OperationRecord(new_id(), "", _OUTSIDE_SUMMARY)
+        self._insert(operation, OperationState.OUTSIDE, [])
         return operation.id
 
     def _claim(self, number: int) -> str:
@@ -209,7 +213,7 @@ def _joined(chain: list[Step]) -> Step:
     return Step(first.path, first.before, chain[-1].after, shared, interleaved)
 
 
-def _contents(*groups: Iterable[Entry | None]) -> Iterator[bytes]:
+def _contents(*groups: Iterable[PathState | None]) -> Iterator[bytes]:
     for entries in groups:
         for entry in entries:
             if entry and entry.content and entry.kind == stat.S_IFREG:

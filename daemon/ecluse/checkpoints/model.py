@@ -1,8 +1,8 @@
 """The values that checkpoints take and give."""
 
-from enum import StrEnum
-
 from msgspec import Struct
+
+from ecluse.api.changes import Change, WrittenSecret
 
 
 class CheckpointError(Exception):
@@ -21,24 +21,14 @@ class Caps(Struct, frozen=True):
     age_seconds: float = 14 * 24 * 3600
 
 
-class Progress(Struct, frozen=True):
-    """How far the first copy of a workspace has come. `total` grows while files are counted."""
-
-    done: int = 0
-    total: int = 0
-    ready: bool = False
-    #: Why the whole workspace cannot be checkpointed.
-    problem: str = ""
-
-
-class Selection(Struct, frozen=True):
+class OperationFilter(Struct, frozen=True):
     """One operation, or all of a session's."""
 
     operation: str = ""
     session: str = ""
 
 
-class Operation(Struct, frozen=True):
+class OperationRecord(Struct, frozen=True):
     """Something that may write. `summary` is stored and shown as it is, so mask it first."""
 
     id: str
@@ -47,51 +37,13 @@ class Operation(Struct, frozen=True):
     #: The sessions above a sub-agent's, whose diffs and undos take in its work.
     ancestors: tuple[str, ...] = ()
     #: Set if this operation is an undo.
-    undoes: Selection | None = None
+    undoes: OperationFilter | None = None
 
     @property
     def sessions(self) -> tuple[str, ...]:
         return (self.session, *self.ancestors) if self.session else ()
 
 
-class Action(StrEnum):
-    CREATED = "created"
-    CHANGED = "changed"
-    DELETED = "deleted"
-
-
-class Change(Struct, frozen=True):
-    #: Relative to the workspace, as `os.fsdecode` gives it.
-    path: str
-    action: Action
-    is_folder: bool = False
-    #: False if no copy of what was there before is kept.
-    undoable: bool = True
-    #: Another operation was running too, and may be the author.
-    shared: bool = False
-
-
-class WrittenSecret(Struct, frozen=True):
-    """Where a key or password seems to have been written. Never the value."""
-
-    path: str
-    line: int
-    kind: str
-
-
 class Report(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     secrets: tuple[WrittenSecret, ...] = ()
-
-
-class Preview(Struct, frozen=True):
-    """What a command did on a throwaway copy of the workspace. All text is masked."""
-
-    changes: tuple[Change, ...] = ()
-    secrets: tuple[WrittenSecret, ...] = ()
-    diff: str = ""
-    programs: tuple[str, ...] = ()
-    refused: tuple[str, ...] = ()
-    exit_status: int | None = None
-    #: Why there is no preview, if there is none.
-    unavailable: str = ""

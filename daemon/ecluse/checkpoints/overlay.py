@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from ecluse.checkpoints.entry import Entry, Step, is_folder, same
+from ecluse.checkpoints.entry import PathState, Step, is_folder, same
 from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.scan import read_entry
 from ecluse.checkpoints.tree import Tree, is_absence
@@ -15,7 +15,7 @@ from ecluse.text.diffs import MAX_COMPARED_BYTES
 _Status = os.stat_result | None
 
 
-class Overlay:
+class UpperLayer:
     def __init__(self, lower: Tree, upper: Tree, rebuildable: Rebuildable, limit: int) -> None:
         self._lower = lower
         self._upper = upper
@@ -62,7 +62,7 @@ class Overlay:
 
         return self._upper.read(self._upper.root + path, has_mark, stat.S_IRUSR)
 
-    def _entry(self, tree: Tree, path: str, status: _Status) -> Entry | None:
+    def _entry(self, tree: Tree, path: str, status: _Status) -> PathState | None:
         def remember(file: BinaryIO, limit: float) -> bytes:
             digest: bytes = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
             self._places[digest] = tree, tree.root + path

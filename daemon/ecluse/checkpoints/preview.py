@@ -9,16 +9,18 @@ import shlex
 
 from msgspec.structs import replace
 
+from ecluse.api.changes import Preview
+from ecluse.api.jobs import Outcome
 from ecluse.checkpoints.database import make_private_folder
 from ecluse.checkpoints.journal import new_id
-from ecluse.checkpoints.model import Caps, Preview
-from ecluse.checkpoints.overlay import Overlay
+from ecluse.checkpoints.model import Caps
+from ecluse.checkpoints.overlay import UpperLayer
 from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.review import Review
 from ecluse.checkpoints.tree import Tree
-from ecluse.sandbox.access.grants import Grants
-from ecluse.sandbox.model import Command, Outcome, SandboxError
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.grants.model import Grants
+from ecluse.sandbox.model import Command, SandboxError
+from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
 from ecluse.text.masking import Masker
 from ecluse.text.terminal import one_line
@@ -76,7 +78,7 @@ def _changes(sandbox: Sandbox, folder: str) -> Preview:
 
     upper = Tree(f"{folder}/upper", ledger=f"{folder}/loans")
     rebuildable = Rebuildable(places.rebuildable, state_folder="")
-    overlay = Overlay(Tree(workspace), upper, rebuildable, Caps().file_bytes)
+    overlay = UpperLayer(Tree(workspace), upper, rebuildable, Caps().file_bytes)
     review = Review(workspace, places, overlay.read)
     steps = overlay.steps()
     report = review.report(steps)

@@ -3,7 +3,7 @@
 import os
 
 from ecluse.checkpoints.entry import stamp
-from ecluse.sandbox.workspace.repository import Repository
+from ecluse.workspace.repository import Repository
 from ecluse_classifiers.places import Names
 
 # A plain word such as `target` can name anything. One of these shows that a tool made the folder.

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 
 from ecluse.checkpoints.database import Database
 from ecluse.checkpoints.entry import lineage, stamp
-from ecluse.checkpoints.index import Index, Mark
-from ecluse.checkpoints.journal import Journal, Scope, State
+from ecluse.checkpoints.index import PathMark, StateIndex
+from ecluse.checkpoints.journal import Journal, OperationState, Scope
 from ecluse.checkpoints.listing import Listings
 from ecluse.checkpoints.model import Caps, CheckpointError
 from ecluse.checkpoints.rebuildable import Rebuildable
@@ -32,7 +32,7 @@ class Recorder:
     def __init__(self, root: str, folder: str, rebuildable: Rebuildable, caps: Caps) -> None:
         self.root = root
         self.database = Database(folder)
-        self.index = Index(self.database)
+        self.index = StateIndex(self.database)
         self.journal = Journal(self.database)
         self.tree = Tree(root, os.path.join(folder, "loans"))
         self._rebuildable = rebuildable
@@ -68,8 +68,8 @@ class Recorder:
 
     def survey(self, scan: Scan) -> Iterator[tuple[str, int]]:
         """What is stale in the whole workspace, going by the watcher where that is safe."""
-        tops = self._watcher.touched() | self.index.marked(Mark.NO_COPY).keys()
-        tops |= {p for p, proof in self.index.marked(Mark.LINKED).items() if _differs(p, proof)}
+        tops = self._watcher.touched() | self.index.marked(PathMark.NO_COPY).keys()
+        tops |= {p for p, proof in self.index.marked(PathMark.LINKED).items() if _differs(p, proof)}
         return scan.stale(tops, self._watcher.watch)
 
     def widen(self, targets: Iterable[str]) -> frozenset[str]:
@@ -96,7 +96,7 @@ class Recorder:
         left_out = set(filter(scope.covers, scan.left_out))
         if sources := left_out - self._rebuildable.among(left_out):
             self._adopt(sources)
-        return tuple(sorted(filter(scope.covers, self.index.marked(Mark.NO_COPY))))
+        return tuple(sorted(filter(scope.covers, self.index.marked(PathMark.NO_COPY))))
 
     def collect(self, scope: Scope) -> None:
         """Finds what an operation has done."""
@@ -158,7 +158,7 @@ class Recorder:
                 self.tree.remove_drafts({os.path.dirname(p) for p in scope.paths - {self.root}})
                 self.collect(scope)
         for operation in abandoned:
-            self.journal.close(operation, State.INTERRUPTED)
+            self.journal.close(operation, OperationState.INTERRUPTED)
         self.database.commit()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept, same
+from ecluse.checkpoints.entry import PathState, Step, is_folder, is_kept, same
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.scan import Scan
 from ecluse.checkpoints.tree import unlink
@@ -34,7 +34,9 @@ class Restorer:
                 self._attempt(step.path, expected, partial(self._make, step.path, step.after))
         self._tree.take_back()
 
-    def _attempt(self, path: str, expected: Entry | None, act: Callable[[int, str], None]) -> None:
+    def _attempt(
+        self, path: str, expected: PathState | None, act: Callable[[int, str], None]
+    ) -> None:
         try:
             now = self._scan.look(path)
             if not same(now, expected):
@@ -46,7 +48,7 @@ class Restorer:
         except OSError as error:
             self.refused[path] = error.strerror or EDITED
 
-    def _make(self, path: str, entry: Entry, folder: int, name: str) -> None:
+    def _make(self, path: str, entry: PathState, folder: int, name: str) -> None:
         content, permissions = entry.content or b"", stat.S_IMODE(entry.mode)
         if entry.kind == stat.S_IFREG:
             with replacing(name, mode=permissions, dir_fd=folder, sync=False) as file:
@@ -67,7 +69,7 @@ def _stays_in_place(step: Step) -> bool:
     return kinds in ({stat.S_IFREG}, {stat.S_IFDIR})
 
 
-def _remove(entry: Entry, folder: int, name: str) -> None:
+def _remove(entry: PathState, folder: int, name: str) -> None:
     if is_folder(entry):
         os.rmdir(name, dir_fd=folder)
     else:

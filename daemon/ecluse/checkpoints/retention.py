@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ecluse.checkpoints.database import Database, last_use
 from ecluse.checkpoints.journal import Journal
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.mounts.scratch import remove_tree
 
 # Dropping costs a pass over all copies, so it goes in a few large steps.
 _STEPS = 16
@@ -56,7 +56,7 @@ class Copies:
                 self._gone = True
 
 
-class Scratch:
+class ScratchFolder:
     """The folder of a session that has ended."""
 
     def __init__(self, folder: str) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept
-from ecluse.checkpoints.model import Action, Change, Report, WrittenSecret
+from ecluse.api.changes import Action, Change, Diff, WrittenSecret
+from ecluse.checkpoints.entry import PathState, Step, is_folder, is_kept
+from ecluse.checkpoints.model import Report
 from ecluse.text.decoding import decode
-from ecluse.text.diffs import MAX_COMPARED_BYTES, Diff, diff_file
+from ecluse.text.diffs import MAX_COMPARED_BYTES, diff_file
 from ecluse.text.masking import find_secrets, mask
 from ecluse.text.terminal import one_line
 from ecluse_classifiers.places import Places
@@ -97,7 +98,7 @@ class Review:
             secrets = secrets if diff.binary else diff.secrets
         return [WrittenSecret(path, secret.line, secret.kind) for secret in secrets]
 
-    def _bytes(self, entry: Entry | None) -> bytes | None:
+    def _bytes(self, entry: PathState | None) -> bytes | None:
         if entry is None or entry.kind != stat.S_IFREG or entry.content is None:
             return None
         return self._read(entry.content)
@@ -106,7 +107,7 @@ class Review:
         return "/.git/" in f"{path}/"[len(self._root) :]
 
 
-def _describe(entry: Entry | None) -> str:
+def _describe(entry: PathState | None) -> str:
     if entry is None:
         return "absent"
     if entry.kind == stat.S_IFLNK:

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from ecluse.checkpoints.entry import Entry, Step, is_folder, is_settled, lineage, same, stamp
-from ecluse.checkpoints.index import Index, Mark
+from ecluse.checkpoints.entry import PathState, Step, is_folder, is_settled, lineage, same, stamp
+from ecluse.checkpoints.index import PathMark, StateIndex
 from ecluse.checkpoints.listing import Listings
 from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.tree import Tree, is_absence
@@ -27,7 +27,7 @@ class Scan:
         self,
         tree: Tree,
         listings: Listings,
-        index: Index,
+        index: StateIndex,
         rebuildable: Rebuildable,
         keep: Keep,
         limit: float,
@@ -70,7 +70,7 @@ class Scan:
         except PermissionError:
             return 0
 
-    def look(self, path: str) -> Entry | None:
+    def look(self, path: str) -> PathState | None:
         """The present state, with a copy made. The index stays as it is."""
         return self._present(path, self._tree.status(path), *self._index.get(path))
 
@@ -107,7 +107,7 @@ class Scan:
 
     @cached_property
     def left_out(self) -> set[str]:
-        return set(self._index.marked(Mark.LEFT_OUT))
+        return set(self._index.marked(PathMark.LEFT_OUT))
 
     def _stale_in(self, folder: str, folders: list[str]) -> list[tuple[str, int]]:
         """Runs for every file after every command, so it does as little as it can."""
@@ -141,8 +141,8 @@ class Scan:
         return (size if size <= self.limit else 0) - (before.kept_bytes if before else 0)
 
     def _present(
-        self, path: str, status: os.stat_result | None, before: Entry | None, proof: int | None
-    ) -> Entry | None:
+        self, path: str, status: os.stat_result | None, before: PathState | None, proof: int | None
+    ) -> PathState | None:
         if status is None:
             return None
         if stamp(status) == proof:
@@ -168,11 +168,13 @@ class Scan:
         return self._decided[folder]
 
 
-def read_entry(tree: Tree, path: str, status: os.stat_result, keep: Keep, limit: float) -> Entry:
+def read_entry(
+    tree: Tree, path: str, status: os.stat_result, keep: Keep, limit: float
+) -> PathState:
     size = 0 if stat.S_ISDIR(status.st_mode) else status.st_size
     owner = status.st_uid, status.st_gid
     content = _read_content(tree, path, status, keep, limit)
-    return Entry(tree.true_mode(path, status), owner, size, stamp(status), content)
+    return PathState(tree.true_mode(path, status), owner, size, stamp(status), content)
 
 
 def _read_content(
@@ -196,5 +198,5 @@ def _read_content(
         return None
 
 
-def _visible(entry: Entry | None) -> Entry | None:
+def _visible(entry: PathState | None) -> PathState | None:
     return None if entry is None or entry.left_out else entry

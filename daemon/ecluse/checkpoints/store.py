@@ -14,7 +14,7 @@ from ecluse.checkpoints.history import History
 from ecluse.checkpoints.model import Caps, CheckpointError
 from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.recorder import Recorder
-from ecluse.checkpoints.retention import Copies, Holding, Scratch, shrink
+from ecluse.checkpoints.retention import Copies, Holding, ScratchFolder, shrink
 from ecluse_classifiers.places import Places
 
 _IDLE_SECONDS = 30 * 60
@@ -82,7 +82,7 @@ class Store:
         parent, name = os.path.split(folder)
         if parent == self._sessions:
             if name not in live:
-                return Scratch(folder)
+                return ScratchFolder(folder)
             os.utime(folder)
             return None
         history = self._histories.get(folder)

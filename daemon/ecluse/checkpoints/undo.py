@@ -7,14 +7,15 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ecluse.checkpoints.entry import Entry, Step, is_folder, is_kept, lineage, same
+from ecluse.api.changes import Change
+from ecluse.checkpoints.entry import PathState, Step, is_folder, is_kept, lineage, same
 from ecluse.checkpoints.history import History
-from ecluse.checkpoints.index import Mark
-from ecluse.checkpoints.journal import Past, Scope, State, new_id
-from ecluse.checkpoints.model import Change, CheckpointError, Operation, Selection
+from ecluse.checkpoints.index import PathMark
+from ecluse.checkpoints.journal import OperationState, PastOperation, Scope, new_id
+from ecluse.checkpoints.model import CheckpointError, OperationFilter, OperationRecord
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.restore import EDITED, Restorer
-from ecluse.sandbox.workspace.repository import Repository
+from ecluse.workspace.repository import Repository
 
 
 class Refusal(Struct, frozen=True):
@@ -22,29 +23,31 @@ class Refusal(Struct, frozen=True):
     reason: str
 
 
-class Plan(Struct, frozen=True):
+class UndoPlan(Struct, frozen=True):
     #: The undo is an operation too, and can be undone.
-    operation: Operation
+    operation: OperationRecord
     #: What it takes back, oldest first.
-    operations: tuple[Past, ...]
+    operations: tuple[PastOperation, ...]
     #: What the undo would do, from the present state.
     steps: tuple[Step, ...]
     changes: tuple[Change, ...]
     refused: tuple[Refusal, ...]
 
 
-class Outcome(Struct, frozen=True):
-    operation: Operation
+class UndoOutcome(Struct, frozen=True):
+    operation: OperationRecord
     changes: tuple[Change, ...]
     #: The plan's refusals, then any further ones.
     refused: tuple[Refusal, ...]
 
 
-def plan(history: History, selection: Selection | None = None) -> Plan:
+def plan(history: History, selection: OperationFilter | None = None) -> UndoPlan:
     """Changes nothing. Without a selection: the last operation. Ids may be abbreviated."""
     past = history.operations()
     selection = _last(past) if selection is None else _in_full(selection, past)
-    resumed = any(p.state is State.INTERRUPTED and p.operation.undoes == selection for p in past)
+    resumed = any(
+        p.state is OperationState.INTERRUPTED and p.operation.undoes == selection for p in past
+    )
     review = history.review()
     with history.recorder.working():
         planner = _Planner(history.recorder, history.recorder.journal.steps(selection), resumed)
@@ -56,11 +59,11 @@ def plan(history: History, selection: Selection | None = None) -> Plan:
         if each.operation.id == selection.operation or selection.session in each.operation.sessions
     ]
     what = selection.operation or f"session {selection.session}"
-    operation = Operation(new_id(), "", f"undo {what}", undoes=selection)
-    return Plan(operation, tuple(chosen), steps, tuple(map(review.change, steps)), refused)
+    operation = OperationRecord(new_id(), "", f"undo {what}", undoes=selection)
+    return UndoPlan(operation, tuple(chosen), steps, tuple(map(review.change, steps)), refused)
 
 
-def apply(history: History, shown: Plan) -> Outcome:
+def apply(history: History, shown: UndoPlan) -> UndoOutcome:
     """Does what was shown and no more. First it keeps, whatever its size, all that it replaces."""
     recorder, operation = history.recorder, shown.operation
     paths = [step.path for step in shown.steps]
@@ -73,10 +76,10 @@ def apply(history: History, shown: Plan) -> Outcome:
             recorder.database.commit(durably=True)
             restorer.take(shown.steps)
             recorder.record(scan, paths)
-            done = recorder.journal.steps(Selection(operation.id))
-            recorder.journal.close(operation.id, State.FINISHED)
+            done = recorder.journal.steps(OperationFilter(operation.id))
+            recorder.journal.close(operation.id, OperationState.FINISHED)
     changes = tuple(map(history.review().change, done))
-    return Outcome(operation, changes, shown.refused + _refusals(history, restorer.refused))
+    return UndoOutcome(operation, changes, shown.refused + _refusals(history, restorer.refused))
 
 
 class _Planner:
@@ -87,7 +90,7 @@ class _Planner:
         self.steps: dict[str, Step] = {}
         self.refused: dict[str, str] = {}
         recorder.refresh(step.path for step in done)
-        self._only_caches = set(recorder.index.marked(Mark.LEFT_OUT))
+        self._only_caches = set(recorder.index.marked(PathMark.LEFT_OUT))
         for step in done:
             self._consider(step, resumed)
         self._spare_moved_files(done)
@@ -114,7 +117,7 @@ class _Planner:
         else:
             self.steps[done.path] = Step(done.path, now, done.before, done.shared)
 
-    def _stages_the_same(self, done: Step, now: Entry | None) -> bool:
+    def _stages_the_same(self, done: Step, now: PathState | None) -> bool:
         repository = done.path.removesuffix("/.git/index")
         contents = [entry.content for entry in (done.after, now) if entry and entry.content]
         if repository == done.path or len(contents) < 2:
@@ -176,7 +179,7 @@ class _Planner:
         del self.steps[path]
         self.refused[path] = reason
 
-    def _now(self, path: str) -> Entry | None:
+    def _now(self, path: str) -> PathState | None:
         return self._recorder.index.get(path)[0]
 
     def _git_folder(self, path: str) -> str:
@@ -192,7 +195,7 @@ def _staged(repository: str, index: Iterable[bytes]) -> list[str] | None:
         return Repository.at(repository).ask("ls-files", "--stage", "-z", GIT_INDEX_FILE=file.name)
 
 
-def _same_bytes(one: Entry, other: Entry | None) -> bool:
+def _same_bytes(one: PathState, other: PathState | None) -> bool:
     return other is not None and (one.kind, one.content) == (other.kind, other.content)
 
 
@@ -201,21 +204,23 @@ def _refusals(history: History, reasons: dict[str, str]) -> tuple[Refusal, ...]:
     return tuple(Refusal(relative(path), reason) for path, reason in sorted(reasons.items()))
 
 
-def _last(past: list[Past]) -> Selection:
+def _last(past: list[PastOperation]) -> OperationFilter:
     """An undo that was cut short is carried on, not taken back."""
     for each in past:
-        if each.state is State.INTERRUPTED and each.operation.undoes:
+        if each.state is OperationState.INTERRUPTED and each.operation.undoes:
             return each.operation.undoes
-        if each.state is not State.OUTSIDE:
-            return Selection(each.operation.id)
+        if each.state is not OperationState.OUTSIDE:
+            return OperationFilter(each.operation.id)
     raise CheckpointError("Nothing to undo: no operation with a checkpoint changed this workspace")
 
 
-def _in_full(selection: Selection, past: list[Past]) -> Selection:
+def _in_full(selection: OperationFilter, past: list[PastOperation]) -> OperationFilter:
     if selection.operation:
-        return Selection(_match("operation", selection.operation, {p.operation.id for p in past}))
+        return OperationFilter(
+            _match("operation", selection.operation, {p.operation.id for p in past})
+        )
     sessions = {session for each in past for session in each.operation.sessions}
-    return Selection(session=_match("session", selection.session, sessions))
+    return OperationFilter(session=_match("session", selection.session, sessions))
 
 
 def _match(kind: str, start: str, ids: set[str]) -> str:

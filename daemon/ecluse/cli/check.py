@@ -11,20 +11,20 @@ import click
 import msgspec
 
 from ecluse import settings
-from ecluse.checkpoints.model import Preview
+from ecluse.api.changes import Preview
+from ecluse.api.jobs import Level
+from ecluse.api.values import map_text
+from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.cli.explain import explain
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
 from ecluse.policy.judge import judge
+from ecluse.policy.loading.shapes import convert
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
-from ecluse.policy.shapes import convert
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
-from ecluse.policy.workspace import WorkspaceError, resolve_workspace
 from ecluse.sandbox.levels import detect_level
-from ecluse.sandbox.model import Level
-from ecluse.sessions.values import map_text
 from ecluse.text.masking import Masker
 from ecluse.text.terminal import one_line
+from ecluse.workspace.root import WorkspaceError, resolve_workspace
 
 EXIT_STATUS = {Decision.ALLOW: 0, Decision.ASK: 3, Decision.DENY: 4}
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import click
 
-from ecluse.policy.verdict import Decision, Verdict
+from ecluse.api.verdict import Decision, Verdict
 from ecluse.text.terminal import one_line
 from ecluse_classifiers.analysis import Span
 

@@ -13,13 +13,13 @@ import click
 import msgspec
 
 from ecluse import audit, locations
+from ecluse.api.verdict import Decision
 from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record
-from ecluse.checkpoints.model import CheckpointError, Selection
+from ecluse.checkpoints.model import CheckpointError, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.limits import LimitError, parse_duration
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Decision
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.text.diffs import DIFF_COLOURS
 from ecluse.text.terminal import one_line, visible
 from ecluse_classifiers.analysis import Flag
@@ -159,28 +159,28 @@ def _show_diff(query: Query) -> None:
         click.echo(styled(line, colour) if colour else line)
 
 
-def _select(query: Query) -> tuple[Selection, Record]:
+def _select(query: Query) -> tuple[OperationFilter, Record]:
     """The one operation or session that an id stands for, and its first record."""
     wanted = query.operation or query.id or query.session
     if not wanted:
         return _last_change(query)
-    found: dict[Selection, Record] = {}
+    found: dict[OperationFilter, Record] = {}
     for entry in audit.read_entries(query):
         record = entry.record
         if query.operation or (query.id and record.operation.startswith(query.id)):
-            found.setdefault(Selection(operation=record.operation), record)
+            found.setdefault(OperationFilter(operation=record.operation), record)
         else:
-            found.setdefault(Selection(session=record.session), record)
+            found.setdefault(OperationFilter(session=record.session), record)
     if len(found) != 1:
         count = "Several ids start" if found else "No id in the audit trail starts"
         raise click.ClickException(f"{count} with {one_line(wanted)}.")
     return found.popitem()
 
 
-def _last_change(query: Query) -> tuple[Selection, Record]:
+def _last_change(query: Query) -> tuple[OperationFilter, Record]:
     outcomes = audit.read_entries(msgspec.structs.replace(query, events=(Event.OUTCOME,)))
     for entry in deque((each for each in outcomes if each.record.targets), maxlen=1):
-        return Selection(operation=entry.record.operation), entry.record
+        return OperationFilter(operation=entry.record.operation), entry.record
     raise click.ClickException("No operation in the audit trail changed a file.")
 
 

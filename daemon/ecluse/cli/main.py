@@ -1,4 +1,4 @@
-"""The `ecluse` command. Each subcommand is the `command` of the module with its name."""
+"""The `ecluse` command. Each subcommand is the `command` of its module in COMMANDS."""
 
 import gc
 import os
@@ -6,22 +6,22 @@ from importlib import import_module
 
 import click
 
-COMMANDS = (
-    "check",
-    "run",
-    "approve",
-    "mode",
-    "log",
-    "undo",
-    "policy",
-    "install",
-    "uninstall",
-    "mcp",
-    "serve",
-    "stop",
-    "status",
-    "doctor",
-)
+COMMANDS = {
+    "check": "check",
+    "run": "run",
+    "approve": "approver.approve",
+    "mode": "mode",
+    "log": "log",
+    "undo": "undo",
+    "policy": "policy",
+    "install": "agents.install",
+    "uninstall": "agents.uninstall",
+    "mcp": "agents.mcp",
+    "serve": "daemon.serve",
+    "stop": "daemon.stop",
+    "status": "daemon.status",
+    "doctor": "daemon.doctor",
+}
 
 _EPILOG = """\b
 To start:
@@ -46,7 +46,7 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         gc.disable()  # what an import makes stays, so no collection need look through it
-        command: click.Command = import_module(f"ecluse.cli.{cmd_name}").command
+        command: click.Command = import_module(f"ecluse.cli.{COMMANDS[cmd_name]}").command
         gc.freeze()
         gc.enable()
         command.short_help = (command.help or "").partition("\n")[0]  # click would cut it short

@@ -6,17 +6,17 @@ from contextlib import closing
 import click
 
 from ecluse import settings
+from ecluse.api.errors import SessionError
+from ecluse.api.jobs import Level
+from ecluse.api.verdict import Mode
 from ecluse.audit.records import AuditError
 from ecluse.audit.trail import AuditTrail
 from ecluse.cli.explain import COLOURS, styled
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
-from ecluse.policy.store import PolicyStore
 from ecluse.policy.table import TABLE
-from ecluse.policy.verdict import Mode
 from ecluse.sandbox.levels import detect_level
-from ecluse.sandbox.model import Level
 from ecluse.sessions import modes
-from ecluse.sessions.errors import SessionError
 from ecluse.text.terminal import one_line
 
 

@@ -5,9 +5,9 @@ import sys
 
 import click
 
-from ecluse.policy.skip import QUESTIONS, SkipAnswers
-from ecluse.policy.verdict import Mode
-from ecluse.policy.workspace import resolve_workspace
+from ecluse.api.skip import QUESTIONS, SkipAnswers
+from ecluse.api.verdict import Mode
+from ecluse.workspace.root import resolve_workspace
 from ecluse_classifiers.places import is_within
 
 mode_option = click.option(

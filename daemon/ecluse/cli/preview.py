@@ -4,15 +4,16 @@ import asyncio
 import os
 
 from ecluse import locations
+from ecluse.api.changes import Preview
+from ecluse.api.verdict import Situation
 from ecluse.checkpoints.journal import new_id
-from ecluse.checkpoints.model import CheckpointError, Preview
+from ecluse.checkpoints.model import CheckpointError
 from ecluse.checkpoints.preview import preview
 from ecluse.checkpoints.store import Store
 from ecluse.limits import Limits
 from ecluse.policy.model import Policy
-from ecluse.policy.verdict import Situation
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
 from ecluse.sessions.bans import LiveBans
 

@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 import click
 import grpc
 
+from ecluse.api.sockets import StartError
+from ecluse.api.verdict import Mode
 from ecluse.cli import options
 from ecluse.cli.runner.follower import FAILED, REFUSED, Follower, say
 from ecluse.cli.runner.terminal import fill_closed_streams, has_input, terminal_name
 from ecluse.client import AsyncClient, ClientError, ensure_daemon
 from ecluse.limits import LimitError, Limits
-from ecluse.policy.verdict import Mode
-from ecluse.policy.workspace import WorkspaceError
-from ecluse.rpc.instance import StartError
+from ecluse.workspace.root import WorkspaceError
 
 
 class _Run(click.Command):

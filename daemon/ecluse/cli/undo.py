@@ -9,23 +9,27 @@ from contextlib import closing
 import click
 
 from ecluse import locations, settings
+from ecluse.api.changes import Action, Change
 from ecluse.audit import AuditError, AuditTrail, Event, Record
 from ecluse.checkpoints import undo
 from ecluse.checkpoints.history import History
-from ecluse.checkpoints.journal import Past, State
-from ecluse.checkpoints.model import Action, Change, CheckpointError, Selection
+from ecluse.checkpoints.journal import OperationState, PastOperation
+from ecluse.checkpoints.model import CheckpointError, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.cli.options import locate, workspace_option
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.workspace import WorkspaceError
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.text.terminal import one_line
+from ecluse.workspace.root import WorkspaceError
 
 _VERBS = {
     Action.CREATED: ("restore", "green"),
     Action.CHANGED: ("revert", "yellow"),
     Action.DELETED: ("remove", "red"),
 }
-_NOTES = {State.RUNNING: "  (still running)", State.INTERRUPTED: "  (interrupted)"}
+_NOTES = {
+    OperationState.RUNNING: "  (still running)",
+    OperationState.INTERRUPTED: "  (interrupted)",
+}
 
 
 @click.command()
@@ -54,7 +58,7 @@ def command(
         raise click.UsageError("Give either an OPERATION or --session.")
     if "" in (operation, session):
         raise click.UsageError("The id is empty.")
-    selection = Selection(operation or "", session or "") if operation or session else None
+    selection = OperationFilter(operation or "", session or "") if operation or session else None
     try:
         root, _ = locate(workspace)
         with closing(Store(locations.state_folder(), settings.load().checkpoints)) as store:
@@ -67,7 +71,7 @@ def command(
         raise click.ClickException(one_line(str(error))) from None
 
 
-def _undo(history: History, selection: Selection | None, dry_run: bool, yes: bool) -> bool:
+def _undo(history: History, selection: OperationFilter | None, dry_run: bool, yes: bool) -> bool:
     """Whether nothing was refused."""
     plan = undo.plan(history, selection)
     _list(plan.operations)
@@ -92,7 +96,7 @@ def _undo(history: History, selection: Selection | None, dry_run: bool, yes: boo
     return not outcome.refused
 
 
-def _audit_record(history: History, plan: undo.Plan) -> Record:
+def _audit_record(history: History, plan: undo.UndoPlan) -> Record:
     return Record(
         event=Event.UNDO,
         operation=plan.operation.id,
@@ -103,7 +107,7 @@ def _audit_record(history: History, plan: undo.Plan) -> Record:
     )
 
 
-def _list(operations: Sequence[Past]) -> None:
+def _list(operations: Sequence[PastOperation]) -> None:
     if not operations:
         click.echo("No changes are on record for this workspace.")
     for each in operations:

@@ -10,9 +10,9 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
 from ecluse import locations
+from ecluse.api import sockets
+from ecluse.api.wire import MAX_MESSAGE_BYTES, pack, unpack
 from ecluse.client.methods import Methods
-from ecluse.rpc import instance
-from ecluse.rpc.wire import MAX_MESSAGE_BYTES, pack, unpack
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -65,14 +65,14 @@ class _Connection(Methods):
         with self._opening:
             if self._channel is None:
                 try:
-                    address = self._held.enter_context(instance.address(self.socket))
+                    address = self._held.enter_context(sockets.address(self.socket))
                 except OSError as error:
                     raise self._unreachable() from error
-                self._channel = self._connect(instance.target(address), _OPTIONS)
+                self._channel = self._connect(sockets.target(address), _OPTIONS)
         return self._channel
 
     def _failure(self, error: Any) -> ClientError:
-        if error.code() is grpc.StatusCode.UNAVAILABLE and not instance.is_listening(self.socket):
+        if error.code() is grpc.StatusCode.UNAVAILABLE and not sockets.is_listening(self.socket):
             return self._unreachable()
         return ClientError(error.code(), error.details())
 

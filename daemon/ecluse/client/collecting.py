@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ecluse.policy.verdict import Verdict
-from ecluse.sandbox.model import Chunk, Outcome, Stream
-from ecluse.sessions.results import Changes, Decided, ExecuteEvent, Finished, Permit
+from ecluse.api.jobs import Chunk, Outcome, Stream
+from ecluse.api.results import Changes, Decided, ExecuteEvent, Finished, Permit
+from ecluse.api.verdict import Verdict
 
 
 class Execution(Struct, frozen=True):

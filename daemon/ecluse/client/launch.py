@@ -7,7 +7,7 @@ import threading
 import time
 
 from ecluse import locations
-from ecluse.rpc import instance
+from ecluse.api import sockets
 
 _PATIENCE = 30  # seconds
 _MAX_LOG_BYTES = 1 << 20
@@ -21,22 +21,22 @@ def ensure_daemon() -> None:
     try:
         process, offset = _spawn(log)
     except OSError as error:
-        raise instance.StartError(f"the daemon cannot be started: {error}") from None
+        raise sockets.StartError(f"the daemon cannot be started: {error}") from None
     deadline = time.monotonic() + _PATIENCE
     while not _is_ready():
         # If ours lost a race, the winner holds the lock and will soon listen.
-        failed = process.poll() is not None and instance.running_pid() is None
+        failed = process.poll() is not None and sockets.running_pid() is None
         if failed or time.monotonic() > deadline:
             with open(log, errors="replace") as file:
                 file.seek(offset)
                 words = file.read().strip().removeprefix("Error: ")
-            raise instance.StartError(f"the daemon did not start: {words}")
+            raise sockets.StartError(f"the daemon did not start: {words}")
         time.sleep(0.01)
     threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
 
 
 def _is_ready() -> bool:
-    return instance.is_listening(locations.approver_socket())
+    return sockets.is_listening(locations.approver_socket())
 
 
 def _spawn(log: str) -> tuple[subprocess.Popen[bytes], int]:

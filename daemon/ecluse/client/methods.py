@@ -1,6 +1,6 @@
 """The API's methods, declared once for both clients.
 
-A method takes the fields of its request in `sessions/calls.py`, by position or by name.
+A method takes the fields of its request in `api/calls.py`, by position or by name.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from ecluse.rpc.wire import AGENT_SERVICE, APPROVER_SERVICE
-from ecluse.sessions import calls, results
+from ecluse.api import calls, results
+from ecluse.api.wire import AGENT_SERVICE, APPROVER_SERVICE
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

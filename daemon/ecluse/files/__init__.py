@@ -1,10 +1,6 @@
 """File requests: what they touch, what they would change, and carrying them out."""
 
-from ecluse.files.applying import apply
-from ecluse.files.changes import Change, literal_diffs, prepare
-from ecluse.files.locating import Located, describe, locate
-from ecluse.files.reading import list_folder, read
-from ecluse.files.requests import (
+from ecluse.api.file_requests import (
     Delete,
     Edit,
     FileRequest,
@@ -16,11 +12,14 @@ from ecluse.files.requests import (
     Search,
     Write,
 )
-from ecluse.files.results import Content, FileError, Item, Listing, Match, Matches, Problem
+from ecluse.api.file_results import Content, FileError, Item, Listing, Match, Matches, Problem
+from ecluse.files.applying import apply
+from ecluse.files.changes import PreparedEdit, literal_diffs, prepare
+from ecluse.files.locating import Located, describe, locate
+from ecluse.files.reading import list_folder, read
 from ecluse.files.searching import search
 
 __all__ = [
-    "Change",
     "Content",
     "Delete",
     "Edit",
@@ -34,6 +33,7 @@ __all__ = [
     "Matches",
     "Move",
     "Patch",
+    "PreparedEdit",
     "Problem",
     "Read",
     "Replacement",

@@ -6,18 +6,18 @@ import shutil
 import stat
 import threading
 
+from ecluse.api.file_requests import Delete, Move
+from ecluse.api.file_results import FileError, Problem, reporting
 from ecluse.disk.atomic import replacing, write_atomically
 from ecluse.disk.nofollow import open_parent, open_regular
-from ecluse.files.changes import Change, fingerprint_of
-from ecluse.files.requests import Delete, Move
-from ecluse.files.results import FileError, Problem, reporting
+from ecluse.files.changes import PreparedEdit, fingerprint_of
 from ecluse.files.state import look
 
 # Of two changes prepared from the same contents, the second must find the first's result.
 _LOCKS = [threading.Lock() for _ in range(32)]
 
 
-def apply(change: Change) -> None:
+def apply(change: PreparedEdit) -> None:
     """Raises FileError with Problem.STALE if a target is no longer as it was when prepared."""
     request = change.request
     if change.failure:

@@ -5,18 +5,19 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from ecluse.api.changes import Diff
+from ecluse.api.file_requests import Delete, Edit, Move, Patch, Write
+from ecluse.api.file_results import FileError, Problem
 from ecluse.files.locating import shown
 from ecluse.files.patching import new_content
 from ecluse.files.reading import MAX_FILE_BYTES
-from ecluse.files.requests import Delete, Edit, Move, Patch, Write
-from ecluse.files.results import FileError, Problem
-from ecluse.files.state import State, look
-from ecluse.text.diffs import Diff, diff_file
+from ecluse.files.state import FileState, look
+from ecluse.text.diffs import diff_file
 from ecluse_classifiers.analysis import LiteralWrite
 from ecluse_classifiers.places import is_within
 
 
-class Change(Struct, frozen=True):
+class PreparedEdit(Struct, frozen=True):
     request: Edit
     targets: tuple[str, ...]
     fingerprint: str  # of the targets as they were when the diffs were made
@@ -25,7 +26,7 @@ class Change(Struct, frozen=True):
     failure: FileError | None = None  # held back until the change is applied
 
 
-def prepare(request: Edit, workspace: str, confidential: bool = False) -> Change:
+def prepare(request: Edit, workspace: str, confidential: bool = False) -> PreparedEdit:
     """With `confidential`, only `apply` tells that the change cannot be made.
 
     Otherwise an agent could learn what a secret file holds from which patches fit it.
@@ -41,11 +42,11 @@ def prepare(request: Edit, workspace: str, confidential: bool = False) -> Change
             raise
         note = f"This change will fail: {error}\n"
         diff = Diff(shown(request.path, workspace), note)
-        return Change(request, targets, fingerprint, (diff,), failure=error)
-    return Change(request, targets, fingerprint, diffs, content)
+        return PreparedEdit(request, targets, fingerprint, (diff,), failure=error)
+    return PreparedEdit(request, targets, fingerprint, diffs, content)
 
 
-def fingerprint_of(states: Iterable[State]) -> str:
+def fingerprint_of(states: Iterable[FileState]) -> str:
     return " ".join(state.fingerprint for state in states)
 
 
@@ -69,7 +70,9 @@ def literal_diffs(writes: Iterable[LiteralWrite], workspace: str) -> tuple[Diff,
     return tuple(diffs)
 
 
-def _outcome(request: Edit, states: list[State], workspace: str) -> tuple[tuple[Diff, ...], bytes]:
+def _outcome(
+    request: Edit, states: list[FileState], workspace: str
+) -> tuple[tuple[Diff, ...], bytes]:
     state = states[0]
     try:
         if isinstance(request, Write | Patch):
@@ -90,7 +93,7 @@ def _outcome(request: Edit, states: list[State], workspace: str) -> tuple[tuple[
         raise FileError(error.problem, f"{request.path}: {error}") from error
 
 
-def _written(request: Write | Patch, state: State) -> bytes:
+def _written(request: Write | Patch, state: FileState) -> bytes:
     if state.mode and not stat.S_ISREG(state.mode):
         raise FileError(Problem.INVALID, "Is not a regular file")
     if state.mode and state.content is None:
@@ -99,7 +102,7 @@ def _written(request: Write | Patch, state: State) -> bytes:
     return new_content(request, state.content)
 
 
-def _check_move(request: Move, source: State, replaced: State) -> None:
+def _check_move(request: Move, source: FileState, replaced: FileState) -> None:
     if is_within(request.destination, request.path):
         raise FileError(Problem.INVALID, "Cannot be moved onto or into itself")
     if replaced.mode and (stat.S_ISDIR(replaced.mode) or stat.S_ISDIR(source.mode)):
@@ -109,7 +112,7 @@ def _check_move(request: Move, source: State, replaced: State) -> None:
         raise FileError(Problem.EXISTS, f"{request.destination} exists")
 
 
-def _diff(label: str, state: State, new: bytes | None) -> Diff:
+def _diff(label: str, state: FileState, new: bytes | None) -> Diff:
     if state.mode and state.content is None:
         return Diff(label, "What is there now cannot be shown.\n", cut=True)
     return diff_file(label, state.content, new)

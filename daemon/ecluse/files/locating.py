@@ -8,9 +8,18 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecluse.files.requests import Delete, FileRequest, ListFolder, Move, Patch, Read, Search, Write
-from ecluse.files.results import FileError, Problem, reporting
-from ecluse.policy.workspace import MAX_PATH
+from ecluse.api.file_requests import (
+    Delete,
+    FileRequest,
+    ListFolder,
+    Move,
+    Patch,
+    Read,
+    Search,
+    Write,
+)
+from ecluse.api.file_results import FileError, Problem, reporting
+from ecluse.workspace.root import MAX_PATH
 from ecluse_classifiers.analysis import Access, Extent
 from ecluse_classifiers.places import is_within
 

@@ -1,9 +1,9 @@
 """A file's new contents, in the encoding and with the line ends of the old."""
 
+from ecluse.api.file_requests import Patch, Replacement, Write
+from ecluse.api.file_results import FileError, Problem
 from ecluse.files import unified
 from ecluse.files.reading import MAX_FILE_BYTES
-from ecluse.files.requests import Patch, Replacement, Write
-from ecluse.files.results import FileError, Problem
 from ecluse.text.decoding import Decoded, decode, split_lines
 from ecluse.text.line_edits import line_edits
 

@@ -6,9 +6,9 @@ import stat
 import time
 from contextlib import suppress
 
+from ecluse.api.file_requests import ListFolder, Read
+from ecluse.api.file_results import Content, FileError, Item, Listing, Problem, reporting
 from ecluse.disk.nofollow import open_parent, open_regular
-from ecluse.files.requests import ListFolder, Read
-from ecluse.files.results import Content, FileError, Item, Listing, Problem, reporting
 from ecluse.files.walking import Predicate, browse, glob_filter
 from ecluse.text.decoding import decode, split_lines
 from ecluse.text.diffs import MAX_COMPARED_BYTES

@@ -7,13 +7,13 @@ from typing import Any
 
 import re2  # type: ignore[import-untyped]
 
+from ecluse.api.file_requests import Search
+from ecluse.api.file_results import FileError, Match, Matches, Problem, reporting
 from ecluse.disk.nofollow import open_parent
 from ecluse.files.reading import MAX_SECONDS, read_bytes, result_limit
-from ecluse.files.requests import Search
-from ecluse.files.results import FileError, Match, Matches, Problem, reporting
 from ecluse.files.walking import Predicate, browse, glob_filter
-from ecluse.sandbox.workspace.repository import Repository
 from ecluse.text.decoding import decode
+from ecluse.workspace.repository import Repository
 
 MAX_MATCHES = 1000
 MAX_SHOWN_BYTES = 500

@@ -7,31 +7,31 @@ from itertools import islice
 
 from msgspec import Struct
 
+from ecluse.api.file_results import reporting
 from ecluse.disk.nofollow import open_parent
 from ecluse.files.reading import MAX_FILE_BYTES, read_bytes
-from ecluse.files.results import reporting
 from ecluse.files.walking import walk
 
 _MAX_FINGERPRINTED_ENTRIES = 100_000
 
 
-class State(Struct, frozen=True):
+class FileState(Struct, frozen=True):
     mode: int = 0  # as in `os.stat`; 0 if nothing is there
     content: bytes | None = None  # of a regular file that is readable and not too large
     fingerprint: str = "absent"
     entries: int = 0  # below a folder, as far as they were counted
 
 
-def look(path: str) -> State:
+def look(path: str) -> FileState:
     with reporting(path):
         try:
             with open_parent(path) as (folder, name):
                 return _state(path, name, folder)
         except FileNotFoundError:
-            return State()
+            return FileState()
 
 
-def _state(path: str, name: str, folder: int) -> State:
+def _state(path: str, name: str, folder: int) -> FileState:
     status = os.lstat(name, dir_fd=folder)
     is_small = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES
     content = None
@@ -43,7 +43,7 @@ def _state(path: str, name: str, folder: int) -> State:
         for below, entry, _ in islice(walk(path, lambda _: True), _MAX_FINGERPRINTED_ENTRIES):
             digest.update(os.fsencode(below) + _stamp(entry.stat(follow_symlinks=False)))
             entries += 1
-    return State(status.st_mode, content, f"{status.st_mode:o}-{digest.hexdigest()}", entries)
+    return FileState(status.st_mode, content, f"{status.st_mode:o}-{digest.hexdigest()}", entries)
 
 
 def _stamp(status: os.stat_result) -> bytes:

@@ -5,7 +5,7 @@ from collections import deque
 
 from msgspec import Struct
 
-from ecluse.files.results import FileError, Problem
+from ecluse.api.file_results import FileError, Problem
 from ecluse.text.decoding import split_lines
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ecluse.api.file_results import FileError, Problem
 from ecluse.disk.nofollow import open_folder
-from ecluse.files.results import FileError, Problem
 from ecluse.text.globs import alternatives, matched_lengths
 from ecluse_classifiers.places import Places
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-from ecluse.policy.match import Match
-from ecluse.policy.rules import Rule
-from ecluse.policy.table import TABLE, Placing, Request, Row, place
-from ecluse.policy.verdict import Decision, Mode, Verdict
+from ecluse.api.verdict import Decision, Mode, Verdict
+from ecluse.policy.rules.index import Rule
+from ecluse.policy.rules.match import RuleMatch
+from ecluse.policy.table import TABLE, Placing, RequestKind, Row, place
 from ecluse_classifiers.analysis import Analysis, Finding, Flag
 
 ALLOW, ASK, DENY = Decision.ALLOW, Decision.ASK, Decision.DENY
 
 
 def decide(
-    analysis: Analysis, matches: list[Match], mode: Mode, request: Request, confined: bool
+    analysis: Analysis, matches: list[RuleMatch], mode: Mode, request: RequestKind, confined: bool
 ) -> Verdict:
     """`confined` says that the full sandbox will hold the request, and enforce bans as it runs."""
     subject = f"The {mode} mode"
@@ -36,13 +36,13 @@ def decide(
 
 
 def _sort(
-    matches: list[Match], mode: Mode
-) -> tuple[list[Match], list[Match], list[Match], list[Match]]:
+    matches: list[RuleMatch], mode: Mode
+) -> tuple[list[RuleMatch], list[RuleMatch], list[RuleMatch], list[RuleMatch]]:
     """The matches that count in a mode: bans, possible bans, ask rules and allow rules."""
-    bans: list[Match] = []
-    doubts: list[Match] = []
-    asks: list[Match] = []
-    allows: list[Match] = []
+    bans: list[RuleMatch] = []
+    doubts: list[RuleMatch] = []
+    asks: list[RuleMatch] = []
+    allows: list[RuleMatch] = []
     for match in matches:
         decision = match.rule.decision
         if not match.rule.applies_in(mode):
@@ -58,7 +58,7 @@ def _sort(
 
 
 def ruling(
-    decision: Decision, matches: Iterable[Match], findings: tuple[Finding, ...] = ()
+    decision: Decision, matches: Iterable[RuleMatch], findings: tuple[Finding, ...] = ()
 ) -> Verdict:
     """The verdict of the highest rule among the matches, whatever their order."""
     match = min(matches, key=lambda m: (not m.certain, -m.rule.tier.rank, m.rule.id, m.fact.span))

@@ -6,14 +6,14 @@ from functools import partial
 
 from msgspec import Struct
 
+from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.disk.paths import outermost
 from ecluse.policy.decide import ruling
 from ecluse.policy.judge import broken_policy, examine, failure
-from ecluse.policy.match import Match
-from ecluse.policy.matching import Matcher
 from ecluse.policy.model import Policy
-from ecluse.policy.rules import Rule
-from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
+from ecluse.policy.rules.index import Rule
+from ecluse.policy.rules.match import RuleMatch
+from ecluse.policy.rules.matching import Matcher
 from ecluse_classifiers import analyse_argv
 from ecluse_classifiers.analysis import Access, PathEffect, Resource, Use
 from ecluse_classifiers.files import RealFileSystem
@@ -57,11 +57,11 @@ def ban_on_path(access: Access, path: str, situation: Situation, policy: Policy)
     effect = PathEffect(access, path, path)
     matches = [match for each in policy.matchers() for match in each.paths.direct_matches(effect)]
     if rule := policy.system.ban_on(effect, _FILES):
-        matches.append(Match(rule, effect))
+        matches.append(RuleMatch(rule, effect))
     return _ban_among(matches, situation.mode, policy)
 
 
-def _ban_among(matches: Iterable[Match], mode: Mode, policy: Policy) -> Verdict | None:
+def _ban_among(matches: Iterable[RuleMatch], mode: Mode, policy: Policy) -> Verdict | None:
     if policy.broken:
         return broken_policy(policy)
     bans = [match for match in matches if match.certain and _bans(match.rule, mode)]

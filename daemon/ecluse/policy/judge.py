@@ -5,13 +5,13 @@ from functools import partial
 
 from msgspec import Struct, structs
 
+from ecluse.api.verdict import Decision, Situation, Tier, Verdict
 from ecluse.policy.decide import decide
-from ecluse.policy.match import Match
 from ecluse.policy.model import Policy
-from ecluse.policy.patterns import tool_invocation
-from ecluse.policy.rules import Rule
-from ecluse.policy.table import Request
-from ecluse.policy.verdict import Decision, Situation, Tier, Verdict
+from ecluse.policy.rules.index import Rule
+from ecluse.policy.rules.match import RuleMatch
+from ecluse.policy.rules.patterns import tool_invocation
+from ecluse.policy.table import RequestKind
 from ecluse_classifiers import analyse, analyse_accesses
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from ecluse_classifiers.context import Context
@@ -25,7 +25,7 @@ _NOTHING = Analysis()
 class Judgement(Struct, frozen=True, gc=False):
     analysis: Analysis
     verdict: Verdict
-    matches: Sequence[Match] = ()
+    matches: Sequence[RuleMatch] = ()
 
 
 def judge(
@@ -44,7 +44,7 @@ def judge(
             uses=found.uses + extra.uses,
         )
 
-    request = Request.COMMAND if policy.shell_as_file_access else Request.PLAIN_COMMAND
+    request = RequestKind.COMMAND if policy.shell_as_file_access else RequestKind.PLAIN_COMMAND
     return _judge(analyser, request, situation, policy)
 
 
@@ -56,17 +56,19 @@ def judge_files(
 ) -> Judgement:
     """Judge a file request."""
     analyser = partial(analyse_accesses, list(accesses), some=some)
-    return _judge(analyser, Request.FILES, situation, policy)
+    return _judge(analyser, RequestKind.FILES, situation, policy)
 
 
 def judge_tool(name: str, situation: Situation, policy: Policy) -> Judgement:
     """Judge a call of one of a client's other tools, of which only the name is understood."""
     finding = Finding(Flag.UNKNOWN, (0, 0), f"What the tool {name} does is not known.", (name,), 0)
     analysis = Analysis((finding,), (tool_invocation(name),))
-    return _judge(lambda _: analysis, Request.TOOL, situation, policy)
+    return _judge(lambda _: analysis, RequestKind.TOOL, situation, policy)
 
 
-def _judge(analyser: Analyser, request: Request, situation: Situation, policy: Policy) -> Judgement:
+def _judge(
+    analyser: Analyser, request: RequestKind, situation: Situation, policy: Policy
+) -> Judgement:
     try:
         if policy.broken:
             return Judgement(_NOTHING, broken_policy(policy))
@@ -81,7 +83,7 @@ def _judge(analyser: Analyser, request: Request, situation: Situation, policy: P
 
 def examine(
     analyser: Analyser, situation: Situation, policy: Policy
-) -> tuple[Analysis, list[Match], bool]:
+) -> tuple[Analysis, list[RuleMatch], bool]:
     """The analysis, the rules that it matches, and whether the full sandbox will hold it."""
     context = policy.context(situation)
     analysis = analyser(context)
@@ -102,7 +104,7 @@ def examine(
     return analysis, matches, context.sandboxed
 
 
-def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str) -> list[Match]:
+def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str) -> list[RuleMatch]:
     matches = list(policy.system.matches(analysis, context.files))
     if any(match.certain for match in matches):
         return matches  # no rule can change that, so nothing need search the tree of `rm -r /`
@@ -113,11 +115,11 @@ def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str)
     return [match.placed_in(analysis) for match in matches]
 
 
-def _setting_matches(analysis: Analysis, policy: Policy) -> Iterator[Match]:
+def _setting_matches(analysis: Analysis, policy: Policy) -> Iterator[RuleMatch]:
     """The bans that follow from the settings `unconfined` and `registries`."""
 
-    def ban(name: str, tier: Tier, reason: str, use: Use) -> Match:
-        return Match(Rule(name, Decision.DENY, tier, reason), use)
+    def ban(name: str, tier: Tier, reason: str, use: Use) -> RuleMatch:
+        return RuleMatch(Rule(name, Decision.DENY, tier, reason), use)
 
     installing = {f.invocation for f in analysis.findings if f.flag is Flag.PACKAGE_INSTALL}
     for use in analysis.uses:

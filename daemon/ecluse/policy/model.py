@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
+from ecluse.api.verdict import Mode, Situation, Tier
 from ecluse.limits import UNLIMITED, Limits
-from ecluse.policy.documents import Problem, read_text
-from ecluse.policy.loading import PolicyFile, Source, load, places_of
-from ecluse.policy.machine import Machine
-from ecluse.policy.matching import Matcher
-from ecluse.policy.patterns import Fit, HostPattern
-from ecluse.policy.rules import Rule, RuleIndex
-from ecluse.policy.shapes import did_you_mean, folded
+from ecluse.policy.installation import Installation
+from ecluse.policy.loading.documents import DocumentProblem, read_text
+from ecluse.policy.loading.files import PolicyFile, Source, load, places_of
+from ecluse.policy.loading.shapes import did_you_mean, folded
+from ecluse.policy.rules.index import Rule, RuleIndex
+from ecluse.policy.rules.matching import Matcher
+from ecluse.policy.rules.patterns import Fit, HostPattern
 from ecluse.policy.system import SystemBans
-from ecluse.policy.verdict import Mode, Situation, Tier
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import BUILT_IN, Catalogue
@@ -33,11 +33,11 @@ class Policy:
 
     def __init__(
         self,
-        machine: Machine,
+        machine: Installation,
         files: Sequence[PolicyFile] = (),
         programs: Mapping[Tier, Catalogue] | None = None,
-        broken: Sequence[Problem] = (),
-        stale: Sequence[Problem] = (),
+        broken: Sequence[DocumentProblem] = (),
+        stale: Sequence[DocumentProblem] = (),
         root: str = "",
         base: "Policy | None" = None,
     ) -> None:
@@ -145,8 +145,8 @@ class Policy:
         self,
         root: str,
         files: Iterable[PolicyFile] = (),
-        broken: Iterable[Problem] = (),
-        stale: Iterable[Problem] = (),
+        broken: Iterable[DocumentProblem] = (),
+        stale: Iterable[DocumentProblem] = (),
     ) -> "Policy":
         """This policy in one workspace, with the workspace's own file."""
         return Policy(

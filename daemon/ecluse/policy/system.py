@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from ecluse.policy.machine import Machine
-from ecluse.policy.match import Match
-from ecluse.policy.rules import Rule, ancestors
-from ecluse.policy.verdict import Decision, Mode, Tier
-from ecluse.policy.workspace import SYSTEM_FOLDERS
+from ecluse.api.verdict import Decision, Mode, Tier
+from ecluse.policy.installation import Installation
+from ecluse.policy.rules.index import Rule, ancestors
+from ecluse.policy.rules.match import RuleMatch
+from ecluse.workspace.root import SYSTEM_FOLDERS
 from ecluse_classifiers.analysis import (
     CHANGES,
     Access,
@@ -53,7 +53,7 @@ _OUR_NAME = re.compile(r"(?<![\w-])ecluse(?![\w/-])", re.IGNORECASE)
 class SystemBans:
     """Finds the system bans that an analysis trips on one machine."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Installation) -> None:
         self._machine = machine
         above_home = [folder for home in machine.homes for folder in ancestors(home)]
         self._vital = SYSTEM_FOLDERS.union(machine.homes, above_home)
@@ -61,20 +61,20 @@ class SystemBans:
         self._sockets = tuple(path + "/" for path in machine.socket_folders)
         self._holders = {folder for path in machine.own for folder in ancestors(path)}
 
-    def matches(self, analysis: Analysis, files: FileSystem) -> Iterator[Match]:
+    def matches(self, analysis: Analysis, files: FileSystem) -> Iterator[RuleMatch]:
         for effect in analysis.paths:
             if rule := self.ban_on(effect, files):
-                yield Match(rule, effect)
+                yield RuleMatch(rule, effect)
                 break
         seen: dict[str | None, bool] = {}
         for use in analysis.uses:
             if use.resource in _BANNED_RESOURCES:
-                yield Match(_BANNED_RESOURCES[use.resource], use)
+                yield RuleMatch(_BANNED_RESOURCES[use.resource], use)
             elif use.resource in (Resource.PROCESS, Resource.SERVICE):
                 if use.name not in seen:
                     seen[use.name] = self._is_ours(use.name, analysis, files)
                 if seen[use.name] or use.name is None:
-                    yield Match(TAMPERING, use, seen[use.name])
+                    yield RuleMatch(TAMPERING, use, seen[use.name])
         if analysis.findings or any(call.program == "ecluse" for call in analysis.invocations):
             yield from self._invocation_matches(analysis)
 
@@ -94,18 +94,18 @@ class SystemBans:
     def _holds_ours(self, folder: str, files: FileSystem) -> bool:
         return any(own.startswith(folder + "/") and files.kind(own) for own in self._machine.own)
 
-    def _invocation_matches(self, analysis: Analysis) -> Iterator[Match]:
+    def _invocation_matches(self, analysis: Analysis) -> Iterator[RuleMatch]:
         flagged = {finding.invocation for finding in analysis.findings}
         deleting = {f.invocation for f in analysis.findings if f.flag is Flag.RECURSIVE_DELETE}
         for index, call in enumerate(analysis.invocations):
             if call.program is None:
-                yield Match(COMPUTED_PROGRAM, call, certain=False)
+                yield RuleMatch(COMPUTED_PROGRAM, call, certain=False)
             elif _commands_ecluse(call) or (index in flagged and self._aims_at_us(call)):
-                yield Match(TAMPERING, call)
+                yield RuleMatch(TAMPERING, call)
             elif None in call.argv:
                 rule = WIPE if index in deleting else _BANNED_IF_COMPUTED.get(call.program)
                 if rule:
-                    yield Match(rule, call, certain=False)
+                    yield RuleMatch(rule, call, certain=False)
 
     def _aims_at_us(self, call: Invocation) -> bool:
         """Whether it uninstalls Ecluse, or is handed the approver's socket."""

@@ -4,14 +4,14 @@ from enum import Enum
 
 from msgspec import Struct
 
-from ecluse.policy.match import Match
-from ecluse.policy.rules import Rule
-from ecluse.policy.verdict import Decision, Mode
+from ecluse.api.verdict import Decision, Mode
+from ecluse.policy.rules.index import Rule
+from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.waivers import Waivers
 from ecluse_classifiers.analysis import CHANGES, Analysis, Finding, Flag, PathEffect
 
 
-class Request(Enum):
+class RequestKind(Enum):
     COMMAND = "command"
     PLAIN_COMMAND = "command that never counts as file access"
     FILES = "files"
@@ -66,33 +66,37 @@ class Placing(Struct, frozen=True, gc=False):
     cause: Finding | Rule | None = None
 
 
-def place(analysis: Analysis, allows: list[Match], mode: Mode, request: Request) -> Placing:
+def place(analysis: Analysis, allows: list[RuleMatch], mode: Mode, request: RequestKind) -> Placing:
     """The row of a request's strictest part."""
     findings = list(analysis.findings)
     if mode is Mode.CONTAINED:
         findings = [f for f in findings if not (f.script and f.flag in _HELD_IN_SCRIPTS)]
     changes = [effect for effect in analysis.paths if effect.access in CHANGES]
-    reading = not changes and request is not Request.PLAIN_COMMAND and analysis.flags <= _READING
+    reading = (
+        not changes and request is not RequestKind.PLAIN_COMMAND and analysis.flags <= _READING
+    )
     waivers = Waivers(analysis, allows) if allows else None
     left = [f for f in findings if not waivers.rule_waiving(f)] if waivers else findings
     if left:
         return _place_flagged(left, findings, reading, request)
-    if waivers and (findings or request is Request.PLAIN_COMMAND):
+    if waivers and (findings or request is RequestKind.PLAIN_COMMAND):
         return _place_allowlisted(analysis, waivers, changes, reading, request)
-    if analysis.findings or request is Request.PLAIN_COMMAND:
+    if analysis.findings or request is RequestKind.PLAIN_COMMAND:
         return Placing(Row.CONTAINABLE)
     if changes:
         return Placing(Row.EDIT)
-    return Placing(Row.FILE_READ if request is Request.FILES else Row.COMMAND_READ)
+    return Placing(Row.FILE_READ if request is RequestKind.FILES else Row.COMMAND_READ)
 
 
 def _place_flagged(
-    left: list[Finding], findings: list[Finding], reading: bool, request: Request
+    left: list[Finding], findings: list[Finding], reading: bool, request: RequestKind
 ) -> Placing:
     """`left` are the findings that no rule waives."""
     row = Row.FLAGGED_READ if reading else Row.FLAGGED
     weightiest = min(left, key=lambda finding: _BY_WEIGHT.index(finding.flag))
-    if weightiest.flag not in _CONTAINABLE or request is Request.TOOL:  # no sandbox holds a tool
+    if (
+        weightiest.flag not in _CONTAINABLE or request is RequestKind.TOOL
+    ):  # no sandbox holds a tool
         return Placing(row, weightiest)
     if any(finding.flag in _OPAQUE for finding in left):
         # Code that no rule vouches for must not share git's write access, even if git has a rule.
@@ -103,7 +107,11 @@ def _place_flagged(
 
 
 def _place_allowlisted(
-    analysis: Analysis, waivers: Waivers, changes: list[PathEffect], reading: bool, request: Request
+    analysis: Analysis,
+    waivers: Waivers,
+    changes: list[PathEffect],
+    reading: bool,
+    request: RequestKind,
 ) -> Placing:
     """Every finding is waived, but parts that had none may still need asking about."""
     flagged = {finding.invocation for finding in analysis.findings}
@@ -114,7 +122,7 @@ def _place_allowlisted(
         if effect.path not in targets and flagged.isdisjoint(waivers.lineage(effect.invocation))
     ]
     rules = [rule for finding in analysis.findings if (rule := waivers.rule_waiving(finding))]
-    if request is Request.PLAIN_COMMAND:
+    if request is RequestKind.PLAIN_COMMAND:
         covering = [waivers.rules_over(index) for index in range(len(analysis.invocations))]
         if not all(covering) or not all(waivers.rules_over(e.invocation) for e in edits):
             return Placing(Row.CONTAINABLE)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ecluse.policy.match import Fact, Match
-from ecluse.policy.patterns import is_installed
-from ecluse.policy.rules import Rule
+from ecluse.policy.rules.index import Rule
+from ecluse.policy.rules.match import Fact, RuleMatch
+from ecluse.policy.rules.patterns import is_installed
 from ecluse_classifiers.analysis import (
     SHELL,
     Analysis,
@@ -20,7 +20,7 @@ from ecluse_classifiers.analysis import (
 class Waivers:
     """A rule covers what it matched and what that starts, and never the rest of a command."""
 
-    def __init__(self, analysis: Analysis, allows: Iterable[Match]) -> None:
+    def __init__(self, analysis: Analysis, allows: Iterable[RuleMatch]) -> None:
         self._analysis = analysis
         self._rules: dict[int, list[Rule]] = {}
         for match in allows:

@@ -12,13 +12,13 @@ from google.protobuf.descriptor import Descriptor, MethodDescriptor, ServiceDesc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from ecluse.rpc import instance
+from ecluse.api import sockets
+from ecluse.api.errors import NotPermittedError
+from ecluse.api.values import map_text
+from ecluse.api.wire import AGENT_SERVICE, APPROVER_SERVICE, MAX_MESSAGE_BYTES, pack, unpack
 from ecluse.rpc.status import status_of
-from ecluse.rpc.wire import AGENT_SERVICE, APPROVER_SERVICE, MAX_MESSAGE_BYTES, pack, unpack
-from ecluse.sessions.errors import NotPermittedError
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.service import AgentService, ApproverService
-from ecluse.sessions.values import map_text
 
 MAX_CALLS = 2000  # at once, on each socket
 MAX_CALLS_OF_A_CONNECTION = 900  # more wait in the client. From 1,000, gRPC drops anybody's calls
@@ -46,11 +46,11 @@ async def serving(sessions: Sessions, path: str, *, approver: bool) -> AsyncIter
     reflection.enable_server_reflection(
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    with instance.address(path, pinned=True) as address:  # gRPC unlinks it when it stops
+    with sockets.address(path, pinned=True) as address:  # gRPC unlinks it when it stops
         try:
-            server.add_insecure_port(instance.target(address))
+            server.add_insecure_port(sockets.target(address))
         except RuntimeError as error:
-            raise instance.StartError(f"cannot listen on {path}") from error
+            raise sockets.StartError(f"cannot listen on {path}") from error
         os.chmod(path, 0o600)
         await server.start()
         try:

@@ -5,17 +5,17 @@ from typing import Any
 
 from grpc import StatusCode
 
+from ecluse.api import errors
+from ecluse.api.file_results import FileError, Problem
+from ecluse.api.wire import WireError
 from ecluse.audit.records import AuditError
 from ecluse.checkpoints.model import CheckpointError
-from ecluse.files.results import FileError, Problem
+from ecluse.grants.extra import GrantError
 from ecluse.limits import LimitError
-from ecluse.policy.workspace import WorkspaceError
-from ecluse.rpc.wire import WireError
-from ecluse.sandbox.access.extra import GrantError
 from ecluse.sandbox.model import SandboxError, TooManyCommandsError
-from ecluse.sessions import errors
 from ecluse.settings import SettingsError
 from ecluse.text.masking import mask
+from ecluse.workspace.root import WorkspaceError
 
 # A status travels in the trailers, which clients cap at 8 KiB.
 _MAX_MESSAGE_BYTES = 1200

@@ -1,26 +1,16 @@
 """Finds out, by trying, what this machine can enforce."""
 
 import os
-import shutil
 import subprocess
 import sys
-from functools import cache
 
+from ecluse.api.jobs import Level
+from ecluse.disk.programs import program
 from ecluse.sandbox.inside import kernel, landlock
-from ecluse.sandbox.model import Level
 
 #: Set to `landlock` or `none`, it lowers the level.
 VARIABLE = "ECLUSE_SANDBOX"
 NO_BUBBLEWRAP = "bubblewrap is not installed"
-
-_SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
-
-
-@cache
-def program(name: str) -> str | None:
-    """The system's own copy comes first, since PATH may lead into a workspace."""
-    found = shutil.which(name, path=_SYSTEM_PATH) or shutil.which(name)
-    return found and os.path.realpath(found)
 
 
 def detect_level() -> tuple[Level, str]:

@@ -10,14 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from ecluse import locations
+from ecluse.api.jobs import Level
 from ecluse.disk.paths import entries
-from ecluse.sandbox.cgroups import claim_delegated
 from ecluse.sandbox.levels import detect_level
-from ecluse.sandbox.model import Level, SandboxError
-from ecluse.sandbox.scratch import remove_tree
-from ecluse.sandbox.watchdog import Watchdog
-from ecluse.sandbox.workspace.guard import Guard
-from ecluse.sandbox.workspace.memory import Memory
+from ecluse.sandbox.model import SandboxError
+from ecluse.sandbox.mounts.scratch import remove_tree
+from ecluse.sandbox.process.cgroups import claim_delegated
+from ecluse.sandbox.process.watchdog import Watchdog
+from ecluse.sandbox.protection.guard import Guard
+from ecluse.sandbox.protection.memory import Memory
 from ecluse_classifiers.places import Places
 
 #: How long a workspace's index is kept after its last session, for the next `ecluse run`.

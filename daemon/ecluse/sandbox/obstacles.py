@@ -9,14 +9,15 @@ import re
 import signal
 from collections.abc import Collection, Iterator, Mapping
 
+from ecluse.api.jobs import Blocked, Level, Obstacle, Stream
 from ecluse.limits import Limits
-from ecluse.sandbox.access.mount import Kind
-from ecluse.sandbox.access.peers import listening_ports
-from ecluse.sandbox.covers import Cover
 from ecluse.sandbox.inside.enter import HIDE, PIN
-from ecluse.sandbox.model import Bans, Blocked, Level, Obstacle, Stream
-from ecluse.sandbox.view import EMPTY, View
-from ecluse.sandbox.workspace.repository import Repository
+from ecluse.sandbox.model import Bans
+from ecluse.sandbox.mounts.masks import Mask
+from ecluse.sandbox.mounts.mount import MountKind
+from ecluse.sandbox.mounts.view import EMPTY, View
+from ecluse.sandbox.network.peers import listening_ports
+from ecluse.workspace.repository import Repository
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import is_within
 
@@ -81,7 +82,7 @@ def unless_banned(blocked: Blocked, bans: Bans) -> Blocked:
 
 
 def explain(
-    status: int, output: Mapping[Stream, bytes], cwd: str, view: View, covers: Collection[Cover]
+    status: int, output: Mapping[Stream, bytes], cwd: str, view: View, masks: Collection[Mask]
 ) -> Iterator[Blocked]:
     if view.level is Level.NONE or not any(output.values()):
         return
@@ -89,7 +90,7 @@ def explain(
     # Pipelines such as `make 2>&1 | tail` put errors on standard output, and exit 0.
     lines = [line for line in f"{errors}\n{printed}".splitlines() if _REFUSED.search(line)]
     for line in lines[-_MOST_LINES:]:
-        found = (_stopped(path, line, view, covers) for path in _paths_in(line, cwd))
+        found = (_stopped(path, line, view, masks) for path in _paths_in(line, cwd))
         if blocked := next(filter(None, found), None):
             yield blocked
     if "not a git repository" in f"{errors}{printed}".lower():
@@ -132,21 +133,23 @@ def _paths_in(line: str, cwd: str) -> list[str]:
     return [os.path.normpath(os.path.join(cwd, word)) for word in words if "\0" not in word]
 
 
-def _stopped(path: str, line: str, view: View, covers: Collection[Cover]) -> Blocked | None:
+def _stopped(path: str, line: str, view: View, masks: Collection[Mask]) -> Blocked | None:
     mount = view.mount_at(path)
     if view.level is Level.FULL and _REFUSED_WRITE.search(line):
         if not view.changes_git and _GIT_CHANGE.search(path):
             message = "The git repository is read-only for this command. Ask with the grant git."
             return Blocked(Obstacle.PATH, path, message, "git")
-        for cover in sorted(covers):
-            if cover.how != PIN and (is_within(path, cover.path) or is_within(cover.path, path)):
-                kind = "secret" if cover.how == HIDE else "protected"
-                return _path(max(path, cover.path), "write", f"is {kind}, so it cannot be changed")
-        if mount is None or mount.kind is Kind.READ:
+        for mask in sorted(masks):
+            if mask.how != PIN and (is_within(path, mask.path) or is_within(mask.path, path)):
+                kind = "secret" if mask.how == HIDE else "protected"
+                return _path(max(path, mask.path), "write", f"is {kind}, so it cannot be changed")
+        if mount is None or mount.kind is MountKind.READ:
             return _path(path, "write", "is read-only for this command")
         return None
     if mount is not None and mount.source == mount.target:
-        denied = view.level is Level.LANDLOCK and "denied" in line and mount.kind is not Kind.WRITE
+        denied = (
+            view.level is Level.LANDLOCK and "denied" in line and mount.kind is not MountKind.WRITE
+        )
         return _path(path, "write", "is read-only for this command") if denied else None
     if _is_shown(path, view):
         return None
@@ -164,7 +167,7 @@ def _is_shown(path: str, view: View) -> bool:
     mount = view.mount_at(path)
     if mount is None or mount.source == EMPTY:
         return False
-    if mount.kind is Kind.LINK or not os.path.isabs(mount.source):
+    if mount.kind is MountKind.LINK or not os.path.isabs(mount.source):
         return True
     return os.path.lexists(mount.source + path.removeprefix(mount.target))
 

@@ -7,20 +7,21 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 
 from msgspec import Struct, structs
 
-from ecluse.sandbox.access.mount import Kind
-from ecluse.sandbox.access.session import Lease
-from ecluse.sandbox.cell import Cell, StaleError
-from ecluse.sandbox.covers import Cover
-from ecluse.sandbox.family import Census, Family
+from ecluse.api.jobs import Blocked, Level, Obstacle
+from ecluse.sandbox.access import Lease
 from ecluse.sandbox.inside.enter import HIDE
-from ecluse.sandbox.job import Job
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Bans, Blocked, Command, Level, Obstacle, SandboxError
+from ecluse.sandbox.model import Bans, Command, SandboxError
+from ecluse.sandbox.mounts.masks import Mask
+from ecluse.sandbox.mounts.mount import MountKind
+from ecluse.sandbox.mounts.planner import Guarded, Planner, spelled_for, uses_host_network
 from ecluse.sandbox.obstacles import explain, hidden_path, unless_banned
-from ecluse.sandbox.planner import Guarded, Planner, spelled_for, uses_host_network
-from ecluse.sandbox.site import Site
-from ecluse.sandbox.workspace.guard import Guard
-from ecluse.sandbox.workspace.suspects import Writer
+from ecluse.sandbox.process.container import Container, StaleError
+from ecluse.sandbox.process.job import Job
+from ecluse.sandbox.process.tree import Census, ProcessTree
+from ecluse.sandbox.protection.guard import Guard
+from ecluse.sandbox.protection.planted import Writer
+from ecluse.sandbox.resources import SessionResources
 from ecluse_classifiers.places import Places, is_within
 
 _ATTEMPTS = 3
@@ -35,12 +36,12 @@ _LEFTOVERS_ENDED = Blocked(
 )
 
 
-class Surroundings(Struct, frozen=True):
+class RunContext(Struct, frozen=True):
     """The session, as it was when the command began."""
 
     machine: Machine
     workspace: str
-    site: Site
+    resources: SessionResources
     planner: Planner
     places: Places
     bans: Bans
@@ -50,14 +51,14 @@ class Surroundings(Struct, frozen=True):
 
 
 class Run:
-    def __init__(self, job: Job, around: Surroundings) -> None:
+    def __init__(self, job: Job, around: RunContext) -> None:
         self.job = job
         self.started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._around = around
         self._command = job.command
         self._guarded: list[Guarded] = []
         self._writers: list[tuple[Guard, Writer]] = []
-        self._cell: Cell | None = None
+        self._container: Container | None = None
         self._upkeep: asyncio.Task[None] | None = None
         self._aborted = False
 
@@ -67,7 +68,7 @@ class Run:
         try:
             async with AsyncExitStack() as claims:
                 await self._run_shell(claims)
-                if self._cell is not None and job.alive:
+                if self._container is not None and job.alive:
                     job.conclude()
                     await job.gone.wait()
                     await self._sweep()
@@ -79,50 +80,50 @@ class Run:
             if job.outcome is None:
                 job.conclude()
             job.release()
-            job.family.release()
+            job.tree.release()
 
     def abort(self) -> None:
         """Its session is closing."""
         self._aborted = True
-        if self._cell is not None:
-            self._cell.end("its session was closed")
+        if self._container is not None:
+            self._container.end("its session was closed")
 
-    def tend(self, census: Census) -> None:
+    def check(self, census: Census) -> None:
         """Called now and then while it runs."""
-        job, cell = self.job, self._cell
-        if cell is None or cell.jobs.get(job.family.tag) is None:
+        job, container = self.job, self._container
+        if container is None or container.jobs.get(job.tree.tag) is None:
             return
         for guard, _ in self._writers:
             guard.note_still_running()
         # A process that another one has reaped ends without a word from the helper.
-        if job.shell_ended.is_set() and not job.family.pids(census):
-            cell.forget_if_gone(job)
-        elif cell.view.level is Level.FULL and (self._upkeep is None or self._upkeep.done()):
-            self._upkeep = asyncio.create_task(self._keep_covered(cell))
+        if job.shell_ended.is_set() and not job.tree.pids(census):
+            container.forget_if_gone(job)
+        elif container.view.level is Level.FULL and (self._upkeep is None or self._upkeep.done()):
+            self._upkeep = asyncio.create_task(self._keep_masked(container))
 
     async def _run_shell(self, claims: AsyncExitStack) -> None:
-        job, site, grants = self.job, self._around.site, self._command.grants
+        job, resources, grants = self.job, self._around.resources, self._command.grants
         level = self._around.machine.level
         host_network = uses_host_network(grants, level, self._around.bans)
         async with AsyncExitStack() as granted:
             if self._command.preview:
-                granted.push_async_callback(site.close)
+                granted.push_async_callback(resources.close)
             if not host_network:
-                await site.open(level)
+                await resources.open(level)
             lease = await granted.enter_async_context(
-                site.access.lease(grants, job.family.pids, host_network)
+                resources.access.lease(grants, job.tree.pids, host_network)
             )
             self._guarded = await self._guards_for(lease)
-            if (cell := await self._launch(lease, claims)) is None:
+            if (container := await self._launch(lease, claims)) is None:
                 return
             await job.shell_ended.wait()
             await self._deal_with_leftovers()
             await self._sweep()
         job.note(lease.refusals)
-        job.note(self._obstacles(cell, lease))
-        site.pool.share(cell)
+        job.note(self._obstacles(container, lease))
+        resources.pool.share(container)
         if grants.registries:  # overlays remember what they did not find in a cache
-            site.pool.retire_all()
+            resources.pool.retire_all()
 
     async def _guards_for(self, lease: Lease) -> list[Guarded]:
         around, grants = self._around, self._command.grants
@@ -137,10 +138,12 @@ class Run:
         for mount in lease.mounts if grants.beyond_workspace else ():
             if mount.screened and mount.source != around.workspace:
                 guard = around.machine.guard_once(mount.source, around.workspace, around.places)
-                guarded.append(Guarded(guard, spelled_for(mount, grants), mount.kind is Kind.WRITE))
+                guarded.append(
+                    Guarded(guard, spelled_for(mount, grants), mount.kind is MountKind.WRITE)
+                )
         return guarded
 
-    async def _launch(self, lease: Lease, claims: AsyncExitStack) -> Cell | None:
+    async def _launch(self, lease: Lease, claims: AsyncExitStack) -> Container | None:
         """None if the caller has gone meanwhile."""
         for attempt in range(_ATTEMPTS - 1):
             with suppress(StaleError):
@@ -149,15 +152,15 @@ class Run:
 
     async def _try_to_launch(
         self, lease: Lease, claims: AsyncExitStack, again: bool
-    ) -> Cell | None:
+    ) -> Container | None:
         job, command = self.job, self._command
         with ExitStack() as claim:
-            cell, environment = await self._claim_cell(lease, claim, again)
+            container, environment = await self._claim_container(lease, claim, again)
             if self.started.cancelled():
                 return None
             # An unconfined helper takes on its job's limits, and these grants leave a trace.
             is_marked = bool(command.grants.paths) or command.grants.rehearse_git
-            cell.retired |= cell.view.level is Level.NONE or is_marked
+            container.retired |= container.view.level is Level.NONE or is_marked
             self._writers = [
                 (each.guard, Writer(each.grants, each.lent, self._around.keep_in, self._report))
                 for each in self._guarded
@@ -165,42 +168,42 @@ class Run:
             ]
             for guard, writer in self._writers:
                 claim.enter_context(guard.watching(writer))
-            await cell.run(job, {**environment, "PWD": command.cwd})
+            await container.run(job, {**environment, "PWD": command.cwd})
             claims.push(claim.pop_all())
-        self._cell = cell
-        claims.push_async_callback(self._leave, cell)
+        self._container = container
+        claims.push_async_callback(self._leave, container)
         if self._aborted or self.started.cancelled():
             job.stop()
         if not self.started.done():
             self.started.set_result(None)
-        return cell
+        return container
 
-    async def _claim_cell(
+    async def _claim_container(
         self, lease: Lease, claim: ExitStack, again: bool
-    ) -> tuple[Cell, dict[str, str]]:
+    ) -> tuple[Container, dict[str, str]]:
         """A sandbox that is ready for the command, and the command's environment."""
         around, command, guarded = self._around, self._command, self._guarded
-        site, planner, places = around.site, around.planner, around.places
+        resources, planner, places = around.resources, around.planner, around.places
         if again:
             planner.forget()
         for each in guarded:
             await each.guard.refresh(thorough=again)
-        view, environment = planner.view(command, site, lease, guarded, places)
-        covers = planner.covers(command, view, guarded, places)
+        view, environment = planner.view(command, resources, lease, guarded, places)
+        masks = planner.masks(command, view, guarded, places)
         alone = view.level is Level.NONE or (command.grants.beyond_workspace and not view.wide)
-        cell = await site.pool.claim(view, covers, site.network, alone)
-        claim.callback(site.pool.release, cell)
-        if cell.is_new and guarded:  # the user may have changed something while it was made
+        container = await resources.pool.claim(view, masks, resources.network, alone)
+        claim.callback(resources.pool.release, container)
+        if container.is_new and guarded:  # the user may have changed something while it was made
             await guarded[0].guard.refresh()
-            await cell.cover(planner.covers(command, view, guarded, places))
-        return cell, environment
+            await container.mask(planner.masks(command, view, guarded, places))
+        return container, environment
 
     async def _deal_with_leftovers(self) -> None:
         job = self.job
         if not job.alive:
             return
-        job.family.measure(job.family.pids())
-        if limit := job.family.limit_hit():
+        job.tree.measure(job.tree.pids())
+        if limit := job.tree.limit_hit():
             job.stop_at(limit)
         if await job.gone_within(_SETTLE_SECONDS):
             return
@@ -212,21 +215,23 @@ class Run:
         if job.is_stopping:
             await job.gone.wait()
 
-    def _obstacles(self, cell: Cell, lease: Lease) -> list[Blocked]:
+    def _obstacles(self, container: Container, lease: Lease) -> list[Blocked]:
         job = self.job
         found = [
             *map(hidden_path, sorted(job.opened_masks)),
-            *explain(job.status, job.last_words(), self._command.cwd, cell.view, cell.covers),
+            *explain(
+                job.status, job.last_words(), self._command.cwd, container.view, container.masks
+            ),
         ]
         bans = self._around.bans
         # Of the network, the proxy has said it better, with the host's name.
         return [unless_banned(each, bans) for each in found if each.target or not lease.refusals]
 
-    async def _leave(self, cell: Cell) -> None:
+    async def _leave(self, container: Container) -> None:
         if self.job.alive:
             await self.job.kill()
-        if cell.view.level is Level.NONE:
-            await cell.close()  # its helper is in the job's cgroup
+        if container.view.level is Level.NONE:
+            await container.close()  # its helper is in the job's cgroup
         if self._upkeep is not None:
             await self._upkeep
 
@@ -234,30 +239,30 @@ class Run:
         for guard, writer in self._writers:
             await guard.sweep_after(writer)
 
-    async def _keep_covered(self, cell: Cell) -> None:
+    async def _keep_masked(self, container: Container) -> None:
         """Hides and protects what has appeared, or has been banned, since the command began."""
         around, guard = self._around, self._around.guard
         at_work = [
-            job.family
-            for job in cell.jobs.values()
+            job.tree
+            for job in container.jobs.values()
             if job.command.grants.write_workspace and not job.shell_ended.is_set()
         ]
         try:
             if not at_work:
                 if guard is not None:
                     await guard.refresh(patient=True)
-                plan = self._command, cell.view, self._guarded, around.places
-                await cell.cover(around.planner.covers(*plan))
+                plan = self._command, container.view, self._guarded, around.places
+                await container.mask(around.planner.masks(*plan))
             elif guard is not None:
                 # What a shell may be making itself, such as a test's key, is not taken from it.
-                new = {Cover(path, HIDE) for path in await guard.hidden_now()} - cell.covers
-                await cell.cover([each for each in new if self._is_users(each.path, at_work)])
+                new = {Mask(path, HIDE) for path in await guard.hidden_now()} - container.masks
+                await container.mask([each for each in new if self._is_users(each.path, at_work)])
         except (SandboxError, OSError) as error:
-            cell.end(f"its workspace could not be watched: {error}")
+            container.end(f"its workspace could not be watched: {error}")
 
-    def _is_users(self, secret: str, at_work: list[Family]) -> bool:
+    def _is_users(self, secret: str, at_work: list[ProcessTree]) -> bool:
         is_granted = any(is_within(secret, path) for path in self._command.grants.secrets)
-        return not (is_granted or any(family.may_have_written(secret) for family in at_work))
+        return not (is_granted or any(tree.may_have_written(secret) for tree in at_work))
 
     def _report(self, blocked: Blocked) -> None:
         if self.job.outcome is None:

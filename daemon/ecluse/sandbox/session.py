@@ -4,24 +4,17 @@ import asyncio
 import os
 from collections.abc import Mapping
 
+from ecluse.api.jobs import Blocked, Level
 from ecluse.limits import Limits
-from ecluse.sandbox.family import Census, Family
-from ecluse.sandbox.job import Job
 from ecluse.sandbox.machine import Machine, inode_of
-from ecluse.sandbox.model import (
-    Bans,
-    Blocked,
-    Command,
-    Level,
-    NoOverlayError,
-    SandboxError,
-    TooManyCommandsError,
-)
-from ecluse.sandbox.planner import Planner
-from ecluse.sandbox.run import Run, Surroundings
-from ecluse.sandbox.site import Site
-from ecluse.sandbox.watchdog import enforce
-from ecluse.sandbox.workspace.guard import Guard
+from ecluse.sandbox.model import Bans, Command, NoOverlayError, SandboxError, TooManyCommandsError
+from ecluse.sandbox.mounts.planner import Planner
+from ecluse.sandbox.process.job import Job
+from ecluse.sandbox.process.tree import Census, ProcessTree
+from ecluse.sandbox.process.watchdog import enforce
+from ecluse.sandbox.protection.guard import Guard
+from ecluse.sandbox.resources import SessionResources
+from ecluse.sandbox.run import Run, RunContext
 from ecluse_classifiers.places import Places
 
 _MOST_UNREPORTED = 100
@@ -47,7 +40,7 @@ class Sandbox:
         self._environment = environment
         self.bans = bans
         self._folder = os.path.realpath(folder)
-        self._site = self._new_site(self._folder, machine.layers_for(workspace))
+        self._resources = self._new_resources(self._folder, machine.layers_for(workspace))
         self._planner = Planner(machine.level, workspace, bans)
         self._guards: dict[tuple[Places, int], Guard] = {}
         self._runs: dict[Run, asyncio.Task[None]] = {}
@@ -57,12 +50,12 @@ class Sandbox:
     @property
     def scratch(self) -> str:
         """Where the session's /tmp really is."""
-        if not os.path.isdir(self._site.scratch.tmp):
+        if not os.path.isdir(self._resources.scratch.tmp):
             try:
-                self._site.scratch.create()
+                self._resources.scratch.create()
             except OSError as error:
                 raise SandboxError(f"the session's /tmp could not be made: {error}") from error
-        return self._site.scratch.tmp
+        return self._resources.scratch.tmp
 
     async def start(self, command: Command) -> Job:
         """Raises SandboxError if nothing was started."""
@@ -72,7 +65,7 @@ class Sandbox:
             await run.started
         except asyncio.CancelledError:
             run.job.detach()
-            if run.job.family.is_founded:
+            if run.job.tree.has_started:
                 run.job.stop()
             raise
         run.job.note(self._unreported)
@@ -86,10 +79,10 @@ class Sandbox:
         self._closed = True
         for run in self._runs:
             run.abort()
-        await self._site.pool.close()
+        await self._resources.pool.close()
         if self._runs:
             await asyncio.wait(self._runs.values())
-        await self._site.close()
+        await self._resources.close()
         for guard in self._guards.values():
             self._machine.release_guard(guard)
 
@@ -114,24 +107,26 @@ class Sandbox:
             )
 
     def _begin(self, command: Command) -> Run:
-        job = Job(command, Family(command.limits, self._machine.cgroups), self.bans)
-        run = Run(job, self._surroundings_for(command))
+        job = Job(command, ProcessTree(command.limits, self._machine.cgroups), self.bans)
+        run = Run(job, self._context_for(command))
         self._runs[run] = asyncio.create_task(self._live(run))
         self._machine.watchdog.add(self._watch, command.limits)
         return run
 
-    def _surroundings_for(self, command: Command) -> Surroundings:
-        site, grants = self._site, command.grants
+    def _context_for(self, command: Command) -> RunContext:
+        resources, grants = self._resources, command.grants
         if command.preview:
-            site = self._new_site(f"{command.preview}/session", f"{command.preview}/layers")
+            resources = self._new_resources(
+                f"{command.preview}/session", f"{command.preview}/layers"
+            )
         key = self.places, inode_of(self.workspace)
         if key not in self._guards:
-            self._site.pool.retire_all()  # they may show a folder that is no longer the workspace
+            self._resources.pool.retire_all()  # they may show a former workspace
             self._guards[key] = self._machine.acquire_guard(self.workspace, self.places)
-        return Surroundings(
+        return RunContext(
             self._machine,
             self.workspace,
-            site,
+            resources,
             self._planner,
             self.places,
             self.bans,
@@ -140,8 +135,10 @@ class Sandbox:
             self._report_later,
         )
 
-    def _new_site(self, folder: str, layers: str) -> Site:
-        return Site(self.workspace, self._environment, self.places, self.bans, folder, layers)
+    def _new_resources(self, folder: str, layers: str) -> SessionResources:
+        return SessionResources(
+            self.workspace, self._environment, self.places, self.bans, folder, layers
+        )
 
     def _report_later(self, blocked: Blocked) -> None:
         if blocked not in self._unreported and len(self._unreported) < _MOST_UNREPORTED:
@@ -156,8 +153,8 @@ class Sandbox:
                 self._machine.watchdog.remove(self._watch)
 
     def _watch(self, census: Census) -> float:
-        runs = [run for run in self._runs if run.job.family.is_founded and run.job.alive]
+        runs = [run for run in self._runs if run.job.tree.has_started and run.job.alive]
         pause = enforce([run.job for run in runs], self.limits, census)
         for run in runs:
-            run.tend(census)
+            run.check(census)
         return pause

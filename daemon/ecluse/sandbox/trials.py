@@ -8,11 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ecluse.api.jobs import Exec, Level, Stream
+from ecluse.grants.model import Grants
 from ecluse.limits import Limits
-from ecluse.sandbox.access.grants import Grants
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Command, Exec, Level, NoBans, SandboxError, Stream
-from ecluse.sandbox.scratch import remove_tree
+from ecluse.sandbox.model import Command, NoBans, SandboxError
+from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.session import Sandbox
 from ecluse_classifiers.places import Places
 
@@ -32,7 +33,7 @@ class Trial(Struct, frozen=True):
     held: Callable[[Path], bool] = lambda folder: True
 
 
-class Finding(Struct, frozen=True):
+class TrialResult(Struct, frozen=True):
     claim: str
     holds: bool
     promised: bool
@@ -85,7 +86,7 @@ class _OneBan(NoBans):
         return "It is the doctor's test." if _BANNED in program.argv else None
 
 
-async def try_protections(level: Level, problem: str) -> AsyncIterator[Finding]:
+async def try_protections(level: Level, problem: str) -> AsyncIterator[TrialResult]:
     folder = _make_scratch_files()
     workspace, home = folder / "workspace", str(folder / "home")
     machine = Machine(level, problem, str(folder / "state"))
@@ -100,7 +101,7 @@ async def try_protections(level: Level, problem: str) -> AsyncIterator[Finding]:
                     holds, error = await _holds(trial, sandbox, level, folder), ""
                 except SandboxError as failure:
                     holds, error = False, str(failure)
-                yield Finding(trial.claim, holds, level in trial.levels, error)
+                yield TrialResult(trial.claim, holds, level in trial.levels, error)
     finally:
         await sandbox.close()
         await machine.close()

@@ -20,9 +20,9 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
-from ecluse.audit.records import Answer
-from ecluse.sessions.errors import ExhaustedError, NotFoundError
-from ecluse.sessions.results import Reply, Request
+from ecluse.api.errors import ExhaustedError, NotFoundError
+from ecluse.api.results import Reply, Request
+from ecluse.api.verdict import Answer
 
 MAX_REQUESTS = 1000
 MAX_REQUESTS_PER_AGENT = 50  # with its sub-agents

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
+from ecluse.api.jobs import Exec
+from ecluse.api.verdict import Situation
 from ecluse.policy import enforcement
 from ecluse.policy.model import Policy
-from ecluse.policy.verdict import Situation
-from ecluse.sandbox.model import Exec
 from ecluse_classifiers.analysis import Access
 
 

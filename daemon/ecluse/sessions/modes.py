@@ -3,12 +3,12 @@
 import os
 
 from ecluse import settings
+from ecluse.api.errors import InvalidError, NotPermittedError
+from ecluse.api.skip import QUESTIONS, SkipAnswers
+from ecluse.api.verdict import Mode
 from ecluse.audit.records import Event, Record
 from ecluse.audit.trail import AuditTrail
 from ecluse.policy.model import Policy
-from ecluse.policy.skip import QUESTIONS, SkipAnswers
-from ecluse.policy.verdict import Mode
-from ecluse.sessions.errors import InvalidError, NotPermittedError
 
 _VERSION_CONTROL = (".git", ".hg", ".jj", ".svn")
 

@@ -11,24 +11,24 @@ from functools import lru_cache
 from msgspec import structs
 
 from ecluse import locations
-from ecluse.audit.records import AuditError, Event
-from ecluse.policy.machine import Machine
-from ecluse.policy.model import Policy
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Mode
-from ecluse.policy.workspace import MAX_PATH, resolve_workspace
-from ecluse.sessions import modes
-from ecluse.sessions.calls import OpenSessionRequest, SetModeRequest
-from ecluse.sessions.errors import (
+from ecluse.api.calls import OpenSessionRequest, SetModeRequest
+from ecluse.api.errors import (
     ExhaustedError,
     InvalidError,
     NotFoundError,
     NotPermittedError,
     StateError,
 )
-from ecluse.sessions.results import SessionInfo
+from ecluse.api.results import SessionInfo
+from ecluse.api.verdict import Mode
+from ecluse.audit.records import AuditError, Event
+from ecluse.policy.installation import Installation
+from ecluse.policy.loading.store import PolicyStore
+from ecluse.policy.model import Policy
+from ecluse.sessions import modes
 from ecluse.sessions.session import Session, Shared
 from ecluse.text.masking import mask
+from ecluse.workspace.root import MAX_PATH, resolve_workspace
 
 MAX_SESSIONS = 1000
 MAX_DEPTH = 8
@@ -45,7 +45,7 @@ class Sessions:
         self.by_id: dict[str, Session] = {}
         #: This machine's policy. A client's ECLUSE_ORG_POLICY adds to it, for its sessions.
         self.policies = PolicyStore()
-        self._policies_with = lru_cache(32)(lambda path: PolicyStore(Machine.current(path)))
+        self._policies_with = lru_cache(32)(lambda path: PolicyStore(Installation.current(path)))
         self._closing: set[asyncio.Future[None]] = set()
 
     def get(self, session_id: str) -> Session:
@@ -128,13 +128,13 @@ class Sessions:
 
     def close(self, session: Session, reason: str) -> asyncio.Future[None]:
         """Ends it and its sub-agents at once. The future is done when their processes are gone."""
-        family = [each for each in (session, *_descendants(session)) if each.id in self.by_id]
+        ending = [each for each in (session, *_descendants(session)) if each.id in self.by_id]
         if session.parent:
             session.parent.children.discard(session)
-        for each in family:
+        for each in ending:
             del self.by_id[each.id]
             each.end()
-        closing = asyncio.ensure_future(_wind_up(family, reason))
+        closing = asyncio.ensure_future(_wind_up(ending, reason))
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
         return asyncio.shield(closing)
@@ -255,9 +255,9 @@ def _descendants(session: Session) -> list[Session]:
     return [each for child in session.children for each in (child, *_descendants(child))]
 
 
-async def _wind_up(family: list[Session], reason: str) -> None:
-    results = await asyncio.gather(*(each.wind_up() for each in family), return_exceptions=True)
-    for session, error in zip(family, results, strict=True):
+async def _wind_up(ending: list[Session], reason: str) -> None:
+    results = await asyncio.gather(*(each.wind_up() for each in ending), return_exceptions=True)
+    for session, error in zip(ending, results, strict=True):
         if error:
             log.error("Session %s did not end cleanly", session.id, exc_info=error)
         try:

@@ -7,12 +7,9 @@ from functools import partial
 from importlib import metadata
 
 from ecluse import settings
-from ecluse.audit.records import Answer
-from ecluse.policy.verdict import Mode
-from ecluse.sessions import calls, checking, commands, file_access, jobs, modes, plans, review
-from ecluse.sessions.errors import InvalidError
-from ecluse.sessions.registry import Sessions, describe
-from ecluse.sessions.results import (
+from ecluse.api import calls
+from ecluse.api.errors import InvalidError
+from ecluse.api.results import (
     Checked,
     Difference,
     FileResult,
@@ -24,7 +21,11 @@ from ecluse.sessions.results import (
     Status,
     Undone,
 )
-from ecluse.sessions.work import Lane
+from ecluse.api.verdict import Answer, Mode
+from ecluse.sessions import modes
+from ecluse.sessions.operations import checking, commands, file_access, jobs, plans, review
+from ecluse.sessions.registry import Sessions, describe
+from ecluse.sessions.work import WorkQueue
 
 MAX_ANSWER = 100_000  # characters
 
@@ -35,7 +36,7 @@ class AgentService:
         self._sessions = sessions
         self._approver = approver
         self._describe = partial(describe, approver=approver)
-        self._without_session = Lane()
+        self._without_session = WorkQueue()
 
     async def get_status(self, _call: calls.GetStatusRequest) -> Status:
         shared, problems = self._sessions.shared, self._sessions.problems()
@@ -78,7 +79,7 @@ class AgentService:
             call.workspace, call.mode, profile=call.profile, environment={}
         )
         session = self._sessions.unopened(options)
-        session.lane = self._without_session
+        session.work = self._without_session
         return await checking.check(session, call)
 
     async def execute(self, call: calls.ExecuteRequest, emit: commands.Emit) -> None:
@@ -116,7 +117,7 @@ class AgentService:
 
     async def get_diff(self, call: calls.GetDiffRequest) -> Difference:
         session = self._sessions.get(call.session_id)
-        return await session.lane.in_thread(
+        return await session.work.in_thread(
             partial(review.difference, session, call.operation_id, for_person=self._approver)
         )
 

@@ -11,28 +11,28 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec import Struct, structs
 
 from ecluse import locations
-from ecluse.audit.records import Answer, Event, Record
+from ecluse.api.calls import OpenSessionRequest
+from ecluse.api.errors import ExhaustedError, NotFoundError
+from ecluse.api.jobs import Level
+from ecluse.api.results import Reply, Request, Topic, Waiting
+from ecluse.api.verdict import Answer, Mode, Situation
+from ecluse.audit.records import Event, Record
 from ecluse.audit.trail import AuditTrail
 from ecluse.checkpoints.history import History
 from ecluse.checkpoints.store import Store
 from ecluse.limits import Limits
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Mode, Situation
-from ecluse.policy.workspace import WorkspaceError, resolve_workspace
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Level
 from ecluse.sandbox.session import Sandbox
 from ecluse.sessions.approvals import Approvals, Asker
 from ecluse.sessions.bans import LiveBans
-from ecluse.sessions.calls import OpenSessionRequest
-from ecluse.sessions.errors import ExhaustedError, NotFoundError
-from ecluse.sessions.results import Reply, Request, Topic, Waiting
-from ecluse.sessions.work import Lane
+from ecluse.sessions.work import WorkQueue
+from ecluse.workspace.root import WorkspaceError, resolve_workspace
 from ecluse_classifiers.places import is_within
 
 if TYPE_CHECKING:
-    from ecluse.sessions.jobs import RecordedJob
+    from ecluse.sessions.operations.jobs import RecordedJob
 
 T = TypeVar("T")
 
@@ -69,7 +69,7 @@ class Session:
         #: The types of request that progressive approval covers by now.
         self.accepted: set[Topic] = set()
         self.jobs: dict[str, RecordedJob] = {}
-        self.lane = Lane()
+        self.work = WorkQueue()
         self.last_used = time.monotonic()
         self._has_ended = False
         self.on_close = ExitStack()

@@ -23,7 +23,7 @@ _LULL_SECONDS = 0.0001  # for each call that waits, lest a pause in a flood be t
 _THREADS = 8
 
 
-class Lane:
+class WorkQueue:
     """One session's work, arranged so that it waits for itself and nobody else waits for it."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class Lane:
                 self._slow_until = time.monotonic() + excess * _PENALTY
 
     async def _await_lull(self) -> None:
-        """gRPC has one queue for all clients. Meanwhile, a flood moves from there to this lane."""
+        """gRPC has one queue for all clients. Meanwhile, a flood moves from there to this queue."""
         seen = None
         while seen != self._arrivals:
             seen = self._arrivals

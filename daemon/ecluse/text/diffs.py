@@ -3,11 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from msgspec import Struct
-
+from ecluse.api.changes import Diff, Secret
 from ecluse.text.decoding import decode, split_lines
 from ecluse.text.line_edits import LineEdit, line_edits
-from ecluse.text.masking import Masker, Secret
+from ecluse.text.masking import Masker
 from ecluse.text.terminal import one_line
 
 MAX_COMPARED_BYTES = 16 << 20
@@ -15,18 +14,6 @@ MAX_DIFF_CHARACTERS = 1 << 20
 #: By a line's first character.
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "\\": "yellow"}
 _CONTEXT = 3
-
-
-class Diff(Struct, frozen=True):
-    """How one file changes. `text` is masked, and empty if nothing does."""
-
-    path: str
-    text: str = ""
-    added: int = 0
-    removed: int = 0
-    secrets: tuple[Secret, ...] = ()  # those on added lines, placed in the new file
-    binary: bool = False
-    cut: bool = False  # `text` leaves changes out
 
 
 def diff_file(path: str, old: bytes | None, new: bytes | None) -> Diff:

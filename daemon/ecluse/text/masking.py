@@ -6,18 +6,8 @@ from an approver either: substitutions are never taken for secrets, and `;`, `|`
 
 import re
 
-from msgspec import Struct
-
+from ecluse.api.changes import Secret
 from ecluse.text.secret_patterns import is_plain, scan
-
-
-class Secret(Struct, frozen=True):
-    """Where a secret is. The value is left out, so that this can be shown and stored."""
-
-    kind: str
-    start: int
-    end: int
-    line: int
 
 
 def find_secrets(text: str) -> list[Secret]:

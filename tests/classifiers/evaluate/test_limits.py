@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.policy.verdict import Decision
+from ecluse.api.verdict import Decision
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ecluse.policy.verdict import Decision
+from ecluse.api.verdict import Decision
 
 
 def package(project, **scripts):

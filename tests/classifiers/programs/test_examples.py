@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ecluse_classifiers import programs
-from ecluse_classifiers.evaluate import roles
+from ecluse_classifiers.evaluate.roles import dispatch
 from ecluse_classifiers.programs import BUILT_IN, schema
 from ecluse_classifiers.programs.catalogue import built_in_entries
 
@@ -51,8 +51,8 @@ def test_every_role_exists():
 
 
 def test_the_schema_lists_the_roles_that_are_implemented():
-    assert {*roles.ROLES, *roles.REST_ROLES} == schema.ROLES
-    assert set(roles.REST_ROLES) == schema.REST_ROLES
+    assert {*dispatch.ROLES, *dispatch.REST_ROLES} == schema.ROLES
+    assert set(dispatch.REST_ROLES) == schema.REST_ROLES
 
 
 def test_at_least_400_programs_are_known():

@@ -3,8 +3,8 @@ import pytest
 from ecluse_classifiers.syntax import (
     MAX_BYTES,
     MAX_DEPTH,
-    LimitError,
     ParseError,
+    ParseLimitError,
     parse,
     parse_expansions,
 )
@@ -83,7 +83,7 @@ def test_text_whose_commands_are_unclear_is_refused(text):
 @pytest.mark.parametrize(("opener", "closer"), NESTINGS)
 def test_nesting_is_read_up_to_the_limit(opener, closer):
     assert "?" not in programs(parse(nest(opener, closer, MAX_DEPTH)))
-    with pytest.raises(LimitError, match="64 levels"):
+    with pytest.raises(ParseLimitError, match="64 levels"):
         parse(nest(opener, closer, MAX_DEPTH + 1))
 
 
@@ -97,27 +97,27 @@ def test_nesting_ends_with_its_construct(opener, closer):
 def test_nesting_already_used_counts(read):
     assert programs(read("$(a)", MAX_DEPTH - 1))[-1] == "a"
     for text, depth in (("$(a)", MAX_DEPTH), ("`$(a)`", MAX_DEPTH - 1), ("a", MAX_DEPTH + 1)):
-        with pytest.raises(LimitError):
+        with pytest.raises(ParseLimitError):
             read(text, depth)
 
 
 @pytest.mark.parametrize("opener", ["(", "$(", "$((", "$[", "${a-", "{ ", "a[", "[[ a =~ ("])
 def test_a_flood_of_openers_is_refused_near_its_start(opener):
-    with pytest.raises(LimitError) as caught:
+    with pytest.raises(ParseLimitError) as caught:
         parse(opener * 100_000)
     assert caught.value.position < 1000
 
 
 @pytest.mark.parametrize(("opener", "closer"), [("$((a); ", ")"), ("a[$(", ")]")])
 def test_nested_ambiguities_do_not_take_exponential_time(opener, closer):
-    with pytest.raises(LimitError, match="read twice"):
+    with pytest.raises(ParseLimitError, match="read twice"):
         parse(nest(opener, closer, 30))
 
 
 def test_size_is_counted_in_bytes():
     assert parse("a" * MAX_BYTES).end == MAX_BYTES
     for text in ("a" * (MAX_BYTES + 1), "é" * (MAX_BYTES // 2 + 1)):
-        with pytest.raises(LimitError, match="1 MiB"):
+        with pytest.raises(ParseLimitError, match="1 MiB"):
             parse(text)
 
 

@@ -3,12 +3,12 @@ import re
 
 from rich.console import Console
 
-from ecluse.checkpoints.model import Action, Change, Preview, WrittenSecret
+from ecluse.api.calls import Plan, Question
+from ecluse.api.changes import Action, Change, Diff, Preview, WrittenSecret
+from ecluse.api.results import Request, Topic
+from ecluse.api.verdict import Decision, Verdict
 from ecluse.cli.approver.rendering import render
-from ecluse.policy.verdict import Decision, Verdict
-from ecluse.sessions.calls import Plan, Question
-from ecluse.sessions.results import Request, Topic
-from ecluse.text.diffs import Diff, diff_file
+from ecluse.text.diffs import diff_file
 from ecluse_classifiers.analysis import Finding, Flag
 
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from ecluse.cli.approver import guard
+from ecluse.cli.approver import key_delay
 from ecluse.cli.approver.page import Page
 from ecluse.cli.approver.screen import Approver
 from ecluse.client import Answer, AsyncClient, Plan, Question, Write
@@ -51,7 +51,7 @@ class Scene:
 
 @pytest.fixture
 def play(daemon, monkeypatch):
-    monkeypatch.setattr(guard, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(key_delay, "QUIET_SECONDS", 0)
 
     async def play(script):
         app = Approver(lambda: AsyncClient(socket=daemon.approver_socket))
@@ -81,7 +81,7 @@ async def test_a_second_keypress_does_not_accept_the_next_request(play, daemon, 
     async def script(scene):
         first = await scene.asked(scene.command("touch first"), "1 waiting")
         second = await scene.asked(scene.command("touch second"), "2 waiting")
-        monkeypatch.setattr(guard, "QUIET_SECONDS", 1000)
+        monkeypatch.setattr(key_delay, "QUIET_SECONDS", 1000)
         await scene.pilot.press("y")
         assert (await first).granted
         await scene.pilot.press("y")

@@ -4,9 +4,9 @@ import pytest
 
 from ecluse import audit
 from ecluse.client import Delete, ListFolder, Move, Patch, Read, Search, ToolCall, Write
-from ecluse.policy.documents import DocumentError
-from ecluse.policy.harness.history import Past, read_history
+from ecluse.policy.harness.history import PastRequest, read_history
 from ecluse.policy.harness.suggest import suggest
+from ecluse.policy.loading.documents import DocumentError
 from tests.support.daemon import daemon  # noqa: F401
 from tests.support.policy import rule
 
@@ -22,7 +22,7 @@ from tests.support.policy import rule
     ids=["bash", "zsh", "fish", "json"],
 )
 def test_histories(text):
-    assert read_history("h", text) == [Past("ls"), Past("if a\nthen b; fi")]
+    assert read_history("h", text) == [PastRequest("ls"), PastRequest("if a\nthen b; fi")]
 
 
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
@@ -109,7 +109,7 @@ def test_replay_and_suggest_read_the_audit_trail(desk):
     ],
 )
 def test_suggestions_are_narrow(desk, accepted, rejected, expected):
-    history = [Past(command, answer="accepted") for command in accepted]
-    history += [Past(command, answer="rejected") for command in rejected]
+    history = [PastRequest(command, answer="accepted") for command in accepted]
+    history += [PastRequest(command, answer="rejected") for command in rejected]
     found = suggest(history, desk.store, desk.situation(), minimum=2)
     assert {entry.command: saved for entry, saved in found} == expected

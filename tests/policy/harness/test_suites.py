@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ecluse.policy.documents import DocumentError
 from ecluse.policy.harness.disguise import disguises
 from ecluse.policy.harness.runner import run_suite, unreached
 from ecluse.policy.harness.suite import Suite
+from ecluse.policy.loading.documents import DocumentError
 from tests.support.daemon import daemon  # noqa: F401
 from tests.support.policy import rule
 

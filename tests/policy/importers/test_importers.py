@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from ecluse.policy.documents import DocumentError
 from ecluse.policy.importers import claude, codex, gemini
 from ecluse.policy.importers.translation import Translation
 from ecluse.policy.judge import judge_tool
-from ecluse.policy.writing import policy_text
+from ecluse.policy.loading.documents import DocumentError
+from ecluse.policy.loading.writing import policy_text
 from tests.support.policy import rule
 
 

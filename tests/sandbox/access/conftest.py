@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
-from ecluse.sandbox.access.derive import grants_for
-from ecluse.sandbox.access.session import SessionAccess
-from ecluse.sandbox.access.user import User
+from ecluse.grants.derive import grants_for
+from ecluse.grants.user import User
+from ecluse.sandbox.access import SessionAccess
 from ecluse_classifiers import analyse
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import Places

@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.sandbox.access.addresses import Address, as_url, is_off_limits, parse_address
+from ecluse.text.addresses import Address, as_url, is_off_limits, parse_address
 
 
 @pytest.mark.parametrize(

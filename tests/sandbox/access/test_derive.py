@@ -2,9 +2,9 @@
 
 import pytest
 
-from ecluse.sandbox.access.derive import grants_for
-from ecluse.sandbox.access.extra import GrantError, analyse_extra
-from ecluse.sandbox.access.grants import Grants, PathGrant, Reach
+from ecluse.grants.derive import grants_for
+from ecluse.grants.extra import GrantError, analyse_extra
+from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse_classifiers.analysis import Analysis, Finding, Flag, Resource, Use
 
 

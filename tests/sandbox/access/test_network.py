@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from ecluse.sandbox.access import proxy
-from ecluse.sandbox.access.grants import WIDE, Grants
-from ecluse.sandbox.access.knowledge import tools
+from ecluse.grants.knowledge import tools
+from ecluse.grants.model import WIDE, Grants
+from ecluse.sandbox.network import proxy
 from tests.support.servers import Files, basic, serving
 
 CONNECT = "CONNECT {} HTTP/1.1\r\n\r\nGET /page HTTP/1.0\r\n\r\n"

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from ecluse.sandbox.access.grants import WIDE, Grants
-from ecluse.sandbox.access.mount import Kind
-from ecluse.sandbox.access.user import read_text
+from ecluse.grants.model import WIDE, Grants
+from ecluse.grants.user import read_text
+from ecluse.sandbox.mounts.mount import MountKind
 from ecluse_classifiers.places import is_within
 from tests.support.sandbox import either  # noqa: F401
 
@@ -80,7 +80,7 @@ async def test_toolchains_are_shown_without_what_lies_beside_them(scene):
     scene.environment["PATH"] += f":{scene.home}/node/bin:{scene.home}/.local/bin:{scene.home}:/"
     scene.environment |= {"NODE_EXTRA_CA_CERTS": str(shown[4]), "JAVA_HOME": str(scene.home)}
     lease = await provided(scene)
-    assert [mount_of(lease, path).kind for path in shown] == [Kind.READ] * len(shown)
+    assert [mount_of(lease, path).kind for path in shown] == [MountKind.READ] * len(shown)
     assert [path for path in hidden if mount_of(lease, path)] == []
 
 
@@ -105,9 +105,9 @@ async def test_a_venv_brings_its_interpreter_and_nothing_else(scene):
 async def test_a_cache_is_layered_except_for_an_install(scene):
     scene.write("home/.config/go/env", f"GOPATH={scene.outside}\n")
     module = scene.write("outside/pkg/mod/cache/x")
-    assert mount_of(await provided(scene), module).kind is Kind.LAYER
+    assert mount_of(await provided(scene), module).kind is MountKind.LAYER
     real = mount_of(await provided(scene, Grants(registries=("go",))), module)
-    assert (real.kind, real.source) == (Kind.WRITE, str(scene.outside / "pkg/mod"))
+    assert (real.kind, real.source) == (MountKind.WRITE, str(scene.outside / "pkg/mod"))
 
 
 async def test_an_install_leaves_no_empty_stores_behind(scene):

@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.sandbox.access.settings import paths_in, proxies_in, urls_in, without_logins
+from ecluse.grants.settings import paths_in, proxies_in, urls_in, without_logins
 
 PIP = """\
 [global]

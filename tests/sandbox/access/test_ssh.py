@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from ecluse.sandbox.access.grants import Grants
-from ecluse.sandbox.access.ssh import permitted_call
+from ecluse.grants.model import Grants
+from ecluse.sandbox.credentials.ssh import permitted_call
 
 PUSH = Grants(remotes=("ssh://git@forge.example/team/x.git",), push=True)
 FETCH = Grants(remotes=PUSH.remotes)

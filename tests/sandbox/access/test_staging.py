@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ecluse.sandbox.access.staging import Stages
+from ecluse.sandbox.mounts.staging import Stages
 
 
 @pytest.fixture(params=["same file system", "another file system"])

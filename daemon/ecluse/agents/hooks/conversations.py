@@ -3,11 +3,11 @@
 from collections import OrderedDict
 
 from ecluse.agents.hooks.options import Options
-from ecluse.policy.skip import SkipAnswers
-from ecluse.policy.workspace import WorkspaceError, resolve_workspace
-from ecluse.sessions.calls import OpenSessionRequest
+from ecluse.api.calls import OpenSessionRequest
+from ecluse.api.skip import SkipAnswers
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.session import Session
+from ecluse.workspace.root import WorkspaceError, resolve_workspace
 
 #: No hook tells us that a conversation has ended, so the one unused for longest gives way.
 MAX_CONVERSATIONS = 200

@@ -10,13 +10,13 @@ from msgspec import structs
 
 from ecluse import files
 from ecluse.agents.hooks.formats import protocols
-from ecluse.agents.hooks.payloads import Action, Call
+from ecluse.agents.hooks.payloads import Action, HookCall
+from ecluse.api.calls import AuthorizeRequest, ToolCall
+from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.audit.records import COMMAND, Event
 from ecluse.policy.judge import judge_tool
-from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
-from ecluse.sessions import proposals
-from ecluse.sessions.calls import AuthorizeRequest, ToolCall
-from ecluse.sessions.checking import authorize
+from ecluse.sessions.operations import proposals
+from ecluse.sessions.operations.checking import authorize
 from ecluse.sessions.session import Session
 from ecluse_classifiers.places import is_within
 
@@ -28,7 +28,7 @@ _CHANGING = ("run", "write_", "signal_", "edit_", "move_", "delete_")
 _USE_MCP = "The built-in shell is off here. Use the tool `run` of the `ecluse` MCP server."
 
 
-async def decide(session: Session, call: Call, sandbox: bool) -> Ruling:
+async def decide(session: Session, call: HookCall, sandbox: bool) -> Ruling:
     """With `sandbox`, commands are to go through `ecluse mcp`."""
     first = call.actions[0]
     if sandbox and isinstance(first, str):
@@ -54,7 +54,7 @@ async def decide(session: Session, call: Call, sandbox: bool) -> Ruling:
     return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
 
 
-async def _pass_to_mcp(session: Session, call: Call) -> Ruling:
+async def _pass_to_mcp(session: Session, call: HookCall) -> Ruling:
     """The MCP server decides for itself, but it cannot know of the agent's plan mode."""
     name, action = call.tool.removeprefix(_OWN_MCP_TOOLS), call.actions[0]
     if not call.is_planning or not name.startswith(_CHANGING):
@@ -64,7 +64,7 @@ async def _pass_to_mcp(session: Session, call: Call) -> Ruling:
     return await _authorize(session, call, action)
 
 
-def _is_ours_to_judge(session: Session, call: Call) -> bool:
+def _is_ours_to_judge(session: Session, call: HookCall) -> bool:
     """An agent's other tools, and its own files, are its own affair unless a rule speaks."""
     if call.tool in protocols().tools and not all(map(_is_agents_own, call.actions)):
         return True
@@ -83,7 +83,7 @@ def _is_agents_own(action: Action) -> bool:
     )
 
 
-def _foresee(session: Session, call: Call, action: Action) -> Verdict:
+def _foresee(session: Session, call: HookCall, action: Action) -> Verdict:
     """The verdict on a tool call or file request, left unrecorded."""
     assert not isinstance(action, str)
     mode = Mode.PLAN if call.is_planning else session.mode
@@ -93,7 +93,7 @@ def _foresee(session: Session, call: Call, action: Action) -> Verdict:
     return proposals.of_file(action, situation, session.policy()).verdict
 
 
-async def _authorize(session: Session, call: Call, action: Action) -> tuple[Decision, str]:
+async def _authorize(session: Session, call: HookCall, action: Action) -> tuple[Decision, str]:
     action, cwd = _from_within(session.workspace, action, call.cwd)
     request = AuthorizeRequest(
         session.id,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from ecluse.policy.verdict import Decision
+from ecluse.api.verdict import Decision
 
 Json = dict[str, Any]
 
@@ -43,7 +43,7 @@ class Format(Struct, frozen=True):
         return msgspec.json.encode(fill(self.answer | extra))
 
 
-class Tool(Struct, frozen=True):
+class HookTool(Struct, frozen=True):
     kind: Literal["shell", "read", "list", "search", "write", "edit", "patch", "delete", "opaque"]
     folder: tuple[str, ...] = ()
     each: str = ""
@@ -55,7 +55,7 @@ class Protocols(Struct, frozen=True):
     agents: dict[str, tuple[str, ...]]
     formats: dict[str, Format]
     fields: dict[str, tuple[str, ...]]
-    tools: dict[str, Tool]
+    tools: dict[str, HookTool]
 
     def format_of(self, agent: str, payload: Json) -> Format:
         *others, own = (self.formats[name] for name in self.agents[agent])

@@ -6,8 +6,8 @@ import click
 from msgspec import Struct
 
 from ecluse.agents.hooks.formats import protocols
-from ecluse.policy.verdict import Mode
-from ecluse.sessions.errors import InvalidError
+from ecluse.api.errors import InvalidError
+from ecluse.api.verdict import Mode
 
 
 class Options(Struct, frozen=True):

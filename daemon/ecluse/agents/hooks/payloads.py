@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from ecluse import files
-from ecluse.agents.hooks.formats import Format, Json, Tool, protocols
+from ecluse.agents.hooks.formats import Format, HookTool, Json, protocols
 from ecluse.agents.hooks.patches import read_patch
-from ecluse.sessions.calls import ToolCall
-from ecluse.sessions.errors import InvalidError
+from ecluse.api.calls import ToolCall
+from ecluse.api.errors import InvalidError
 
 MAX_FILES = 1000
 
@@ -22,7 +22,7 @@ MAX_FILES = 1000
 Action = str | files.FileRequest | ToolCall
 
 
-class Call(Struct, frozen=True):
+class HookCall(Struct, frozen=True):
     format: Format
     can_ask: bool
     conversation: str
@@ -34,7 +34,7 @@ class Call(Struct, frozen=True):
     actions: tuple[Action, ...]
 
 
-def read_call(agent: str, data: bytes, environment: dict[str, str], here: str) -> Call:
+def read_call(agent: str, data: bytes, environment: dict[str, str], here: str) -> HookCall:
     """`environment` and `here` are those of the hook's process."""
     try:
         payload = msgspec.json.decode(data, type=Json)
@@ -61,7 +61,7 @@ def read_call(agent: str, data: bytes, environment: dict[str, str], here: str) -
         raise InvalidError(f"a call of {name} must name from 1 to {MAX_FILES} files")
     conversation = _text(payload, "conversation_id", "session_id", "sessionId")
     is_planning = payload.get("permission_mode") == "plan"
-    return Call(
+    return HookCall(
         form, event.can_ask, conversation, project, origin, cwd, is_planning, name, tuple(actions)
     )
 
@@ -75,7 +75,7 @@ def _arguments(payload: Json) -> Json:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def _file_requests(tool: Tool, arguments: Json) -> Iterator[files.FileRequest]:
+def _file_requests(tool: HookTool, arguments: Json) -> Iterator[files.FileRequest]:
     fields = protocols().fields
     if tool.kind == "patch":
         for patch in _texts(arguments, fields["patch"]):
@@ -98,7 +98,7 @@ def _list(folder: str, glob: str) -> files.ListFolder:
     return files.ListFolder(os.path.join(folder, fixed), recursive=bool(glob))
 
 
-def _request(tool: Tool, path: str, arguments: Json) -> files.FileRequest:
+def _request(tool: HookTool, path: str, arguments: Json) -> files.FileRequest:
     fields = protocols().fields
     if tool.kind == "read":
         return files.Read(path)

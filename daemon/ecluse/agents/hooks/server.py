@@ -15,10 +15,10 @@ from ecluse.agents.hooks.headless import is_headless
 from ecluse.agents.hooks.options import parse_options
 from ecluse.agents.hooks.payloads import read_call
 from ecluse.agents.relay import ANSWER, FAILURE, MAX_BYTES
-from ecluse.policy.verdict import Decision
-from ecluse.rpc import instance
+from ecluse.api import sockets
+from ecluse.api.errors import InvalidError
+from ecluse.api.verdict import Decision
 from ecluse.rpc.status import status_of
-from ecluse.sessions.errors import InvalidError
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.work import by_size
 from ecluse.text.terminal import one_line
@@ -32,7 +32,7 @@ _MAX_REASON = 2000
 @asynccontextmanager
 async def serving_hooks(sessions: Sessions) -> AsyncIterator[None]:
     path, serve = locations.hook_socket(), partial(_serve, Conversations(sessions))
-    with instance.address(path) as address:
+    with sockets.address(path) as address:
         server = await asyncio.start_unix_server(serve, address, backlog=1024)
     with closing(server):
         os.chmod(path, 0o600)

@@ -45,15 +45,15 @@ class Agent(Struct, frozen=True):
     off: dict[str, bool] = {}  # settings that turn all hooks off
 
 
-class Known(Struct, frozen=True):
+class KnownAgents(Struct, frozen=True):
     profiles: dict[str, tuple[str, ...]]
     agents: dict[str, Agent]
 
 
 @cache
-def known() -> Known:
+def known() -> KnownAgents:
     text = resources.files(__package__).joinpath("agents.toml").read_text()
-    return msgspec.convert(tomllib.loads(text), Known)
+    return msgspec.convert(tomllib.loads(text), KnownAgents)
 
 
 def hook_command(key: str, options: Sequence[str]) -> str:

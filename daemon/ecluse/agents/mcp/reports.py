@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ecluse.policy.verdict import Verdict
-from ecluse.sandbox.model import Chunk
-from ecluse.sessions.results import Changes, FileResult, Finished
+from ecluse.api.jobs import Chunk
+from ecluse.api.results import Changes, FileResult, Finished
+from ecluse.api.verdict import Verdict
 from ecluse_classifiers.files import Kind
 
 MAX_RESULTS = 500
@@ -13,7 +13,7 @@ _MAX_CHANGES = 50
 _MORE = "[There is more.]"
 
 
-class Output:
+class OutputText:
     """Both streams in the order of their arrival. Keeps only the start and the end of much."""
 
     def __init__(self, chunks: Iterable[Chunk] = ()) -> None:

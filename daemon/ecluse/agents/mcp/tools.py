@@ -20,7 +20,7 @@ from ecluse.client import (
     Question,
     Reply,
 )
-from ecluse.sandbox.access.extra import FORMS
+from ecluse.grants.extra import FORMS
 
 _Seconds = Annotated[float, Field(ge=0, le=600)]
 _Grants = Annotated[tuple[str, ...], Field(description=f"Further access to ask for: {FORMS}.")]
@@ -53,7 +53,7 @@ class Tools:
         A command that still runs after `wait` seconds goes on as a job: give 0 for a server.
         `interactive` keeps its input open for write_job. `time_limit` is in seconds.
         """
-        output, end = reports.Output(), ""
+        output, end = reports.OutputText(), ""
         events = self.client.execute(
             self.session,
             command,
@@ -81,7 +81,7 @@ class Tools:
         """A job's new output and its state. Waits up to `wait` seconds for it to end."""
         state = await self.client.read_job(self.session, job_id, wait)
         end = reports.finished(state.finished) if state.finished else "It is still running."
-        return f"{reports.Output(state.output)}{end}"
+        return f"{reports.OutputText(state.output)}{end}"
 
     async def write_job(self, job_id: str, text: str = "", close: bool = False) -> str:
         """Send text to the input of an interactive job. `close` then ends that input."""

@@ -12,11 +12,11 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from ecluse.checkpoints.model import Preview, WrittenSecret
+from ecluse.api.calls import Plan
+from ecluse.api.changes import Preview, WrittenSecret
+from ecluse.api.results import Request, Topic
+from ecluse.api.verdict import Verdict
 from ecluse.cli.explain import COLOURS
-from ecluse.policy.verdict import Verdict
-from ecluse.sessions.calls import Plan
-from ecluse.sessions.results import Request, Topic
 from ecluse.text.diffs import DIFF_COLOURS
 from ecluse.text.terminal import one_line, visible
 from ecluse_classifiers.analysis import Finding

@@ -13,11 +13,11 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
-from ecluse.cli.approver.guard import Guard
+from ecluse.api.results import Topic
+from ecluse.cli.approver.key_delay import KeyDelay
 from ecluse.cli.approver.page import Page
 from ecluse.cli.approver.rendering import asker, rows
 from ecluse.client import AsyncClient, ClientError, Reply, Request
-from ecluse.sessions.results import Topic
 from ecluse.text.terminal import one_line
 
 _QUEUE_ROWS = 5
@@ -56,7 +56,7 @@ class Approver(App[None]):
         self._waiting: dict[str, Request] = {}
         self._current: Request | None = None
         self._unfolded = False
-        self._guard = Guard()
+        self._guard = KeyDelay()
         self._queue, self._page = Static(id="queue"), Page()
         self._notice, self._keys = Static(id="notice"), Static(id="keys")
         self._message = Input(id="message", disabled=True)

@@ -11,9 +11,9 @@ from ecluse.cli.policy.checking import check, schema
 from ecluse.cli.policy.importing import import_
 from ecluse.cli.policy.past import replay, suggest
 from ecluse.cli.policy.suites import test
-from ecluse.policy.documents import DocumentError
-from ecluse.policy.workspace import WorkspaceError
+from ecluse.policy.loading.documents import DocumentError
 from ecluse.text.terminal import one_line
+from ecluse.workspace.root import WorkspaceError
 
 
 class _Group(click.Group):

@@ -13,13 +13,13 @@ from ecluse.cli.options import profile_option, workspace_option
 from ecluse.cli.policy.choosing import organisation_option, sound, user_option, workspace_if_any
 from ecluse.limits import NAMES, UNLIMITED
 from ecluse.policy import system
-from ecluse.policy.documents import read_text
 from ecluse.policy.harness.lint import idle_rules
+from ecluse.policy.loading.documents import read_text
+from ecluse.policy.loading.schema import PolicyDocument
+from ecluse.policy.loading.shapes import did_you_mean
+from ecluse.policy.loading.store import WORKSPACE_FILE, PolicyStore
 from ecluse.policy.model import SHIPPED_PROFILES, Policy, shipped_profile
-from ecluse.policy.rules import WAIVED, Rule
-from ecluse.policy.schema import PolicyDocument
-from ecluse.policy.shapes import did_you_mean
-from ecluse.policy.store import WORKSPACE_FILE, PolicyStore
+from ecluse.policy.rules.index import WAIVED, Rule
 from ecluse.text.terminal import one_line
 
 

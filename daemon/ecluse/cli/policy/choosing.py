@@ -3,9 +3,9 @@
 import click
 
 from ecluse.cli.options import locate
-from ecluse.policy.documents import DocumentError
+from ecluse.policy.loading.documents import DocumentError
 from ecluse.policy.model import Policy
-from ecluse.policy.workspace import WorkspaceError
+from ecluse.workspace.root import WorkspaceError
 
 organisation_option = click.option(
     "--organisation",

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from ecluse.policy.documents import read_text
 from ecluse.policy.importers import claude, codex, gemini
 from ecluse.policy.importers.translation import Translation
-from ecluse.policy.writing import policy_text
+from ecluse.policy.loading.documents import read_text
+from ecluse.policy.loading.writing import policy_text
 from ecluse.text.terminal import one_line
 
 _IMPORTERS: dict[str, Callable[[str, str, Translation], None]] = {

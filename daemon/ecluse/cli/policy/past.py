@@ -7,19 +7,19 @@ import click
 import msgspec
 
 from ecluse import audit, settings
+from ecluse.api.verdict import Mode, Situation
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.cli.options import mode_option, profile_option, workspace_option
 from ecluse.cli.policy.choosing import organisation_option, sound, user_option, workspace_if_any
-from ecluse.policy.harness.history import COMMAND, Past, read_history
+from ecluse.policy.harness.history import COMMAND, PastRequest, read_history
 from ecluse.policy.harness.replay import replay as replay_history
 from ecluse.policy.harness.suggest import suggest as suggest_rules
-from ecluse.policy.shapes import convert
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Mode, Situation
-from ecluse.policy.workspace import WorkspaceError
-from ecluse.policy.writing import Draft, policy_text
+from ecluse.policy.loading.shapes import convert
+from ecluse.policy.loading.store import PolicyStore
+from ecluse.policy.loading.writing import Draft, policy_text
 from ecluse.text.masking import mask
 from ecluse.text.terminal import one_line
+from ecluse.workspace.root import WorkspaceError
 
 _EXAMPLES_SHOWN = 5
 
@@ -82,11 +82,11 @@ def _fallback(workspace: str | None, profile: str, is_needed: bool) -> Situation
     return Situation(root, root, settings.load().default_mode, True, profile)
 
 
-def _audited() -> list[Past]:
-    return [convert(msgspec.to_builtins(record), Past) for record in audit.read_decisions()]
+def _audited() -> list[PastRequest]:
+    return [convert(msgspec.to_builtins(record), PastRequest) for record in audit.read_decisions()]
 
 
-def _read(path: str) -> list[Past]:
+def _read(path: str) -> list[PastRequest]:
     try:
         with click.open_file(path, encoding="utf-8-sig", errors="replace") as file:
             return read_history(path, file.read())

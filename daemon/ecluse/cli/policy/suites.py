@@ -7,13 +7,13 @@ from typing import BinaryIO
 
 import click
 
+from ecluse.api import file_requests
+from ecluse.api.verdict import Situation, Verdict
 from ecluse.cli.explain import styled
-from ecluse.files import requests
-from ecluse.policy.documents import DocumentError, Problem
 from ecluse.policy.harness.junit import junit_xml
-from ecluse.policy.harness.runner import Judge, Report, run_suite, unreached
-from ecluse.policy.harness.suite import Case, Suite
-from ecluse.policy.verdict import Situation, Verdict
+from ecluse.policy.harness.runner import Judge, SuiteReport, run_suite, unreached
+from ecluse.policy.harness.suite import Suite, SuiteCase
+from ecluse.policy.loading.documents import DocumentError, DocumentProblem
 from ecluse.text.terminal import one_line
 
 
@@ -24,8 +24,8 @@ from ecluse.text.terminal import one_line
 @click.option("--daemon", is_flag=True, help="Test the running daemon's policy, not the suite's.")
 def test(files: Sequence[str], disguise: bool, junit: BinaryIO | None, daemon: bool) -> None:
     """Run suites of expected verdicts. Executes no command. Exits 1 on any failure."""
-    reports: list[Report] = []
-    problems: list[Problem] = []
+    reports: list[SuiteReport] = []
+    problems: list[DocumentProblem] = []
     with _daemon_judge() if daemon else nullcontext() as remote:
         for path in files:
             try:
@@ -39,7 +39,7 @@ def test(files: Sequence[str], disguise: bool, junit: BinaryIO | None, daemon: b
     sys.exit(1 if failed or problems else 0)
 
 
-def _show(reports: list[Report], problems: list[Problem], disguise: bool) -> None:
+def _show(reports: list[SuiteReport], problems: list[DocumentProblem], disguise: bool) -> None:
     for problem in problems:
         click.echo(f"{styled('error', 'red')}: {one_line(str(problem))}")
     for report in reports:
@@ -64,10 +64,10 @@ def _show(reports: list[Report], problems: list[Problem], disguise: bool) -> Non
 
 @contextmanager
 def _daemon_judge() -> Iterator[Judge]:
+    from ecluse.api.calls import ToolCall
     from ecluse.client import Client, ClientError  # gRPC is slow to import
-    from ecluse.sessions.calls import ToolCall
 
-    def ask(case: Case, situation: Situation) -> Verdict:
+    def ask(case: SuiteCase, situation: Situation) -> Verdict:
         return client.check(
             command=case.command,
             file=None if case.path is None else _file_request(case.path, case.access),
@@ -85,9 +85,9 @@ def _daemon_judge() -> Iterator[Judge]:
         raise click.ClickException(one_line(str(error))) from None
 
 
-def _file_request(path: str, access: str | None) -> requests.FileRequest:
+def _file_request(path: str, access: str | None) -> file_requests.FileRequest:
     if access == "write":
-        return requests.Write(path, "")
+        return file_requests.Write(path, "")
     if access == "delete":
-        return requests.Delete(path, recursive=True)
-    return requests.ListFolder(path) if access == "list" else requests.Read(path)
+        return file_requests.Delete(path, recursive=True)
+    return file_requests.ListFolder(path) if access == "list" else file_requests.Read(path)

@@ -11,12 +11,9 @@ from typing import Any
 
 import click
 
-from ecluse.checkpoints.model import Action, Preview, Progress
-from ecluse.cli.explain import explain
-from ecluse.cli.runner import terminal
-from ecluse.client import Answer, AsyncClient, ClientError, Decision
-from ecluse.sandbox.model import Chunk, Obstacle, Stream
-from ecluse.sessions.results import (
+from ecluse.api.changes import Action, Preview, Progress
+from ecluse.api.jobs import Chunk, Obstacle, Stream
+from ecluse.api.results import (
     Changes,
     Decided,
     ExecuteEvent,
@@ -26,6 +23,9 @@ from ecluse.sessions.results import (
     Started,
     Waiting,
 )
+from ecluse.cli.explain import explain
+from ecluse.cli.runner import terminal
+from ecluse.client import Answer, AsyncClient, ClientError, Decision
 from ecluse.text.masking import mask
 from ecluse.text.terminal import one_line
 

@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import TextIO
 
-from ecluse.sessions.results import Request
+from ecluse.api.results import Request
 
 _STDIN, _STDERR = 0, 2
 _BLOCK = 1 << 20

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ecluse.policy.documents import DocumentError, Problem
-from ecluse.policy.shapes import convert
-from ecluse.policy.verdict import Decision, Mode
+from ecluse.api.verdict import Decision, Mode
+from ecluse.policy.loading.documents import DocumentError, DocumentProblem
+from ecluse.policy.loading.shapes import convert
 
 #: The `tool` of a shell command.
 COMMAND = "command"
@@ -18,7 +18,7 @@ _ZSH_ENTRY = re.compile(r"^: \d+:\d+;", re.MULTILINE)
 _FISH_ENTRY = re.compile(r"^- cmd: (.*)", re.MULTILINE)
 
 
-class Past(msgspec.Struct, frozen=True):
+class PastRequest(msgspec.Struct, frozen=True):
     """A request, with as much as is known of how it was judged. The keys are the audit trail's."""
 
     command: str  # or a line that describes any other request
@@ -38,22 +38,22 @@ class _Exported(msgspec.Struct):
     event: str = "decision"
 
 
-def read_history(path: str, text: str) -> list[Past]:
+def read_history(path: str, text: str) -> list[PastRequest]:
     """Raises DocumentError."""
     if "\0" in text[:4]:
-        raise DocumentError(Problem(path, 1, "the text is not UTF-8; save it as UTF-8"))
+        raise DocumentError(DocumentProblem(path, 1, "the text is not UTF-8; save it as UTF-8"))
     if path.lower().endswith((".jsonl", ".ndjson", ".json")) or _JSON_OBJECT.match(text):
         return list(_json_lines(path, text))
-    return [Past(command.strip()) for command in _shell_commands(text) if command.strip()]
+    return [PastRequest(command.strip()) for command in _shell_commands(text) if command.strip()]
 
 
-def _json_lines(path: str, text: str) -> Iterator[Past]:
+def _json_lines(path: str, text: str) -> Iterator[PastRequest]:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip() and msgspec.json.decode(line, type=_Exported) == _Exported():
-                yield convert(msgspec.json.decode(line), Past)
+                yield convert(msgspec.json.decode(line), PastRequest)
         except (ValueError, RecursionError) as error:
-            raise DocumentError(Problem(path, number, str(error))) from None
+            raise DocumentError(DocumentProblem(path, number, str(error))) from None
 
 
 def _shell_commands(text: str) -> list[str]:

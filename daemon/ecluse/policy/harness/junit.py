@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
-from ecluse.policy.documents import Problem
-from ecluse.policy.harness.runner import Report
+from ecluse.policy.harness.runner import SuiteReport
+from ecluse.policy.loading.documents import DocumentProblem
 from ecluse.text.terminal import one_line
 
 
-def junit_xml(reports: Iterable[Report], problems: Iterable[Problem]) -> bytes:
+def junit_xml(reports: Iterable[SuiteReport], problems: Iterable[DocumentProblem]) -> bytes:
     root = ElementTree.Element("testsuites")
     for report in reports:
         name = one_line(report.path)

@@ -3,20 +3,20 @@
 import shlex
 from collections.abc import Iterator
 
-from ecluse.policy.documents import Problem
-from ecluse.policy.examples import empty_context
-from ecluse.policy.loading import PolicyFile
+from ecluse.api.verdict import Decision, Mode, Tier
+from ecluse.policy.loading.documents import DocumentProblem
+from ecluse.policy.loading.examples import empty_context
+from ecluse.policy.loading.files import PolicyFile
 from ecluse.policy.model import Policy
-from ecluse.policy.patterns import CommandPattern, ExactPattern, Fit, HostPattern, PathPattern
-from ecluse.policy.rules import WAIVED, Pattern, Rule, RuleIndex
-from ecluse.policy.verdict import Decision, Mode, Tier
+from ecluse.policy.rules.index import WAIVED, Pattern, Rule, RuleIndex
+from ecluse.policy.rules.patterns import CommandPattern, ExactPattern, Fit, HostPattern, PathPattern
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import CHANGES, Flag
 
 _ALLOWLIST_MODES = {Mode.ALLOWLIST, Mode.AUTO, Mode.CONTAINED}
 
 
-def idle_rules(policy: Policy) -> Iterator[Problem]:
+def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
     restrictions = [rule for rule in policy.rules if rule.decision is not Decision.ALLOW]
     index = RuleIndex(restrictions)
     order = {rule: position for position, rule in enumerate(restrictions)}
@@ -32,7 +32,7 @@ def idle_rules(policy: Policy) -> Iterator[Problem]:
                 yield _problem(file, rule, cause)
 
 
-def _problem(file: PolicyFile, rule: Rule, cause: str) -> Problem:
+def _problem(file: PolicyFile, rule: Rule, cause: str) -> DocumentProblem:
     message = f"the {rule.kind} rule `{rule.id}` never takes effect: {cause}"
     return file.document.problem((rule.kind, rule.position), message)
 

@@ -32,9 +32,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SuiteFile 
 
 class SuiteFile(pytest.File):
     def collect(self) -> Iterator[CaseItem]:
-        from ecluse.policy.documents import DocumentError
         from ecluse.policy.harness.runner import run_suite
         from ecluse.policy.harness.suite import Suite
+        from ecluse.policy.loading.documents import DocumentError
 
         try:
             report = run_suite(Suite(str(self.path)), self.config.getoption("ecluse_disguise"))

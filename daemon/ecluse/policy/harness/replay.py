@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ecluse.policy.harness.history import COMMAND, Past
+from ecluse.api.verdict import Decision, Mode, Situation, Verdict
+from ecluse.policy.harness.history import COMMAND, PastRequest
 from ecluse.policy.judge import Judgement, judge, judge_files, judge_tool
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Decision, Mode, Situation, Verdict
 from ecluse_classifiers.analysis import Access, Extent, Flag
 
 # What each file request does to the first of its targets. A move also writes the last.
@@ -25,7 +25,7 @@ _ACCESSES = {
 }
 
 
-class Change(Struct, frozen=True):
+class VerdictChange(Struct, frozen=True):
     """A change of decision, and the rule that makes it."""
 
     cause: str
@@ -33,7 +33,7 @@ class Change(Struct, frozen=True):
     after: Decision
 
 
-def situation_of(past: Past, fallback: Situation, mode: Mode | None = None) -> Situation:
+def situation_of(past: PastRequest, fallback: Situation, mode: Mode | None = None) -> Situation:
     """The past workspace need not exist any more. `mode` overrides the one that was recorded."""
     workspace, cwd = fallback.workspace, fallback.cwd
     if past.workspace:
@@ -44,16 +44,16 @@ def situation_of(past: Past, fallback: Situation, mode: Mode | None = None) -> S
 
 
 def replay(
-    history: Iterable[Past],
+    history: Iterable[PastRequest],
     current: PolicyStore,
     proposed: PolicyStore,
     fallback: Situation,
     mode: Mode | None = None,
     trust_records: bool = False,
-) -> dict[Change, Counter[str]]:
+) -> dict[VerdictChange, Counter[str]]:
     """The requests under each change, commonest first. `trust_records` takes a recorded verdict
     for the one before, where there is one, in place of the current policy's."""
-    changes: dict[Change, Counter[str]] = {}
+    changes: dict[VerdictChange, Counter[str]] = {}
     for past in history:
         situation = situation_of(past, fallback, mode)
         before, after = (
@@ -63,12 +63,12 @@ def replay(
         if trust_records and past.verdict and mode is None:
             before = Verdict(past.verdict, "")
         if before.decision is not after.decision:
-            change = Change(_cause(before, after), before.decision, after.decision)
+            change = VerdictChange(_cause(before, after), before.decision, after.decision)
             changes.setdefault(change, Counter())[past.command] += 1
     return dict(sorted(changes.items(), key=lambda item: -item[1].total()))
 
 
-def _judge(past: Past, situation: Situation, policy: Policy) -> Judgement:
+def _judge(past: PastRequest, situation: Situation, policy: Policy) -> Judgement:
     if past.tool == COMMAND:
         return judge(past.command, situation, policy)
     if past.tool not in _ACCESSES or not past.targets:

@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct, structs
 
-from ecluse.policy.documents import DocumentError
+from ecluse.api.verdict import Decision, Situation, Verdict
 from ecluse.policy.harness.disguise import disguises
-from ecluse.policy.harness.suite import Case, Suite, at_home
+from ecluse.policy.harness.suite import Suite, SuiteCase, at_home
+from ecluse.policy.installation import Installation
 from ecluse.policy.judge import judge, judge_files, judge_tool
-from ecluse.policy.machine import Machine
-from ecluse.policy.rules import Rule
-from ecluse.policy.shapes import folded
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Decision, Situation, Verdict
-from ecluse.policy.workspace import WorkspaceError, resolve_workspace
+from ecluse.policy.loading.documents import DocumentError
+from ecluse.policy.loading.shapes import folded
+from ecluse.policy.loading.store import PolicyStore
+from ecluse.policy.rules.index import Rule
 from ecluse.text.terminal import one_line
+from ecluse.workspace.root import WorkspaceError, resolve_workspace
 from ecluse_classifiers.analysis import Access, Extent
 
 #: Gives the verdict on a case's request.
-Judge = Callable[[Case, Situation], Verdict]
+Judge = Callable[[SuiteCase, Situation], Verdict]
 
 
 class Result(Struct, frozen=True):
@@ -29,7 +29,7 @@ class Result(Struct, frozen=True):
     disguises: int = 0
 
 
-class Report(Struct, frozen=True):
+class SuiteReport(Struct, frozen=True):
     path: str
     results: list[Result]
     rules: list[Rule]
@@ -40,13 +40,13 @@ class _LocalJudge:
     """Judges by the suite's own policy files, and by nothing of this machine's."""
 
     def __init__(self, suite: Suite, workspace: str, home: str) -> None:
-        store = PolicyStore(Machine.with_home(home), suite.organisation, suite.user)
+        store = PolicyStore(Installation.with_home(home), suite.organisation, suite.user)
         self.policy = store.policy(workspace)
         self.reached: set[Rule] = set()
         if self.policy.broken:
             raise DocumentError(*self.policy.broken)
 
-    def __call__(self, case: Case, situation: Situation) -> Verdict:
+    def __call__(self, case: SuiteCase, situation: Situation) -> Verdict:
         if case.path is not None:
             path = os.path.join(situation.cwd, at_home(case.path, self.policy.machine.home))
             access = Access(case.access or "")
@@ -61,15 +61,17 @@ class _LocalJudge:
         return judgement.verdict
 
 
-def run_suite(suite: Suite, disguise: bool = False, remote: Judge | None = None) -> Report:
+def run_suite(suite: Suite, disguise: bool = False, remote: Judge | None = None) -> SuiteReport:
     """With `remote`, its policy is what is tested. Raises DocumentError."""
     with suite.scratch() as (workspace, home):
         if remote:
-            return Report(suite.path, list(_results(suite, workspace, remote, disguise)), [], set())
+            return SuiteReport(
+                suite.path, list(_results(suite, workspace, remote, disguise)), [], set()
+            )
         local = _LocalJudge(suite, workspace, home)
         results = list(_results(suite, workspace, local, disguise))
     rules = [rule for rule in local.policy.rules if not rule.file.startswith(workspace)]
-    return Report(suite.path, results, rules, local.reached)
+    return SuiteReport(suite.path, results, rules, local.reached)
 
 
 def _results(suite: Suite, workspace: str, ask: Judge, disguise: bool) -> Iterator[Result]:
@@ -96,7 +98,7 @@ def _results(suite: Suite, workspace: str, ask: Judge, disguise: bool) -> Iterat
         yield Result(title, line, tuple(map(one_line, failures)), len(spellings))
 
 
-def _mismatches(case: Case, verdict: Verdict) -> list[str]:
+def _mismatches(case: SuiteCase, verdict: Verdict) -> list[str]:
     found = []
     if verdict.decision is not case.expect:
         found.append(f"expected {case.expect}, got {verdict.decision}")
@@ -113,7 +115,7 @@ def _mismatches(case: Case, verdict: Verdict) -> list[str]:
     return [*found, f"reason: {verdict.reason}"] if found else []
 
 
-def unreached(reports: list[Report]) -> list[Rule]:
+def unreached(reports: list[SuiteReport]) -> list[Rule]:
     """The rules that no case of any of the suites matched."""
 
     def place(rule: Rule) -> tuple[str, str, int]:

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from ecluse.policy.examples import empty_context
-from ecluse.policy.harness.history import COMMAND, Past
+from ecluse.api.verdict import Decision, Mode, Situation, Tier
+from ecluse.policy.harness.history import COMMAND, PastRequest
 from ecluse.policy.harness.replay import situation_of
 from ecluse.policy.judge import Judgement, judge
-from ecluse.policy.loading import PolicyFile, Source, load
+from ecluse.policy.loading.examples import empty_context
+from ecluse.policy.loading.files import PolicyFile, Source, load
+from ecluse.policy.loading.schema import AllowEntry
+from ecluse.policy.loading.store import PolicyStore
+from ecluse.policy.loading.writing import Draft, policy_text
 from ecluse.policy.model import SHIPPED_PROFILES, Policy, shipped_profile
-from ecluse.policy.patterns import CommandPattern, PatternError, split_command
-from ecluse.policy.rules import WAIVED
-from ecluse.policy.schema import AllowEntry
-from ecluse.policy.store import PolicyStore
-from ecluse.policy.verdict import Decision, Mode, Situation, Tier
-from ecluse.policy.writing import Draft, policy_text
+from ecluse.policy.rules.index import WAIVED
+from ecluse.policy.rules.patterns import CommandPattern, PatternError, split_command
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import SHELL, Analysis, Flag, Invocation
 
@@ -38,7 +38,7 @@ class _Part(Struct, frozen=True):
 
 
 def suggest(
-    history: Sequence[Past], store: PolicyStore, fallback: Situation, minimum: int
+    history: Sequence[PastRequest], store: PolicyStore, fallback: Situation, minimum: int
 ) -> list[tuple[AllowEntry, int]]:
     """Each rule with the prompts that it would have saved, were allowlists in use."""
     advisor = _Advisor(store, fallback)
@@ -57,16 +57,16 @@ class _Advisor:
         self._store = store
         self._fallback = fallback
 
-    def judge(self, past: Past, added: PolicyFile | None = None) -> Judgement:
+    def judge(self, past: PastRequest, added: PolicyFile | None = None) -> Judgement:
         mode = max(past.mode or Mode.ALLOWLIST, Mode.ALLOWLIST)
         situation = situation_of(past, self._fallback, mode)
         policy = self._store.policy(situation.workspace)
         return judge(past.command, situation, policy.within(policy.root, [added] if added else []))
 
-    def asks(self, past: Past) -> bool:
+    def asks(self, past: PastRequest) -> bool:
         return self.judge(past).verdict.decision is Decision.ASK
 
-    def savings(self, entries: list[AllowEntry], history: list[Past]) -> Counter[AllowEntry]:
+    def savings(self, entries: list[AllowEntry], history: list[PastRequest]) -> Counter[AllowEntry]:
         """For each rule, how many of the commands it helps to let through unasked."""
         policy = self._store.policy()
         text = policy_text(Draft("allow", entry) for entry in entries)

@@ -8,15 +8,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ecluse.policy.documents import Document, DocumentError, read_text
-from ecluse.policy.schema import AccessName
-from ecluse.policy.shapes import Keys
-from ecluse.policy.verdict import Decision, Mode, Tier
+from ecluse.api.verdict import Decision, Mode, Tier
+from ecluse.policy.loading.documents import Document, DocumentError, read_text
+from ecluse.policy.loading.schema import AccessName
+from ecluse.policy.loading.shapes import Keys
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.places import is_within
 
 
-class Case(Struct, frozen=True, forbid_unknown_fields=True):
+class SuiteCase(Struct, frozen=True, forbid_unknown_fields=True):
     """A request, which is one of `command`, `path` with `access`, and `tool`, and its verdict."""
 
     expect: Decision
@@ -42,7 +42,7 @@ class Case(Struct, frozen=True, forbid_unknown_fields=True):
 class SuiteDocument(Struct, frozen=True, forbid_unknown_fields=True):
     """A suite of policy tests. Policy files are named relative to the suite."""
 
-    case: tuple[Case, ...]
+    case: tuple[SuiteCase, ...]
     version: Literal[1] = 1
     organisation: tuple[str, ...] = ()
     user: tuple[str, ...] = ()

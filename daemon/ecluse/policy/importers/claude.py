@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from ecluse.policy.documents import DocumentError, Problem
 from ecluse.policy.importers.translation import Translation
-from ecluse.policy.schema import AccessName, AllowEntry, RuleEntry
+from ecluse.policy.loading.documents import DocumentError, DocumentProblem
+from ecluse.policy.loading.schema import AccessName, AllowEntry, RuleEntry
 
 _KINDS = {"deny": "ban", "ask": "ask", "allow": "allow"}
 _RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
@@ -37,7 +37,9 @@ def translate(path: str, text: str, into: Translation) -> None:
         permissions = msgspec.json.decode(text, type=_Settings).permissions
         lists = {key: msgspec.convert(permissions.pop(key, []), list[str]) for key in _KINDS}
     except (ValueError, RecursionError) as error:
-        raise DocumentError(Problem(path, None, f"not Claude Code's settings: {error}")) from None
+        raise DocumentError(
+            DocumentProblem(path, None, f"not Claude Code's settings: {error}")
+        ) from None
     for key in permissions:
         into.leave_out(f"permissions.{key}", "only allow, ask and deny are rules")
     is_users = os.path.dirname(os.path.abspath(path)) == os.path.expanduser("~/.claude")

@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from ecluse.policy.documents import DocumentError, Problem
 from ecluse.policy.importers.translation import Translation
-from ecluse.policy.schema import RuleEntry
+from ecluse.policy.loading.documents import DocumentError, DocumentProblem
+from ecluse.policy.loading.schema import RuleEntry
 
 _KINDS = {"allow": "allow", "prompt": "ask", "forbidden": "ban", "deny": "ban"}
 _MOST_ALTERNATIVES = 1000
@@ -34,7 +34,9 @@ def translate(path: str, text: str, into: Translation) -> None:
         statements = ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         message = f"not a Codex rules file: {getattr(error, 'msg', error)}"
-        raise DocumentError(Problem(path, getattr(error, "lineno", None), message)) from None
+        raise DocumentError(
+            DocumentProblem(path, getattr(error, "lineno", None), message)
+        ) from None
     for statement in statements:
         origin = f"{path}:{statement.lineno}"
         try:

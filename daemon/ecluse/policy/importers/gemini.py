@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from ecluse.policy.documents import Document
 from ecluse.policy.importers.translation import Translation
-from ecluse.policy.patterns import PatternError, split_command
-from ecluse.policy.schema import AccessName, RuleEntry
+from ecluse.policy.loading.documents import Document
+from ecluse.policy.loading.schema import AccessName, RuleEntry
+from ecluse.policy.rules.patterns import PatternError, split_command
 
 _KINDS = {"deny": "ban", "ask_user": "ask", "allow": "allow"}
 _SHELL = "run_shell_command"

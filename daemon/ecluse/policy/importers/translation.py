@@ -7,12 +7,12 @@ from fnmatch import fnmatchcase
 
 from msgspec import structs
 
-from ecluse.policy.documents import DocumentError
-from ecluse.policy.examples import empty_context
-from ecluse.policy.loading import Source, load
-from ecluse.policy.schema import AllowEntry, RuleEntry
-from ecluse.policy.verdict import Tier
-from ecluse.policy.writing import Draft, policy_text
+from ecluse.api.verdict import Tier
+from ecluse.policy.loading.documents import DocumentError
+from ecluse.policy.loading.examples import empty_context
+from ecluse.policy.loading.files import Source, load
+from ecluse.policy.loading.schema import AllowEntry, RuleEntry
+from ecluse.policy.loading.writing import Draft, policy_text
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.places import Places

@@ -1,0 +1,1 @@
+"""Word expansion: parameters, arithmetic, braces, splitting and globs."""

@@ -1,0 +1,1 @@
+"""What a command does to paths, and what those paths mean."""

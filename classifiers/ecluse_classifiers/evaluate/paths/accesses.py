@@ -1,0 +1,237 @@
+"""Follows a word that names a path, known or computed, to the real paths that it reaches."""
+
+import os.path
+import re
+from collections.abc import Iterable
+
+from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.paths.effects import VERBS, is_disk, record
+from ecluse_classifiers.evaluate.paths.overlay import resolve
+from ecluse_classifiers.evaluate.paths.walk import names_secret, walk
+from ecluse_classifiers.files import Kind
+from ecluse_classifiers.places import is_within
+from ecluse_classifiers.values import (
+    Computed,
+    FoundPaths,
+    GlobMatch,
+    Selection,
+    Shape,
+    Value,
+    joined,
+)
+
+_MAX_PATH = 4096  # the kernel refuses a longer one
+_descriptor = re.compile(r"/(?:dev|proc/self)/fd/(\d+)|/dev/(stdin)").fullmatch
+#: A name that xargs or an unquoted substitution would read as something else.
+_misleading_name = re.compile(r"""^-|\s$|\s[-./]|['"\\]""").search
+
+
+def locate(ev: Evaluation, path: str, follow: bool = True) -> str | None:
+    """The real path, if the folder that it is relative to is known."""
+    folder, workspace = ev.state.cwd, ev.context.workspace
+    if path[:1] == "/":
+        if path.startswith(workspace + "/") and "/proc/" not in path:
+            return resolve(ev.files, workspace, "." + path[len(workspace) :], follow)
+        return resolve(ev.files, folder or workspace, path, follow)
+    return None if folder is None else resolve(ev.files, folder, path, follow)
+
+
+def kind_of(ev: Evaluation, value: Value) -> Kind | None:
+    path = locate(ev, value) if isinstance(value, str) and len(value) < _MAX_PATH else None
+    return None if path is None else ev.files.kind(path)
+
+
+def touch(
+    ev: Evaluation,
+    access: Access,
+    value: Value,
+    tree: Selection | None = None,
+    follow: bool = True,
+) -> str | None:
+    """Record an access to a path, or to the selected part of its tree. Returns the real path."""
+    if not isinstance(value, str):
+        _touch_computed(ev, access, value, tree)
+        return None
+    if not value or len(value) >= _MAX_PATH:
+        return None
+    if value[:5] in ("/dev/", "/proc") and _is_stream(ev, access, value):
+        return None
+    path = locate(ev, value, follow)
+    if path is None:
+        _unknown_path(ev, access, f"{shown(value)} in a folder that is computed", tree is not None)
+        return None
+    if type(value) is GlobMatch and not _note_glob(ev, access, value, path, tree):
+        return path
+    named = os.path.normpath(os.path.join(ev.state.cwd or "/", value)).replace("//", "/")
+    extent = Extent.ONE if tree is None else Extent.SOME if tree.narrowed else Extent.ALL
+    for candidate in _candidates(ev, value, path, named, follow) if ev.relinked else (path,):
+        record(ev, access, candidate, named, extent, value)
+    if tree is not None:
+        _touch_tree(ev, access, path, tree)
+    if access in CHANGES:
+        _note_change(ev, access, path)
+    return path
+
+
+def _candidates(ev: Evaluation, value: str, path: str, named: str, follow: bool) -> set[str]:
+    """Where the path leads if the command's own links have been made, or not yet, or removed."""
+    return {path, named, resolve(ev.context.files, ev.state.cwd or "/", value, follow)}
+
+
+def _is_stream(ev: Evaluation, access: Access, path: str) -> bool:
+    if access in (Access.DELETE, Access.ATTRIBUTES):
+        return False
+    descriptor = _descriptor(path)
+    # Such a path opens the file behind the descriptor anew, whatever the descriptor was opened for.
+    if descriptor and access is Access.WRITE:
+        number = descriptor[1] or "0"
+        if number == "0" or number in ev.input_descriptors:
+            ev.unknown(f"Writes to {shown(path)}, which is whatever file is open for reading.")
+    return bool(descriptor) or path in ev.context.places.harmless
+
+
+def _note_change(ev: Evaluation, access: Access, path: str) -> None:
+    kind = ev.files.kind(path)
+    if access is not Access.WRITE:
+        ev.files.endangered.add(path)
+    if kind is Kind.LINK:
+        ev.relinked = True
+    elif access is Access.WRITE and kind is None:
+        ev.files.make(path, Kind.FILE)
+
+
+def _note_glob(
+    ev: Evaluation, access: Access, match: GlobMatch, path: str, tree: Selection | None
+) -> bool:
+    """Judge the pattern that a path came from. False if the path itself needs no record."""
+    if access in (Access.DELETE, Access.ATTRIBUTES) and match.whole is not None:
+        folder = locate(ev, match.whole) or "/"
+        named = os.path.normpath(os.path.join(ev.state.cwd or "/", match.whole))
+        whole = tree is not None and not tree.narrowed
+        record(ev, access, folder, named, Extent.ALL if whole else Extent.SOME)
+    # A folder that `grep x *` comes across has no contents to read.
+    return not (access is Access.READ and tree is None and ev.files.kind(path) is Kind.FOLDER)
+
+
+def _touch_tree(ev: Evaluation, access: Access, root: str, tree: Selection) -> None:
+    """Record what deserves a flag among the entries below a folder."""
+    context = ev.context
+    if not is_within(root, context.workspace) and not ev.context.is_scratch(root):
+        if access is not Access.LIST and is_within(context.places.home, root) and tree.hidden:
+            ev.flag(Flag.SECRET, f"{VERBS[access]} the home folder, which holds credentials.")
+        return
+    exposed = access is Access.READ and (not context.sandboxed or names_secret(ev, tree))
+    if not (exposed or tree.follow or access in CHANGES):
+        return
+    for path, kind in walk(ev, root, tree, thorough=access is Access.WRITE):
+        if kind is Kind.LINK and tree.follow:
+            record(ev, access, resolve(ev.files, "/", path), path, Extent.SOME)
+        elif (exposed or access in CHANGES) and _is_notable(ev, access, path):
+            record(ev, access, path, path, Extent.ALL if kind is Kind.FOLDER else Extent.ONE)
+
+
+def _is_notable(ev: Evaluation, access: Access, path: str) -> bool:
+    places, workspace = ev.context.places, ev.context.workspace
+    if places.is_secret(path, workspace):
+        return True
+    return access in CHANGES and places.is_protected(path, workspace)
+
+
+def _touch_computed(
+    ev: Evaluation, access: Access, value: Computed, tree: Selection | None
+) -> None:
+    if value.listing and value.listing.cwd == ev.state.cwd:
+        _touch_listing(ev, access, value.listing, tree)
+        return
+    if value.guess is not None:
+        touch(ev, access, value.guess, tree, follow=access is not Access.DELETE)
+        if value.shape is Shape.EXACT:
+            return
+        folder, name = os.path.split(value.guess)
+        if value.shape is Shape.NUMBER and len(value.prefix) >= len(folder):
+            names = Selection((re.sub(r"\d+", "*", name),), narrowed=True)
+            _touch_listing(
+                ev, access, FoundPaths(ev.state.cwd, (os.path.join(folder, "."),), names), tree
+            )
+            return
+        if value.shape is not Shape.ANY and access is Access.LIST:
+            return
+    folder = value.prefix.rpartition("/")[0]
+    path = locate(ev, folder) if folder and folder != "/tmp" else None
+    if path and not is_within(path, ev.context.workspace):
+        record(ev, access, path, path, Extent.SOME)
+    _unknown_path(ev, access, "a path that is computed", tree is not None or value.many)
+
+
+def _unknown_path(ev: Evaluation, access: Access, what: str, several: bool) -> None:
+    ev.unknown(f"{VERBS[access]} {'all of ' if several else ''}{what} when it runs.")
+
+
+def _touch_listing(
+    ev: Evaluation, access: Access, listing: FoundPaths, tree: Selection | None
+) -> None:
+    """An access to each path that another program lists, which follows those that are links."""
+    selection = listing.selection
+    ev.steps -= len(listing.roots)
+    for root in listing.roots[:1] if ev.exhausted() else listing.roots:
+        path = touch(ev, access, root, selection, follow=selection.follow)
+        if path is None or not is_within(path, ev.context.workspace):
+            continue
+        if tree is not None and selection.narrowed and access is not Access.DELETE:
+            _touch_tree(ev, access, path, tree)
+        _check_name(ev, root)
+        for entry, kind in walk(ev, path, selection):
+            _check_name(ev, os.path.basename(entry))
+            if kind is Kind.LINK and access not in (Access.DELETE, Access.LIST):
+                target = resolve(ev.files, "/", entry)
+                if tree is not None or ev.files.kind(target) is not Kind.FOLDER:
+                    record(ev, access, target, entry, Extent.ONE)
+
+
+def _check_name(ev: Evaluation, name: str) -> None:
+    if _misleading_name(name):
+        ev.unknown(f"The name {shown(name)} may be split or taken for an option.")
+
+
+def write_beside(ev: Evaluation, path: Value, suffixes: Iterable[Value]) -> None:
+    for suffix in suffixes:
+        if suffix != "" and path not in ("", "-"):
+            touch(ev, Access.WRITE, joined([path, suffix]))
+
+
+def guard_settings_folder(ev: Evaluation, path: str | None) -> None:
+    """Flag a folder such as `.claude` whose contents are replaced by ones that are not known."""
+    if path and os.path.basename(path) in ev.context.places.protected_parents:
+        message = f"Can replace the settings in {shown(ev.shorten(path))}."
+        ev.flag(Flag.PROTECTED_PATH, message, (path,))
+
+
+def fill(ev: Evaluation, folder: Value) -> str | None:
+    """Writes to files below a folder that are not named one by one."""
+    path = touch(ev, Access.WRITE, folder)
+    if path:
+        ev.paths.append(PathEffect(Access.WRITE, path, path, Extent.SOME, ev.span, ev.invocation))
+        if ev.files.made.get(path) is Kind.FILE:
+            ev.files.make(path, Kind.FOLDER)
+    return path
+
+
+def mention(ev: Evaluation, value: Value) -> None:
+    """Text that may be a path: a read where it names one that exists, or leads out."""
+    if not isinstance(value, str):
+        if value.shape in (Shape.ANY, Shape.EXACT):
+            touch(ev, Access.READ, value)
+        return
+    path = locate(ev, value) if 0 < len(value) < _MAX_PATH and "\n" not in value else None
+    if path is None or (path == "/tmp" and ev.context.sandboxed):
+        return
+    places, workspace = ev.context.places, ev.context.workspace
+    if is_within(path, workspace):
+        meant = ev.files.kind(path) is not None
+    else:
+        # `/api/users` and `/` are more often text than paths.
+        meant = value[0] != "/" or is_within(path, places.home)
+        meant = meant or (path != "/" and ev.files.kind(path) is not None) or is_disk(ev, path)
+    if meant:
+        touch(ev, Access.READ, value)

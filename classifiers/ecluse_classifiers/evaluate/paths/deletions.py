@@ -1,0 +1,43 @@
+"""Tells the deletion of named files from that of a tree or a set."""
+
+from ecluse_classifiers.analysis import Access, Flag
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.paths.accesses import touch
+from ecluse_classifiers.places import is_within
+from ecluse_classifiers.values import EVERYTHING, GlobMatch, Selection, Value
+
+
+def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
+    """A deletion, which is `recursive-delete` unless its files are named one by one."""
+    path = touch(ev, Access.DELETE, value, tree, follow=False)
+    if isinstance(value, str):
+        if tree is None and type(value) is not GlobMatch:
+            return
+    elif value.listing:
+        tree = value.listing.selection
+    elif tree is None and not value.many:
+        return
+    if ev.script and _is_rebuildable(ev, path, tree or EVERYTHING):
+        return
+    if path is None:
+        ev.flag(Flag.RECURSIVE_DELETE, "Deletes a set of files that is known only when it runs.")
+    else:
+        what = "which a pattern matches" if tree is None else "with what lies below it"
+        message = f"Deletes {shown(ev.shorten(path))}, {what}."
+        if tree is not None and tree.narrowed:
+            message = f"Deletes the files that it selects below {shown(ev.shorten(path))}."
+        ev.flag(Flag.RECURSIVE_DELETE, message, (path,), str(value))
+        if path.endswith("/.git") and not ev.context.is_scratch(path):
+            ev.flag(Flag.GIT_DISCARD, "Deletes a repository's history.", (path,), str(value))
+
+
+def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
+    places = ev.context.places
+    if tree.includes and all(name in places.build_output for name in tree.includes):
+        return True
+    if path is None or not is_within(path, ev.context.workspace):
+        return path is not None and ev.context.is_scratch(path)
+    names = path[len(ev.context.workspace) + 1 :].split("/")
+    if any(name in places.rebuildable for name in names):
+        return True
+    return names[0] in places.build_output or names[-1] in places.build_output

@@ -1,0 +1,68 @@
+"""Records an effect on a real path, and flags what that place means."""
+
+import re
+
+from ecluse_classifiers.analysis import Access, Extent, Flag, PathEffect, Resource
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.roles import repository
+from ecluse_classifiers.files import Kind
+from ecluse_classifiers.places import is_within
+
+VERBS = {
+    Access.LIST: "Looks at",
+    Access.READ: "Reads",
+    Access.WRITE: "Writes",
+    Access.ATTRIBUTES: "Changes the mode or owner of",
+    Access.DELETE: "Deletes",
+}
+
+
+def record(
+    ev: Evaluation, access: Access, path: str, named: str, extent: Extent, word: str | None = None
+) -> None:
+    places, workspace = ev.context.places, ev.context.workspace
+    if path in places.harmless and access not in (Access.DELETE, Access.ATTRIBUTES):
+        return
+    ev.paths.append(PathEffect(access, path, named, extent, ev.span, ev.invocation))
+
+    def flag(flag: Flag, what: str) -> None:
+        ev.flag(flag, f"{VERBS[access]} {shown(ev.shorten(path))}, {what}.", (path,), word)
+
+    inside = is_within(path, workspace)
+    scratch = not inside and ev.context.is_scratch(path)
+    if not inside and not scratch:
+        flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
+    if access is Access.LIST:
+        return
+    if places.is_secret(path, workspace) or (named != path and places.is_secret(named, workspace)):
+        flag(Flag.SECRET, "which holds credentials")
+    elif access is Access.READ and _may_hold_login(ev, path):
+        flag(Flag.SECRET, "which may hold a login")
+    if access is Access.READ or scratch:
+        return
+    protected = any(places.is_protected(name, workspace) for name in {path, named})
+    if protected or repository.is_hook(ev, path):
+        flag(Flag.PROTECTED_PATH, "which decides what later runs outside the sandbox")
+    if not inside and _changes_machine(ev, access, path):
+        flag(Flag.SYSTEM_CHANGE, "which is part of the system")
+
+
+def _may_hold_login(ev: Evaluation, path: str) -> bool:
+    if path.rpartition("/")[2].lower() not in ev.context.places.secret_if_login:
+        return False
+    text = ev.look_into(path)
+    return text is None or re.search(r"(?i)auth|token|password|://[^/\s]+@", text) is not None
+
+
+def _changes_machine(ev: Evaluation, access: Access, path: str) -> bool:
+    places = ev.context.places
+    if access is Access.WRITE and path in places.power:
+        ev.use(Resource.POWER, path)
+    elif access is Access.WRITE and is_disk(ev, path):
+        ev.use(Resource.DISK, path)
+        return True
+    return path.startswith(places.system)
+
+
+def is_disk(ev: Evaluation, path: str) -> bool:
+    return ev.context.places.disks.match(path) is not None or ev.files.kind(path) is Kind.DISK

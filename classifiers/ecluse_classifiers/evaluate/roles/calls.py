@@ -1,0 +1,263 @@
+"""A program's start: finds its entry, and gives each of its words its role."""
+
+import os.path
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from ecluse_classifiers.analysis import Access, Flag, Resource
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
+from ecluse_classifiers.evaluate.paths import accesses
+from ecluse_classifiers.evaluate.paths.guesses import guess_hosts, guess_paths
+from ecluse_classifiers.evaluate.paths.transfers import transfer
+from ecluse_classifiers.evaluate.roles.call_state import CallState
+from ecluse_classifiers.evaluate.roles.dispatch import apply_forms, apply_role, finish_sed
+from ecluse_classifiers.evaluate.roles.network import flag_network
+from ecluse_classifiers.evaluate.roles.outputs import output
+from ecluse_classifiers.evaluate.roles.sentences import sentence
+from ecluse_classifiers.evaluate.scripts.script_files import run_executable
+from ecluse_classifiers.evaluate.shell.simple import ALSO_PROGRAMS, run_builtin
+from ecluse_classifiers.evaluate.shell.variables import reveal
+from ecluse_classifiers.places import Names
+from ecluse_classifiers.programs.arguments import read_arguments, unknown_invocation
+from ecluse_classifiers.programs.behaviour import Behaviour
+from ecluse_classifiers.programs.call import Given, ProgramCall
+from ecluse_classifiers.values import UNKNOWN, Computed, Value
+
+_VAGUE = frozenset({Flag.NETWORK, Flag.GIT_WRITE, Flag.RUNS_CODE, Flag.UNKNOWN})
+
+
+def start(ev: Evaluation, argv: Sequence[Value], tool: bool = False) -> Value:
+    parent, state = ev.invocation, ev.state
+    ev.invocation = len(ev.invocations)
+    name = argv[0]
+    if not isinstance(name, str):
+        ev.invocations.append(unknown_invocation(None, argv, ev.span, parent, ev.script))
+        ev.unknown("The program's name is computed when it runs.")
+        printed: Value = UNKNOWN
+    elif "/" in name and not (tool and name[0] not in "./~"):
+        printed = _start_by_path(ev, name, argv, parent)
+    else:
+        name = name.rpartition("@")[0] or name if tool else name
+        printed = _start_by_name(ev, name, argv, parent, tool)
+    ev.invocation, ev.state = parent, state
+    return printed
+
+
+def _start_by_path(ev: Evaluation, path: str, argv: Sequence[Value], parent: int) -> Value:
+    folders = ev.context.places.program_folders
+    name, real = os.path.basename(path), accesses.locate(ev, path) or path
+    if ev.single_program or (os.path.dirname(path) in folders and real not in ev.files.made):
+        return _start_by_name(ev, name, argv, parent, tool=False)
+    ev.invocations.append(unknown_invocation(name, argv, ev.span, parent, ev.script))
+    origin = ev.files.copies.get(real, real)
+    if os.path.dirname(origin) in folders:
+        # A link to a program, or a copy of it, is that program.
+        accesses.touch(ev, Access.LIST, path, follow=False)
+        ev.flag(Flag.RUNS_CODE, f"Runs {shown(origin)} under another name.", (origin,))
+        names = {name, os.path.basename(origin)}
+    else:
+        names = set() if run_executable(ev, argv) else {name}
+    for known in filter(ev.context.programs.find, sorted(names)):
+        start(ev, [known, *argv[1:]], tool=True)
+    if not any(map(ev.context.programs.find, names)):
+        guess_paths(ev, argv[1:])
+    return UNKNOWN
+
+
+def _start_by_name(
+    ev: Evaluation, name: str, argv: Sequence[Value], parent: int, tool: bool
+) -> Value:
+    programs = ev.context.programs
+    found = programs.find(name)
+    if found is None and (words := programs.undashed(name)):
+        argv, found = [*words, *argv[1:]], programs.find(words[0])
+    if found is None and name in ALSO_PROGRAMS:
+        ev.invocation = parent
+        return run_builtin(ev, [name, *argv[1:]])[1]
+    if found is None:
+        ev.invocations.append(unknown_invocation(name, argv, ev.span, parent, ev.script))
+        if not tool:
+            ev.flag(Flag.UNKNOWN, f"{shown(name)} is not a known program.", (name,), name)
+            guess_hosts(ev, argv[1:])
+        guess_paths(ev, argv[1:])
+    else:
+        call = read_arguments(programs, *found, argv)
+        ev.invocations.append(call.invocation(argv, ev.span, parent, ev.script))
+    first_finding = len(ev.findings)
+    printed = UNKNOWN if found is None else _judge(ev, call, argv)
+    if tool and Flag.RUNS_CODE not in _flags_since(ev, first_finding):
+        ev.flag(Flag.RUNS_CODE, f"Runs {shown(name)}, which the project may supply.", (name,))
+    return printed
+
+
+def _flags_since(ev: Evaluation, first: int) -> list[Flag]:
+    return [found.flag for found in ev.findings[first:] if found.invocation == ev.invocation]
+
+
+def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
+    if argv[-1] in call.program.probes and len(argv) == len(call.subcommands) + 2:
+        asks_help = argv[-1] in ("--help", "-h")
+        if asks_help and Flag.RUNS_CODE in call.program.behaviour.flags:
+            ev.flag(Flag.RUNS_CODE, sentence(Flag.RUNS_CODE, call.title))
+        if asks_help or not call.subcommands:
+            return UNKNOWN
+    behaviour = call.behaviour(lambda value: accesses.kind_of(ev, value) is not None)
+    if call.unknown:
+        option = call.unknown[0]
+        ev.flag(
+            Flag.UNKNOWN, f"{shown(option)} is not a known option of `{call.title}`.", word=option
+        )
+    if call.computed:
+        ev.unknown(f"A computed word may be any option of `{call.title}`.")
+    current, first_finding = CallState(ev, call, behaviour), len(ev.findings)
+    _apply_roles(current)
+    if call.unlisted_values and (call.unknown or Flag.RUNS_CODE in behaviour.flags):
+        guess_paths(ev, call.unlisted_values)
+    if behaviour.uses:
+        _note_uses(current)
+    if behaviour.flags:
+        _add_flags(current, first_finding)
+    return UNKNOWN if ev.printed is None or call.unknown else output(current)
+
+
+def _apply_roles(current: CallState) -> None:
+    ev, call, behaviour = current.ev, current.call, current.behaviour
+    late = _apply_options(current) if call.given else ()
+    for value, role in behaviour.touches:
+        apply_role(current, role, [_at_home(ev, value)])
+    current.recursive = behaviour.recursive
+    _apply_operands(current, [given for given in late if "base" in given.option.roles])
+    if current.sources or current.target is not None:
+        for written in transfer(ev, current.sources, current.target, current.into, current.tree):
+            accesses.write_beside(ev, written, current.suffixes)
+    current.recursive = False
+    for current.option in late:
+        if current.option.option.takes_rest and current.option.values:
+            apply_role(current, current.option.option.roles[0], current.option.values)
+    current.option = None
+    if current.sed_scripts:
+        finish_sed(current)
+    if behaviour.input:
+        apply_role(current, behaviour.input, [ev.stdin])
+
+
+def _at_home(ev: Evaluation, value: str) -> str:
+    return ev.context.places.home + value[1:] if value.startswith("~/") else value
+
+
+def _apply_operands(current: CallState, bases: list[Given]) -> None:
+    """Each operand is relative to the `base` options before it."""
+    bases.reverse()
+    for position, role, words in _operand_roles(current):
+        while bases and bases[-1].operands_before <= position:
+            apply_role(current, "base", bases.pop().values or [""])
+        if role != "text":
+            apply_role(current, role, words)
+    if bases:
+        # Some programs obey one that comes last, too.
+        for base in reversed(bases):
+            apply_role(current, "base", base.values or [""])
+        _apply_operands(current, [])
+
+
+def _apply_options(current: CallState) -> list[Given]:
+    """Apply the options' values, folders first. Returns those that must wait for the operands."""
+    late = []
+    for given in sorted(current.call.given, key=lambda given: "folder" not in given.option.roles):
+        if given.option.takes_rest or "base" in given.option.roles:
+            late.append(given)
+            continue
+        current.option = given
+        for role, value in zip(given.option.roles, given.values, strict=False):
+            apply_role(current, role, [value])
+    current.option = None
+    return late
+
+
+def _operand_roles(current: CallState) -> Iterator[tuple[int, str, Sequence[Value]]]:
+    """Each operand's position, its role, and the words that the role takes."""
+    call, behaviour = current.call, current.behaviour
+    roles, operands = behaviour.operands, call.operands
+    if behaviour.default is not None and len(operands) <= len(roles.first) + len(roles.last):
+        split = min(len(roles.first), len(operands))
+        if roles.repeated or len(operands) < len(roles.first):
+            operands = [
+                *operands[:split],
+                _at_home(current.ev, behaviour.default),
+                *operands[split:],
+            ]
+    last_from = max(len(operands) - len(roles.last), len(roles.first))
+    for position, operand in enumerate(operands):
+        if position < len(roles.first):
+            role = roles.first[position]
+        elif position == roles.rest_at:
+            yield position, roles.repeated or "", operands[position:]
+            return
+        elif position >= last_from and roles.last:
+            role = roles.last[position - last_from]
+        elif roles.repeated:
+            yield position, roles.repeated, (operand,)
+            continue
+        else:
+            current.ev.unknown(f"What `{call.title}` does with {shown(operand)} is not known.")
+            guess_paths(current.ev, operands[position:])
+            return
+        if isinstance(operand, Computed) and operand.many and role != roles.repeated:
+            current.ev.unknown(f"A computed word may be any of the operands of `{call.title}`.")
+        yield position, role, (operand,)
+
+
+def _note_uses(current: CallState) -> None:
+    for resource, name in current.behaviour.uses:
+        if resource is Resource.VARIABLE:
+            reveal(current.ev, name)
+        else:
+            current.ev.use(resource, name or current.call.name)
+
+
+def _add_flags(current: CallState, first_finding: int) -> None:
+    """The entry's own flags, but for those that a role has reported in more detail."""
+    ev, behaviour = current.ev, current.behaviour
+    found = _flags_since(ev, first_finding)
+    flags = [flag for flag in dict.fromkeys(behaviour.flags) if flag not in found]
+    for flag in flags:
+        deed = behaviour.says if flag is (behaviour.said_of or flags[0]) else ""
+        _add_flag(current, flag, deed)
+    # A verdict cites the first finding that it rests on, which should be the most telling.
+    own = {(ev.invocation, flag) for flag in behaviour.flags if flag not in _VAGUE}
+    if own:
+        recent = ev.findings[first_finding:]
+        ev.findings[first_finding:] = sorted(
+            recent, key=lambda f: (f.invocation, f.flag) not in own
+        )
+
+
+def _add_flag(current: CallState, flag: Flag, deed: str) -> None:
+    ev, title = current.ev, current.call.title
+    if flag is Flag.NETWORK:
+        hosts = tuple(name for kind, name in current.behaviour.uses if kind is Resource.HOST)
+        deed = deed or (f"connects to {shown(hosts[0])}" if hosts else "")
+        flag_network(ev, sentence(flag, title, deed=deed), hosts)
+    elif flag is Flag.PACKAGE_INSTALL and current.packages:
+        names = ", ".join(map(shown, current.packages))
+        ev.flag(flag, sentence(flag, title, deed=f"installs or fetches {names}"), current.packages)
+    else:
+        ev.flag(flag, sentence(flag, title, deed=deed))
+
+
+def on_assignment(ev: Evaluation, name: str, value: Value) -> None:
+    """Judge a value that is given to a variable which programs obey."""
+    if name.islower() and not name.startswith("npm_"):
+        return
+    entry = ev.context.programs.entry("_variables")
+    for names, forms in entry.behaviour.roles.items():
+        if name in _patterns(names):
+            apply_forms(
+                CallState(ev, ProgramCall(f"{name}=", entry, ()), Behaviour()), forms, [value]
+            )
+            return
+
+
+@cache
+def _patterns(names: str) -> Names:
+    return Names(names.split("|"))

@@ -1,0 +1,1 @@
+"""Looks inside the workspace's scripts and build files."""

@@ -1,0 +1,1 @@
+"""The shell's own work: control flow, builtins, variables and redirects."""

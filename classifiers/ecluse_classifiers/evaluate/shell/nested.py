@@ -1,0 +1,126 @@
+"""Runs text and trees in another shell: subshells, `sh -c`, `eval` and scripts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ecluse_classifiers.analysis import Flag
+from ecluse_classifiers.evaluate.evaluation import Evaluation
+from ecluse_classifiers.evaluate.state import Binding, Outcome, State, States
+from ecluse_classifiers.syntax import ParseError, ParseLimitError, parse
+from ecluse_classifiers.syntax.tree import Command, Pipeline, Simple
+from ecluse_classifiers.values import UNKNOWN, Computed, Value, blurred, text_of
+
+_RETRIES = 20
+
+
+def in_subshell(ev: Evaluation, node: Command, states: States) -> None:
+    """Run a tree whose changes to the shell are lost."""
+    saved = ev.state, ev.span, ev.words, ev.loops, ev.returns
+    ev.loops, ev.returns = (), None
+    ev.run(node, states)
+    ev.state, ev.span, ev.words, ev.loops, ev.returns = saved
+
+
+def output_of(ev: Evaluation, node: Command, states: States) -> Value:
+    """Run a tree in a subshell, and return what it prints."""
+    outer = ev.printed
+    printed: list[Value] = []
+    ev.printed = printed
+    in_subshell(ev, node, states)
+    ev.printed = outer
+    if len(printed) == 1 and type(node) in (Simple, Pipeline):
+        return printed[0]
+    # Which of several commands print, and how often, is not followed.
+    texts = dict.fromkeys(filter(None, map(text_of, printed)))
+    return Computed(guess="".join(texts) or None)
+
+
+def share_input(ev: Evaluation) -> None:
+    """Several commands read the same input, so none is sure to get it from its start."""
+    if isinstance(ev.stdin, str):
+        ev.stdin = blurred(ev.stdin)
+
+
+@contextmanager
+def foreign_text(ev: Evaluation, script: str = "") -> Iterator[None]:
+    """While reading text that is not the command's own; `script` is its file, if it has one."""
+    saved = ev.foreign, ev.script, ev.depth, ev.span, ev.words, ev.stdin
+    ev.descend()
+    ev.foreign, ev.script = True, script or ev.script
+    share_input(ev)
+    yield
+    ev.foreign, ev.script, ev.depth, ev.span, ev.words, ev.stdin = saved
+
+
+def run_text(ev: Evaluation, text: Value, script: str = "") -> Outcome:
+    """Run shell text in the current shell."""
+    states = [ev.state]
+    if not isinstance(text, str):
+        flag_computed_code(ev)
+    source = text_of(text)
+    if source is None or ev.exhausted():
+        return states, states
+    ev.steps -= len(source) // 10
+    with foreign_text(ev, script):
+        tree = _readable_part(ev, source, isinstance(text, str) and not ev.script)
+        outcome = (states, states) if tree is None else ev.run(tree, states)
+    ev.state = states[0]
+    return outcome
+
+
+def flag_computed_code(ev: Evaluation) -> None:
+    if download := ev.flows_from(Flag.NETWORK):
+        source = f" from `{download.targets[0]}`" if download.targets else ""
+        ev.flag(Flag.RUNS_CODE, f"Runs text that it downloads{source}.", download.targets)
+    else:
+        ev.flag(Flag.RUNS_CODE, "Runs text as code.")
+    ev.unknown("The code is known only when it runs.")
+
+
+def _readable_part(ev: Evaluation, text: str, certain: bool) -> Command | None:
+    """The text's tree. A shell runs the lines before a syntax error, so failing that, theirs."""
+    for attempt in range(_RETRIES):
+        try:
+            return parse(text, ev.depth)
+        except ParseLimitError:
+            if certain:
+                raise
+            return None
+        except ParseError as error:
+            ev.unknown(f"Runs text that is not valid bash: {error.cause}.")
+            if certain and attempt == _RETRIES - 1:
+                raise
+            text = text[: text.rfind("\n", 0, min(error.position, len(text) - 1)) + 1]
+    return None
+
+
+def run_in_new_shell(
+    ev: Evaluation, text: Value, arguments: Sequence[Value] = ("sh",), script: str = ""
+) -> None:
+    saved = ev.state, ev.loops, ev.returns, ev.calls
+    if isinstance(text, str) and (script, text) in ev.calls:
+        if not script:
+            ev.unknown("Runs text that runs itself.")
+        return
+    ev.state = _inherited(ev.state, tuple(arguments))
+    ev.loops, ev.returns, ev.calls = (), None, (*ev.calls, (script, text))
+    run_text(ev, text, script)
+    ev.state, ev.loops, ev.returns, ev.calls = saved
+
+
+def _inherited(state: State, arguments: tuple[Value, ...]) -> State:
+    """A new shell's state. A variable that is not exported here may have been already."""
+    settings = state.settings
+    variables: dict[str, Binding] = {}
+    for name, value in state.variables.items():
+        if f"export:{name}" in settings and not isinstance(value, tuple):
+            variables[name] = value
+        else:
+            variables[name] = blurred(value) if isinstance(value, str) else UNKNOWN
+    variables.pop("IFS", None)
+    variables.pop("PWD", None)
+    functions = {n: body for n, body in state.functions.items() if f"function:{n}" in settings}
+    kept = frozenset(
+        setting for setting in settings if setting.startswith(("export:", "function:"))
+    )
+    return State(state.cwd, state.pwd, variables, arguments, functions, settings=kept)

@@ -1,0 +1,86 @@
+"""What `echo` and `printf` print."""
+
+import re
+from collections.abc import Sequence
+
+from ecluse_classifiers.evaluate.evaluation import Evaluation
+from ecluse_classifiers.evaluate.expansion import arithmetic
+from ecluse_classifiers.evaluate.shell.variables import assign
+from ecluse_classifiers.syntax import MAX_BYTES
+from ecluse_classifiers.values import UNKNOWN, Computed, Value, after, blurred, joined, prefix_of
+
+_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "r": "\r"}
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,4}|.)", re.S)
+_is_echo_option = re.compile(r"-[neE]+").fullmatch
+_assigning_format = re.compile(r"%[-+ #0-9.*'hlLjzt]*n").search
+
+
+def _unescaped(text: str) -> Value:
+    """The text with its escapes decoded. Shells agree only on the commonest."""
+    exact = all(escape in _ESCAPES for escape in _ESCAPE.findall(text))
+    decoded = _ESCAPE.sub(lambda found: _decoded(found[1]), text)
+    return decoded if exact else blurred(decoded)
+
+
+def _decoded(escape: str) -> str:
+    if escape[0] == "x" and escape[1:]:
+        return chr(int(escape[1:], 16))
+    return chr(int(escape, 8)) if escape[0] in "01234567" else _ESCAPES.get(escape, "\\" + escape)
+
+
+def echo(ev: Evaluation, argv: Sequence[Value]) -> Value:
+    if ev.printed is None:
+        return UNKNOWN
+    start = 1
+    while start < len(argv) and isinstance(argv[start], str) and _is_echo_option(str(argv[start])):
+        start += 1
+    letters = "".join(map(str, argv[1:start]))
+    text = joined([*argv[start:]], " ")
+    if isinstance(text, Computed) and text.listing:
+        return text
+    if isinstance(text, str) and letters.rfind("e") > letters.rfind("E"):
+        text = _unescaped(text)
+    elif isinstance(text, str) and "\\" in text and ev.foreign:
+        text = blurred(text)  # dash's echo always decodes escapes
+    return joined([text, "" if "n" in letters else "\n"])
+
+
+def printf(ev: Evaluation, argv: Sequence[Value]) -> Value:
+    words, variable = list(argv[1:]), None
+    while words and prefix_of(words[0]).startswith("-v"):
+        option = words.pop(0)
+        reference = words.pop(0) if option == "-v" and words else after(option, 2)
+        variable = arithmetic.variable_name(ev, reference)
+    if words[:1] == ["--"]:
+        words.pop(0)
+    if not words:
+        return ""
+    form, *arguments = words
+    if not isinstance(form, str) and (arguments or form.many):
+        ev.unknown("A computed format can set variables, which can run commands.")
+    elif isinstance(form, str) and _assigning_format(form.replace("%%", "")):
+        ev.unknown("The format `%n` sets a variable.")
+    wanted = isinstance(form, str) and (variable or ev.printed is not None)
+    text = _formatted(str(form), arguments) if wanted else UNKNOWN
+    if variable is None:
+        return text
+    assign(ev, variable, text)
+    return ""
+
+
+def _formatted(form: str, arguments: list[Value]) -> Value:
+    parts = re.split(r"(%.?)", form)
+    slots = parts[1::2].count("%s")
+    if set(parts[1::2]) - {"%s", "%%"} or len(form) * len(arguments) > MAX_BYTES:
+        return UNKNOWN
+    if any(isinstance(argument, Computed) and argument.many for argument in arguments):
+        return UNKNOWN
+    remaining = arguments[::-1]
+    output: list[Value] = []
+    while not output or (slots and remaining):
+        for index, part in enumerate(parts):
+            if index % 2 == 0:
+                output.append(_unescaped(part))
+            else:
+                output.append("%" if part == "%%" else remaining.pop() if remaining else "")
+    return joined(output)

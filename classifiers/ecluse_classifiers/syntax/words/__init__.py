@@ -1,0 +1,1 @@
+"""Reads words: their quotes, escapes and substitutions."""

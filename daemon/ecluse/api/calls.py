@@ -1,0 +1,195 @@
+"""What a client can ask. Each value is the message of the same name in protos/ecluse/v1."""
+
+import os
+
+from msgspec import Struct, field
+
+from ecluse.api.file_requests import FileRequest
+from ecluse.api.skip import SkipAnswers
+from ecluse.api.verdict import Mode
+
+#: Some of the fields of `Limits`, by name.
+SomeLimits = dict[str, float]
+
+
+class ToolCall(Struct, frozen=True):
+    name: str
+    arguments: str = ""  # JSON
+
+
+class Plan(Struct, frozen=True):
+    summary: str
+    steps: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    dependencies: tuple[str, ...] = ()
+    verification: str = ""
+    commands: tuple[str, ...] = ()
+
+
+class Question(Struct, frozen=True):
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class TerminalSize(Struct, frozen=True):
+    rows: int = 24
+    columns: int = 80
+
+
+def _own_environment() -> dict[str, str]:
+    """This process's variables, less any that are not UTF-8, which protobuf cannot carry."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if (name + value).encode(errors="ignore").decode() == name + value
+    }
+    if policy := os.environ.get("ECLUSE_ORG_POLICY"):
+        environment["ECLUSE_ORG_POLICY"] = os.path.abspath(policy)
+    return environment
+
+
+class GetStatusRequest(Struct, frozen=True):
+    pass
+
+
+class OpenSessionRequest(Struct, frozen=True):
+    workspace: str = ""
+    mode: Mode | None = None
+    skip_answers: SkipAnswers | None = None
+    profile: str = ""
+    client: str = ""
+    environment: dict[str, str] = field(default_factory=_own_environment)
+    limits: SomeLimits = {}
+    progressive_approval: bool = False
+    approval_timeout: float = 600
+    only_if_attended: bool = False
+    parent_id: str = ""
+    lifetime: float = 0
+    max_operations: int = 0
+    owner_pid: int = 0
+    on_demand: bool = False
+
+
+class GetSessionRequest(Struct, frozen=True):
+    session_id: str
+
+
+class SetModeRequest(Struct, frozen=True):
+    session_id: str
+    mode: Mode
+    skip_answers: SkipAnswers | None = None
+
+
+class CloseSessionRequest(Struct, frozen=True):
+    session_id: str
+
+
+class CheckRequest(Struct, frozen=True):
+    session_id: str = ""
+    command: str | None = None
+    file: FileRequest | None = None
+    tool: ToolCall | None = None
+    cwd: str = ""
+    grants: tuple[str, ...] = ()
+    deep: bool = False
+    workspace: str = ""
+    mode: Mode | None = None
+    profile: str = ""
+
+
+class ExecuteRequest(Struct, frozen=True):
+    session_id: str
+    command: str
+    cwd: str = ""
+    keep_cwd: bool = False
+    grants: tuple[str, ...] = ()
+    limits: SomeLimits = {}
+    stdin: bytes = b""
+    interactive: bool = False
+    terminal: TerminalSize | None = None
+    detach_after: float | None = None
+    deep: bool = False
+
+
+class ReadJobRequest(Struct, frozen=True):
+    session_id: str
+    job_id: str
+    wait: float = 0
+
+
+class WriteJobRequest(Struct, frozen=True):
+    session_id: str
+    job_id: str
+    data: bytes = b""
+    close: bool = False
+
+
+class ResizeJobRequest(Struct, frozen=True):
+    session_id: str
+    job_id: str
+    terminal: TerminalSize
+
+
+class SignalJobRequest(Struct, frozen=True):
+    session_id: str
+    job_id: str
+    signal: int
+
+
+class AccessFileRequest(Struct, frozen=True):
+    session_id: str
+    file: FileRequest
+    cwd: str = ""
+
+
+class AuthorizeRequest(Struct, frozen=True):
+    session_id: str
+    command: str | None = None
+    file: FileRequest | None = None
+    tool: ToolCall | None = None
+    cwd: str = ""
+    client_asks: bool = False
+    at_most: Mode | None = None
+
+
+class SubmitPlanRequest(Struct, frozen=True):
+    session_id: str
+    plan: Plan
+
+
+class AskQuestionRequest(Struct, frozen=True):
+    session_id: str
+    question: Question
+
+
+class GetDiffRequest(Struct, frozen=True):
+    session_id: str
+    operation_id: str = ""
+
+
+class WatchRequestsRequest(Struct, frozen=True):
+    session_id: str = ""
+
+
+class ListRequestsRequest(Struct, frozen=True):
+    session_id: str = ""
+
+
+class AnswerRequestRequest(Struct, frozen=True):
+    request_id: str
+    accept: bool
+    message: str = ""
+
+
+class ListSessionsRequest(Struct, frozen=True):
+    pass
+
+
+class SetDefaultModeRequest(Struct, frozen=True):
+    mode: Mode
+
+
+class UndoRequest(Struct, frozen=True):
+    session_id: str
+    operation_id: str = ""
+    dry_run: bool = False

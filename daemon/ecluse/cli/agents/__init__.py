@@ -1,0 +1,1 @@
+"""The subcommands that connect Ecluse to agents."""

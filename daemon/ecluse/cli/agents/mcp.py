@@ -1,0 +1,33 @@
+"""`ecluse mcp`."""
+
+import click
+
+from ecluse.api.verdict import Mode
+from ecluse.cli import options
+from ecluse.workspace.root import WorkspaceError
+
+
+@click.command()
+@options.mode_option
+@options.workspace_option
+@options.profile_option
+@options.disposable_option
+def command(mode: Mode | None, workspace: str | None, profile: str, disposable: bool) -> None:
+    """Serve sandboxed commands and file tools to an agent, over MCP.
+
+    The agent starts this itself, and speaks to it on standard input and output: see
+    `ecluse install AGENT --sandbox`. Requests go to `ecluse approve`.
+    """
+    import asyncio
+
+    from ecluse.agents.mcp.server import serve
+
+    if mode is Mode.SKIP and not disposable:
+        raise click.UsageError("the skip mode needs --disposable here: there is nobody to ask")
+    try:
+        root, _ = options.locate(workspace)
+    except WorkspaceError as error:
+        raise click.ClickException(str(error)) from None
+    answers = options.confirm_skip(disposable) if disposable else None
+    session = {"workspace": root, "mode": mode, "profile": profile, "skip_answers": answers}
+    asyncio.run(serve(session))

@@ -1,0 +1,88 @@
+"""`ecluse serve`: the daemon, in the foreground."""
+
+import ctypes
+import logging
+import os
+import resource
+import signal
+import sys
+
+import click
+
+from ecluse import locations
+from ecluse.api import sockets
+from ecluse.audit.records import AuditError
+from ecluse.rpc import instance
+from ecluse.settings import SettingsError
+
+# A thread that analyses a large command must hand the interpreter back to the event loop soon.
+_SWITCH_SECONDS = 0.0005
+_SOCKET_CHECK_SECONDS = 60
+# Left to itself, glibc keeps the peak of a large request for good, once for each thread.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: 8 << 20, _M_MMAP_THRESHOLD: 2 << 20, _M_ARENA_MAX: 2}
+
+log = logging.getLogger("ecluse")
+
+
+@click.command()
+def command() -> None:
+    """Run the daemon in the foreground.
+
+    SIGTERM or Ctrl-C ends every session and stops it. SIGHUP logs what is wrong with the policy
+    and reads the audit retention again. `ecluse run` starts a daemon by itself if none runs.
+    """
+    import asyncio
+
+    from ecluse.agents.service import log_handler
+
+    logging.basicConfig(handlers=[log_handler()])
+    log.setLevel(logging.INFO)
+    try:
+        with instance.claim():
+            _tune_process()
+            asyncio.run(_serve())
+    except (sockets.StartError, SettingsError, AuditError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _tune_process() -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # Children only exec, so gRPC need not stop its threads for each fork.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+    if sys.platform == "linux":
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    for option, value in _MALLOC_OPTIONS.items():
+        _call_glibc("mallopt", option, value)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    """Does nothing with a C library that lacks the function."""
+    if function := getattr(ctypes.CDLL(None), name, None):
+        function(*arguments)
+
+
+async def _serve() -> None:
+    import asyncio
+
+    from ecluse.agents.hooks.server import serving_hooks
+    from ecluse.agents.service import Supervisor
+    from ecluse.rpc.daemon import running
+    from ecluse.sessions.lifetime import reload
+
+    loop, stop, supervisor = asyncio.get_running_loop(), asyncio.Event(), Supervisor()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    signal.signal(signal.SIGHUP, lambda *_: None)  # until there is something to reload
+    async with running(serving_hooks) as sessions:
+        loop.add_signal_handler(signal.SIGHUP, reload, sessions)
+        status = f"Ready in {locations.socket_folder()}; sandbox: {sessions.shared.machine.level}"
+        log.info("%s", status)
+        # Once its folder is gone, as after logging out, nobody could reach or stop this daemon.
+        stopping = asyncio.create_task(stop.wait())
+        with supervisor.ready(status):
+            while not stop.is_set() and sockets.running_pid() == os.getpid():
+                await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
+                _call_glibc("malloc_trim", 0)
+    log.info("Stopped")

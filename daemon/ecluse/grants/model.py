@@ -1,0 +1,107 @@
+"""What one command may do beyond reading its workspace, and how to say that to a person."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ecluse.text.addresses import without_login
+
+
+class Reach(StrEnum):
+    """How a path outside the workspace is handed over."""
+
+    LIST = "list"  # by a command that is proved to read no contents there
+    READ = "read"
+    WRITE = "write"  # changed in place, with all below it; if absent, it is made as a folder
+    #: The same, for a package manager's own folder. It holds nothing to hide or guard.
+    STORE = "store"
+    #: Created, replaced or deleted by a command that is proved to touch nothing else, so that the
+    #: folder around it can be mounted.
+    ENTRY = "entry"
+    #: Created, replaced or deleted in a stand-in for the folder around it, then carried over, so
+    #: that other code in the command gets at none of its neighbours.
+    STAGED = "staged"
+
+
+class PathGrant(Struct, frozen=True, order=True):
+    path: str  # absolute, with symlinks resolved
+    reach: Reach
+
+    @property
+    def changes(self) -> bool:
+        return self.reach not in (Reach.LIST, Reach.READ)
+
+
+class Grants(Struct, frozen=True):
+    """The default lets a command read its workspace and nothing more."""
+
+    write_workspace: bool = False
+    change_git: bool = False
+    rehearse_git: bool = False  # git's folders take writes, which are then thrown away
+    paths: tuple[PathGrant, ...] = ()
+    spellings: tuple[
+        str, ...
+    ] = ()  # paths that lead to those, or to the workspace, through symlinks
+    secrets: tuple[str, ...] = ()  # secret files and folders that are not hidden
+    protected: tuple[str, ...] = ()  # protected files and folders that may be changed
+    hosts: tuple[str, ...] = ()  # `name` for any port, or `name:port`
+    registries: tuple[str, ...] = ()  # ecosystems: their real caches, settings and logins
+    remotes: tuple[str, ...] = ()  # git remotes and ssh hosts whose login is brokered
+    push: bool = False  # to `remotes`
+    host_ports: tuple[int, ...] = ()
+    published_ports: tuple[int, ...] = ()
+    credentials: tuple[str, ...] = ()  # tools whose login is lent
+    variables: tuple[str, ...] = ()  # secret variables; `*` for all
+    shared_with: tuple[str, ...] = ()  # other code that runs with these grants
+    unconfined: bool = False
+    wide: bool = False  # the user's own rights, less what system and organisation bans protect
+
+    @property
+    def beyond_workspace(self) -> bool:
+        """Whether there is anything here that must end when the command does."""
+        plain = Grants(self.write_workspace, spellings=self.spellings, shared_with=self.shared_with)
+        return self != plain
+
+    def sentences(self) -> list[str]:
+        """What accepting gives, for the approver."""
+        if self.unconfined:
+            return ["It runs unconfined, with all your rights. Only the limits still apply."]
+        if self.wide:
+            return ["It has all your rights, less what system and organisation bans protect."]
+        workspace = "change" if self.write_workspace else "only read"
+        lines = [f"It may {workspace} the workspace."]
+        if self.change_git:
+            lines.append("It may change the git repository, in your name.")
+        lines += [form.format(_listed(items)) for form, items in self._lists() if items]
+        if self.shared_with and self.beyond_workspace:
+            lines.append(f"Other code shares these grants: {_listed(self.shared_with)}.")
+        return lines
+
+    def _lists(self) -> list[tuple[str, Iterable[object]]]:
+        listed = [grant.path for grant in self.paths if grant.reach is Reach.LIST]
+        read = [grant.path for grant in self.paths if grant.reach is Reach.READ]
+        changed = [grant.path for grant in self.paths if grant.changes]
+        variables = ["all of them"] if "*" in self.variables else self.variables
+        return [
+            ("It may list {}.", listed),
+            ("It may read {}.", read),
+            ("It may change {}.", changed),
+            ("It may see the secrets in {}.", self.secrets),
+            ("It may change what later runs outside the sandbox: {}.", self.protected),
+            ("It may reach {}.", self.hosts),
+            ("It may use your settings, logins and caches for {}.", self.registries),
+            ("It may log in as you to {}.", [without_login(url) for url in self.remotes]),
+            ("It may reach this machine's port {}.", self.host_ports),
+            ("Programs on this machine may reach its port {}.", self.published_ports),
+            ("It may use your login for {}.", self.credentials),
+            ("It may see secret variables: {}.", variables),
+        ]
+
+
+#: The grants of `skip` mode.
+WIDE = Grants(write_workspace=True, change_git=True, wide=True)
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))

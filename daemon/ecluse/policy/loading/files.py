@@ -1,0 +1,214 @@
+"""Turns one policy file into rules, and tries the rules on their own examples."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from msgspec import Struct
+
+from ecluse.api.verdict import Decision, Tier
+from ecluse.limits import NAMES, UNLIMITED, LimitError
+from ecluse.policy.loading.documents import Document, DocumentError
+from ecluse.policy.loading.examples import example_faults
+from ecluse.policy.loading.schema import AllowEntry, PolicyDocument, RuleEntry
+from ecluse.policy.loading.shapes import Keys, did_you_mean, folded
+from ecluse.policy.rules.index import WAIVED, Pattern, Rule
+from ecluse.policy.rules.patterns import (
+    CommandPattern,
+    ExactPattern,
+    HostPattern,
+    PathPattern,
+    PatternError,
+    place_pattern,
+    require_visible,
+    split_command,
+    tool_invocation,
+)
+from ecluse_classifiers.analysis import CHANGES, Access, Flag, Invocation
+from ecluse_classifiers.places import Places
+from ecluse_classifiers.programs import Catalogue
+from ecluse_classifiers.programs.arguments import unknown_invocation
+
+_SUBJECTS = ("command", "flag", "path", "host", "tool")
+_ACCESSES = {
+    "list": {Access.LIST},
+    "read": {Access.READ},
+    "write": CHANGES,
+    "delete": {Access.DELETE},
+}
+
+
+class Source(Struct, frozen=True):
+    """A file that policy is read from."""
+
+    path: str
+    tier: Tier
+    required: bool = True
+    root_owned: bool = False
+    only_tightens: bool = False
+
+
+class PolicyFile(Struct, frozen=True, eq=False):
+    source: Source
+    document: Document
+    settings: PolicyDocument
+    programs: Catalogue  # what its commands were read with
+    rules: tuple[Rule, ...]
+    ignored: tuple[Rule, ...]  # the allow rules of a file that can only tighten
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def tier(self) -> Tier:
+        return self.source.tier
+
+
+def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFile:
+    """Raises DocumentError with the problems of the settings, or else of every rule."""
+    document = Document(source.path, text)
+    settings = document.parse(PolicyDocument)
+    if problems := [document.problem(*fault) for fault in _setting_faults(settings)]:
+        raise DocumentError(*problems)
+    places = cache(lambda: places_of([settings], home))
+    faults: list[tuple[Keys, str]] = []
+    rules: list[Rule] = []
+    ids: set[str | None] = set()
+    tables = [("ban", Decision.DENY), ("ask", Decision.ASK), ("allow", Decision.ALLOW)]
+    for kind, decision in tables:
+        for position, entry in enumerate(getattr(settings, kind)):
+            if entry.id and entry.id in ids:
+                faults.append(((kind, position, "id"), f"the id `{entry.id}` is used twice"))
+            ids.add(entry.id)
+            try:
+                rules.append(_rule(entry, decision, position, source, programs, home))
+            except PatternError as error:
+                faults.append(((kind, position, *_subjects(entry)[:1]), str(error)))
+                continue
+            if entry.match or entry.not_match:
+                wrong = example_faults(entry, rules[-1], places(), programs)
+                faults += [((kind, position, key), message) for key, message in wrong]
+    if faults:
+        raise DocumentError(*(document.problem(keys, message) for keys, message in faults))
+    kept = [r for r in rules if r.decision is not Decision.ALLOW or not source.only_tightens]
+    # The allow rules come last.
+    return PolicyFile(source, document, settings, programs, tuple(kept), tuple(rules[len(kept) :]))
+
+
+def places_of(settings: Sequence[PolicyDocument], home: str) -> Places:
+    secret = [place_pattern(path) for each in settings for path in each.secret_paths]
+    protected = [place_pattern(path) for each in settings for path in each.protected_paths]
+    return Places(home, secret, protected)
+
+
+def _setting_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
+    if not settings.modes:
+        yield ("modes",), "at least one mode must be permitted"
+    for name, value in settings.limits.items():
+        try:
+            UNLIMITED.updated({folded(name): value})
+        except LimitError as error:
+            unknown = f"unknown limit `{name}`{did_you_mean(name, NAMES)}"
+            yield ("limits", name), str(error) if folded(name) in NAMES else unknown
+    if len({*map(folded, settings.limits)}) < len(settings.limits):
+        yield ("limits",), "a limit is given twice"
+    for registry in settings.registries or ():
+        try:
+            HostPattern(registry)
+        except PatternError as error:
+            yield ("registries",), f"`{registry}`: {error}"
+    for key in ("secret_paths", "protected_paths"):
+        for path in getattr(settings, key):
+            try:
+                place_pattern(path)
+            except PatternError as error:
+                yield (key,), f"`{path}`: {error}"
+
+
+def _subjects(entry: RuleEntry) -> list[str]:
+    return [key for key in _SUBJECTS if getattr(entry, key) is not None]
+
+
+def _rule(
+    entry: RuleEntry,
+    decision: Decision,
+    position: int,
+    source: Source,
+    programs: Catalogue,
+    home: str,
+) -> Rule:
+    subjects = _subjects(entry)
+    if len(subjects) != 1:
+        found = f", not {' and '.join(subjects)}" if subjects else ""
+        raise PatternError(f"a rule needs exactly one of {', '.join(_SUBJECTS)}{found}")
+    named = str(getattr(entry, subjects[0]))
+    require_visible(named)
+    if not named.strip():
+        raise PatternError(f"`{subjects[0]}` is empty")
+    allow = entry if isinstance(entry, AllowEntry) else AllowEntry()
+    if entry.access is not None and entry.path is None:
+        raise PatternError("`access` goes with `path`")
+    if entry.exact and entry.command is None:
+        raise PatternError("`exact` goes with `command`")
+    if Flag.UNPARSED in allow.waive:
+        raise PatternError("`unparsed` cannot be waived")
+    accesses = [entry.access] if isinstance(entry.access, str) else entry.access
+    return Rule(
+        id=entry.id or named,
+        decision=decision,
+        tier=source.tier,
+        reason=" ".join(entry.reason.split()),
+        instead=" ".join(entry.instead.split()),
+        patterns=tuple(_patterns(entry, accesses, programs, home)),
+        waives=WAIVED.union(allow.waive) if allow.waive else WAIVED,
+        profile=folded(allow.profile),
+        file=source.path,
+        position=position,
+        subject=f"{subjects[0]} {named}" + (f" ({', '.join(accesses)})" if accesses else ""),
+    )
+
+
+def _patterns(
+    entry: RuleEntry, accesses: Sequence[str] | None, programs: Catalogue, home: str
+) -> Sequence[Pattern]:
+    if entry.command:
+        kind = ExactPattern if entry.exact else CommandPattern
+        return [kind(named) for named in _readings(entry.command, programs)]
+    if entry.path:
+        if accesses == []:
+            raise PatternError("`access` is empty; leave it out to mean any access")
+        meant = frozenset(access for name in accesses or _ACCESSES for access in _ACCESSES[name])
+        return list(PathPattern.parse(entry.path.strip(), meant, home))
+    if entry.host:
+        return [HostPattern(entry.host.strip())]
+    return [entry.flag or CommandPattern(tool_invocation((entry.tool or "").strip()))]
+
+
+def _readings(text: str, programs: Catalogue) -> list[Invocation]:
+    words = split_command(text)
+    program = os.path.basename(words[0])
+    readings = [programs.read(words)]
+    if (recased := _recased(words, programs)) != words:
+        readings.append(programs.read(recased))
+    if "/" in words[0] and programs.find(program):
+        # A path such as `./gradlew` is first a file that is run, and only then a known program.
+        readings.append(unknown_invocation(program, words))
+    return readings
+
+
+def _recased(words: list[str], programs: Catalogue) -> list[str]:
+    """`Git Push` as `git push`. Capitals in the other words may or may not be meant."""
+    lowered = [word.lower() for word in words]
+    if lowered == words or "/" in words[0] or not programs.find(lowered[0]):
+        return words
+    typed, meant = programs.read(words), programs.read(lowered)
+    if programs.find(words[0]) and typed.subcommands >= meant.subcommands:
+        return words
+    known = 1 + meant.subcommands
+    if words[known:] != lowered[known:]:
+        raise PatternError(
+            f"letter case counts in a command; did you mean `{shlex.join(lowered)}`?"
+        )
+    return lowered

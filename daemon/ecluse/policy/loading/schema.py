@@ -1,0 +1,64 @@
+"""The format of a policy file. The descriptions are what editors show, through the JSON Schema."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ecluse.api.verdict import Mode
+from ecluse_classifiers.analysis import Flag
+
+Text = Annotated[str, Meta(min_length=1)]
+AccessName = Literal["read", "write", "delete", "list"]
+
+
+def _says(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class RuleEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    """A rule. It has exactly one of command, flag, path, host and tool."""
+
+    id: Annotated[Text | None, _says("Names the rule in verdicts and tests.")] = None
+    command: Annotated[Text | None, _says("A command, matched by meaning: `git push -f`.")] = None
+    exact: Annotated[bool, _says("Match the command word for word; `*` is any text.")] = False
+    flag: Annotated[Flag | None, _says("A flag of the classifier.")] = None
+    path: Annotated[Text | None, _says("A glob. A folder covers all that is below it.")] = None
+    access: Annotated[
+        AccessName | list[AccessName] | None, _says("What is done to the path. Default: anything.")
+    ] = None
+    host: Annotated[Text | None, _says("A host, such as `*.example.com` or `db:5432`.")] = None
+    tool: Annotated[Text | None, _says("One of a client's other tools: `mcp__db__*`.")] = None
+    reason: Annotated[str, _says("Why; shown to the agent and the person.")] = ""
+    instead: Annotated[str, _says("What to do instead.")] = ""
+    match: Annotated[tuple[str, ...], _says("Examples that the rule must match.")] = ()
+    not_match: Annotated[tuple[str, ...], _says("Examples that it must not match.")] = ()
+
+
+class AllowEntry(RuleEntry, frozen=True, forbid_unknown_fields=True):
+    """An allow rule. It has exactly one of command, flag, path, host and tool."""
+
+    waive: Annotated[
+        tuple[Flag, ...], _says("Flags to waive besides runs-code, unknown and git-write.")
+    ] = ()
+    profile: Annotated[str, _says("Applies only in sessions that choose this profile.")] = ""
+
+
+class PolicyDocument(Struct, frozen=True, forbid_unknown_fields=True):
+    """An Ecluse policy file. Of the settings in several files, the strictest holds."""
+
+    version: Annotated[Literal[1], _says("The version of this format.")]
+    modes: Annotated[tuple[Mode, ...], _says("The permitted modes.")] = tuple(Mode)
+    progressive_approval: Annotated[bool, _says("False forbids progressive approval.")] = True
+    unconfined: Annotated[bool, _says("False forbids running outside the sandbox.")] = True
+    shell_as_file_access: Annotated[
+        bool, _says("False stops proved commands from counting as file access.")
+    ] = True
+    secret_paths: Annotated[tuple[Text, ...], _says("More files that hold credentials.")] = ()
+    protected_paths: Annotated[tuple[Text, ...], _says("More files that run later.")] = ()
+    registries: Annotated[
+        tuple[Text, ...] | None, _says("The only hosts that packages may come from.")
+    ] = None
+    limits: Annotated[dict[str, int | float | str], _says("Caps on resource limits.")] = {}
+    ban: tuple[RuleEntry, ...] = ()
+    ask: tuple[RuleEntry, ...] = ()
+    allow: tuple[AllowEntry, ...] = ()

@@ -1,0 +1,1 @@
+"""Rules, their patterns, and what they match."""

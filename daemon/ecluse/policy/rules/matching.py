@@ -1,0 +1,101 @@
+"""Finds the rules that an analysis matches."""
+
+from collections.abc import Iterator, Sequence
+from os.path import basename
+
+from msgspec.structs import replace
+
+from ecluse.api.verdict import Decision
+from ecluse.policy.rules.index import Rule, RuleIndex
+from ecluse.policy.rules.match import RuleMatch, doubted_kinds
+from ecluse.policy.rules.path_matching import PathMatcher
+from ecluse.policy.rules.patterns import CommandPattern, Fit
+from ecluse_classifiers.analysis import (
+    SHELL,
+    Analysis,
+    Flag,
+    Invocation,
+    Resource,
+    Use,
+)
+from ecluse_classifiers.files import FileSystem
+from ecluse_classifiers.programs.arguments import unknown_invocation
+from ecluse_classifiers.values import UNKNOWN
+
+_MOST_RUNNER_WORDS = 32
+_PATH_FLAGS = {Flag.RECURSIVE_DELETE, Flag.OUTSIDE_WORKSPACE, Flag.SECRET, Flag.PROTECTED_PATH}
+_GIT_FLAGS = (Flag.GIT_COMMIT, Flag.GIT_PUSH, Flag.GIT_DISCARD, Flag.GIT_WRITE)
+
+
+class Matcher:
+    """One index of rules, whose relative paths start at `root`."""
+
+    def __init__(self, index: RuleIndex, root: str) -> None:
+        self._index = index
+        self.paths = PathMatcher(index, root)
+
+    def matches(self, analysis: Analysis, files: FileSystem, masked: bool) -> Iterator[RuleMatch]:
+        """With `masked`, the full sandbox will hide banned paths and check each exec."""
+        index, doubted = self._index, doubted_kinds(masked)
+        for invocation in analysis.invocations:
+            yield from self._command_matches(invocation, doubted)
+        for script in _interpreted_scripts(analysis):
+            found = self._command_matches(script, doubted)
+            yield from (match for match in found if match.rule.decision is not Decision.ALLOW)
+        if index.flags:
+            yield from self._flag_matches(analysis)
+        if index.hosts:
+            for use in analysis.uses:
+                if use.resource is Resource.HOST:
+                    yield from self.host_matches(use, doubted)
+        if index.paths:
+            yield from self.paths.matches(analysis.paths, files, masked)
+
+    def _command_matches(
+        self, invocation: Invocation, doubted: Sequence[Decision]
+    ) -> Iterator[RuleMatch]:
+        for pattern, rule in self._index.near_command(invocation, doubted):
+            if rule.decision is Decision.ALLOW:
+                if pattern.allows(invocation):
+                    yield RuleMatch(_as_far_as_named(rule, pattern, invocation), invocation)
+            elif (fit := pattern.restricts(invocation)) is not Fit.NO:
+                yield RuleMatch(rule, invocation, fit is Fit.YES)
+
+    def _flag_matches(self, analysis: Analysis) -> Iterator[RuleMatch]:
+        by_flag = self._index.flags
+        for finding in analysis.findings:
+            yield from (RuleMatch(rule, finding) for rule in by_flag.get(finding.flag, ()))
+        for call in analysis.invocations:
+            if call.program == "git" and call.words[:1] == (None,):
+                rules = (rule for flag in _GIT_FLAGS for rule in by_flag.get(flag, ()))
+                yield from (RuleMatch(rule, call, certain=False) for rule in rules)
+
+    def host_matches(self, use: Use, doubted: Sequence[Decision] = ()) -> Iterator[RuleMatch]:
+        if use.name is None:
+            every = self._index.hosts.every(*doubted)
+            yield from (RuleMatch(rule, use, certain=False) for _, rule in every)
+            return
+        for pattern, rule in self._index.near_host(use.name):
+            if (fit := pattern.fit(use.name)) is not Fit.NO:
+                yield RuleMatch(rule, use, fit is Fit.YES)
+
+    def host_bans(self) -> Iterator[Rule]:
+        return (rule for _, rule in self._index.hosts.every(Decision.DENY))
+
+
+def _as_far_as_named(rule: Rule, pattern: CommandPattern, invocation: Invocation) -> Rule:
+    """An allow rule for `rm -r build` waives nothing about the paths of `rm -r build src`."""
+    if rule.waives.isdisjoint(_PATH_FLAGS) or not pattern.lacks_operands_of(invocation):
+        return rule
+    return replace(rule, waives=rule.waives - _PATH_FLAGS)
+
+
+def _interpreted_scripts(analysis: Analysis) -> Iterator[Invocation]:
+    """`bash deploy.sh now` as `deploy.sh now`, which is how a rule names it."""
+    for finding in analysis.findings:
+        if finding.flag is Flag.RUNS_CODE and finding.targets and finding.invocation != SHELL:
+            runner, name = analysis.invocations[finding.invocation], basename(finding.targets[0])
+            for index, word in enumerate(runner.argv[1:_MOST_RUNNER_WORDS], 1):
+                if word and basename(word) == name:
+                    argv = [UNKNOWN if each is None else each for each in runner.argv[index:]]
+                    yield unknown_invocation(name, argv, runner.span, SHELL, runner.script)

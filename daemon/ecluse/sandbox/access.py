@@ -1,0 +1,102 @@
+"""What a session's sandbox asks for around each command."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+
+from msgspec import Struct
+
+from ecluse.api.jobs import Blocked
+from ecluse.grants.model import Grants
+from ecluse.grants.user import User
+from ecluse.sandbox.model import SandboxError
+from ecluse.sandbox.mounts.mount import Mount
+from ecluse.sandbox.mounts.provisions import Base, Provisions, for_confined, for_wide
+from ecluse.sandbox.mounts.staging import Stages
+from ecluse.sandbox.network.gateway import Caller, Network
+from ecluse.sandbox.network.streams import NewSocket
+from ecluse_classifiers.places import Places
+
+# How long ordinary commands go without a new look at the user's toolchains and settings.
+_FRESH_SECONDS = 10
+
+
+class Lease(Struct, frozen=True):
+    """What one command is given. `refusals` is complete when the lease has ended."""
+
+    mounts: tuple[Mount, ...]
+    environment: dict[str, str]
+    refusals: list[Blocked]
+
+
+class SessionAccess:
+    """`folder` is private to the session, and `layers` lasts for its workspace."""
+
+    def __init__(
+        self,
+        workspace: str,
+        environment: Mapping[str, str],
+        places: Places,
+        folder: str,
+        layers: str,
+        banned_host: Callable[[str], str | None] = lambda host: None,
+    ) -> None:
+        self._workspace = workspace
+        self._environment = dict(environment)
+        self._places = places
+        self._banned = banned_host
+        self._base = Base(folder, layers, 0, mounts_work=False)
+        self._network = Network(banned_host)
+        self._ordinary: Provisions | None = None
+        self._fresh_until = 0.0
+
+    @property
+    def proxy_port(self) -> int:
+        return self._network.proxy_port
+
+    async def open(self, new_socket: NewSocket | None) -> None:
+        """`new_socket` makes one in the session's network namespace, if it has one."""
+        await self._network.open(new_socket)
+        self._base = Base(self._base.folder, self._base.layers, self.proxy_port, bool(new_socket))
+        self._ordinary = None
+
+    async def close(self) -> None:
+        await self._network.close()
+
+    @asynccontextmanager
+    async def lease(
+        self, grants: Grants, pids: Callable[[], Iterable[int]], host_network: bool = False
+    ) -> AsyncIterator[Lease]:
+        """Leave it only when the command has ended. `pids` gives its processes at any moment."""
+        if host_network:
+            yield Lease((), self._environment, [])
+            return
+        stages = Stages(self._base.folder)
+        with ExitStack() as undo:
+            given = await self._provide(grants, stages, undo)
+            caller = Caller(grants, pids, given.proxies, given.broker)
+            try:
+                async with self._network.admitting(caller):
+                    yield Lease(given.mounts, given.environment, caller.refusals)
+            finally:
+                if grants.paths or grants.registries:
+                    self._ordinary = None
+                    caller.refusals += await asyncio.to_thread(stages.carry_over)
+
+    async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
+        ordinary = not (grants.beyond_workspace or grants.spellings)
+        if ordinary and self._ordinary and time.monotonic() < self._fresh_until:
+            return self._ordinary
+        user = User(self._workspace, self._environment, self._places)
+        try:
+            if grants.wide:
+                return await asyncio.to_thread(for_wide, user, grants, self._base)
+            given = await asyncio.to_thread(
+                for_confined, user, grants, self._base, self._banned, stages, undo
+            )
+        except OSError as error:
+            raise SandboxError(f"the command's grants cannot be set up: {error}") from None
+        if ordinary:
+            self._ordinary, self._fresh_until = given, time.monotonic() + _FRESH_SECONDS
+        return given

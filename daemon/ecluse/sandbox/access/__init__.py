@@ -1,1 +1,0 @@
-"""What an approved command is given: paths, toolchains, hosts and brokered logins."""

@@ -1,0 +1,1 @@
+"""Logins and variables: what a command may use without seeing a key."""

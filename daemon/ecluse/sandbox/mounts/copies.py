@@ -1,0 +1,62 @@
+"""The user's settings files as a sandbox sees them: copies without logins."""
+
+import netrc
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from urllib.parse import quote
+
+from ecluse.grants.git_config import GitConfig
+from ecluse.grants.knowledge import tools
+from ecluse.grants.settings import without_logins
+from ecluse.grants.user import User, read_text
+from ecluse.sandbox.mounts.mount import Mount, MountKind, links_along, reaching
+
+
+def settings_mounts(user: User, folder: str, installing: Collection[str]) -> list[Mount]:
+    """An install gets the real settings of its own registries."""
+    mounts = []
+    for name, tool in tools().items():
+        for path in filter(os.path.isfile, user.paths(tool.settings)):
+            if not user.may_show(path):
+                continue
+            text = read_text(path)
+            real = os.path.realpath(path)
+            public = without_logins(text)
+            if name in installing or public == text:
+                mounts += reaching(path, MountKind.READ)
+            else:
+                mounts += [*links_along(path), _copy(public, real, folder)]
+    return mounts
+
+
+def git_mounts(user: User, config: GitConfig, folder: str) -> list[Mount]:
+    """The user's identity, aliases, hooks and ignore list."""
+    mounts = [_copy(config.public_text(), os.path.join(user.home, ".gitconfig"), folder)]
+    usual = ["$XDG_CONFIG_HOME/git/ignore", "$XDG_CONFIG_HOME/git/attributes"]
+    for path in filter(user.may_show, [*user.paths(usual), *config.paths(user.home)]):
+        mounts += reaching(path, MountKind.READ)
+    return mounts
+
+
+def netrc_mounts(user: User, hosts: Collection[str], folder: str) -> list[Mount]:
+    """A ~/.netrc, as git, pip and go read it, with the entries of these hosts alone."""
+    path = os.path.join(user.home, ".netrc")
+    with suppress(OSError, ValueError, netrc.NetrcParseError):
+        entries = [
+            f"machine {host} login {login} password {password}\n"
+            for host, (login, _, password) in netrc.netrc(path).hosts.items()
+            if host.lower() in hosts
+        ]
+        if entries:
+            return [_copy("".join(entries), path, folder)]
+    return []
+
+
+def _copy(text: str, target: str, folder: str) -> Mount:
+    source = os.path.join(folder, quote(target, safe=""))
+    if not os.path.exists(source) or read_text(source) != text:
+        # In place, so that sandboxes that have it mounted see the change.
+        with open(source, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(os.fsencode(text))
+    return Mount(MountKind.READ, source, target)

@@ -1,0 +1,154 @@
+"""What is laid over a sandbox's view to hide secrets and to keep paths from change."""
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+from msgspec import Struct
+
+from ecluse.disk.nofollow import open_parent
+from ecluse.disk.paths import between
+from ecluse.grants.model import Grants
+from ecluse.sandbox.inside.enter import FREEZE, HIDE, PIN, REPLACE
+from ecluse.sandbox.mounts.mount import MountKind
+from ecluse.sandbox.mounts.view import View
+from ecluse.workspace.paths import around
+from ecluse.workspace.repository import Repository
+from ecluse.workspace.survey import Survey, innermost
+from ecluse_classifiers.files import Kind, RealFileSystem
+from ecluse_classifiers.places import Places, is_within
+
+#: The paths that bans hide, and those that they keep from change.
+Banned = tuple[Sequence[str], Sequence[str]]
+
+_FILES = RealFileSystem()
+
+
+class Mask(Struct, frozen=True, order=True):
+    path: str  # as the sandbox sees it
+    how: str
+    text: bytes = b""  # what replaces the file
+
+
+def masks_for(
+    view: View,
+    grants: Grants,
+    surveys: Sequence[tuple[Survey, Grants, Sequence[str]]],
+    places: Places,
+    banned: Banned,
+) -> frozenset[Mask]:
+    """Each survey comes with the grants as they are spelled in its folder, and the files lent."""
+    masks = _Masks(view)
+    for how, paths in zip((HIDE, FREEZE), banned, strict=True):
+        masks.add(how, paths)
+        masks.add(
+            how, [m.source for m in view.mounts if _is_in_banned_folder(m.source, m.target, paths)]
+        )
+    if view.wide:
+        masks.add(HIDE, _disks())
+        return masks.result()
+    shown = [*grants.secrets, *(mount.target for mount in view.mounts)]
+    for path in anchored_secrets(view, places):
+        masks.add(HIDE, around(path, [p for p in shown if is_within(p, path)] + [*grants.secrets]))
+    hidden = []
+    for survey, local, lent in surveys:
+        hidden += [part for path in survey.hidden for part in around(path, local.secrets)]
+        _protect(masks, survey, local, lent)
+    masks.add(HIDE, hidden)
+    if grants.change_git or grants.rehearse_git:
+        repositories = [each for survey, _, _ in surveys for each in survey.repositories]
+        approved = [path for _, local, _ in surveys for path in local.protected]
+        _keep_out_of_git(masks, hidden, repositories, approved)
+    return masks.result()
+
+
+def anchored_secrets(view: View, places: Places) -> list[str]:
+    """The secrets with a fixed place, such as /etc/shadow, that the view would show."""
+    found = (glob.glob(pattern, include_hidden=True) for pattern in _anchored_in(view, places))
+    return [os.path.realpath(path) for paths in found for path in paths]
+
+
+@lru_cache(maxsize=32)
+def _anchored_in(view: View, places: Places) -> list[str]:
+    anchored = [pattern for pattern in places.secret.patterns if pattern.startswith("/")]
+    return [p for p in anchored if any(view.places_of(re.split(r"[^/]*[*?\[]", p)[0]))]
+
+
+def _is_in_banned_folder(source: str, target: str, banned: Sequence[str]) -> bool:
+    # The session's own folders lie in Ecluse's state, but are shown at other places.
+    return source == target and any(is_within(source, path) for path in banned)
+
+
+def _disks() -> list[str]:
+    devices = _FILES.entries("/dev") or {}
+    return [f"/dev/{name}" for name in devices if _FILES.kind(f"/dev/{name}") is Kind.DISK]
+
+
+def _protect(masks: "_Masks", survey: Survey, grants: Grants, lent: Sequence[str]) -> None:
+    approved = [*grants.protected, *lent]
+    git_folders = [folder for each in survey.repositories for folder in each.folders]
+    opens_git = grants.change_git or grants.rehearse_git
+    named = [path for path in survey.named if not (opens_git and path in git_folders)]
+    # A moved or swapped parent is found afterwards, so these need no pins.
+    masks.add(FREEZE, [part for path in named for part in around(path, approved)], pinned=False)
+    inner = list(survey.controls) if opens_git else git_folders
+    existing = [path for path, key in survey.referenced.items() if key is not None]
+    masks.add(FREEZE, [part for path in inner + existing for part in around(path, approved)])
+
+
+def _keep_out_of_git(
+    masks: "_Masks", hidden: list[str], repositories: list[Repository], approved: list[str]
+) -> None:
+    """Git is told to ignore hidden files, or `git add -A` would record them as empty."""
+    lines: dict[str, list[bytes]] = defaultdict(list)
+    for path in hidden:
+        if (repository := innermost(repositories, path)) and repository.exists:
+            pattern = re.sub(r"[\\*?\[ ]", r"\\\g<0>", path.removeprefix(repository.worktree))
+            exclude = f"{repository.common_folder}/info/exclude"
+            lines[exclude].append(os.fsencode(pattern.replace("\n", "?")))
+    for exclude, patterns in lines.items():
+        if around(exclude, approved):
+            with suppress(OSError), open_parent(exclude, create=True) as (folder, name):
+                os.mknod(name, 0o644, dir_fd=folder)
+            text = b"\n".join([_FILES.read(exclude, 1 << 24) or b"", *patterns, b""])
+            masks.add(REPLACE, [exclude], text=text)
+
+
+class _Masks:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._masks: set[Mask] = set()
+
+    def add(self, how: str, paths: Iterable[str], pinned: bool = True, text: bytes = b"") -> None:
+        """Pinning keeps the folders above a path from being renamed to carry it out of sight."""
+        for real in paths:
+            if os.path.realpath(real) != real:
+                continue
+            for place, mount in self._view.places_of(real):
+                writable = mount.kind is not MountKind.READ
+                if writable or how != FREEZE:
+                    self._masks.add(Mask(place, how, text))
+                if writable and pinned:
+                    self._masks.update(Mask(p, PIN) for p in between(mount.target, place))
+
+    def result(self) -> frozenset[Mask]:
+        """Without those that another makes needless."""
+        hidden = {mask.path for mask in self._masks if mask.how == HIDE}
+        frozen = {mask.path for mask in self._masks if mask.how == FREEZE}
+
+        def is_needed(mask: Mask) -> bool:
+            above = list(between("/", mask.path))
+            if mask.how == HIDE:
+                return hidden.isdisjoint(above)
+            if not hidden.isdisjoint([mask.path, *above]):
+                return False
+            return mask.how == REPLACE or frozen.isdisjoint(above) or self._is_mount(mask.path)
+
+        return frozenset(filter(is_needed, self._masks))
+
+    def _is_mount(self, path: str) -> bool:
+        return any(mount.target == path for mount in self._view.mounts)

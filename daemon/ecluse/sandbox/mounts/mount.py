@@ -1,0 +1,76 @@
+"""What a sandbox shows of the host."""
+
+import os
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ecluse_classifiers.places import is_within
+
+_MOST_LINKS = 40  # as many as the kernel follows
+
+
+class MountKind(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    LAYER = "layer"  # `source` is readable; writes last in the folder `layer`, if there is one
+    LINK = "link"  # a symlink at `target` whose text is `source`
+
+
+class Mount(Struct, frozen=True):
+    kind: MountKind
+    source: str
+    target: str
+    layer: str = ""
+    #: A folder of the user's, in which secrets stay hidden and protected paths read-only.
+    screened: bool = False
+
+
+def reaching(path: str, kind: MountKind) -> list[Mount]:
+    """Mounts under which an existing path leads where it does on the host; its own comes last."""
+    real = os.path.realpath(path)
+    if not os.path.exists(real):
+        return []
+    own = Mount(kind, real, real)
+    return [own] if real == path else [*links_along(path), own]
+
+
+def links_along(path: str) -> list[Mount]:
+    """The symlinks that the kernel follows to resolve a path."""
+    links: list[Mount] = []
+    folder, ahead = "/", path.split("/")
+    while ahead and len(links) < _MOST_LINKS:
+        step = os.path.normpath(os.path.join(folder, ahead.pop(0)))
+        try:
+            text = os.readlink(step)
+        except OSError:
+            folder = step
+            continue
+        links.append(Mount(MountKind.LINK, text, step))
+        folder = "/" if os.path.isabs(text) else folder
+        ahead = text.split("/") + ahead
+    return links
+
+
+def arranged(mounts: Iterable[Mount]) -> tuple[Mount, ...]:
+    """Parents first, less those that add nothing. Of two at one target, the later one stays."""
+    by_target = {mount.target: mount for mount in mounts}
+    kept: list[Mount] = []
+    around: list[Mount] = []
+    for mount in sorted(by_target.values(), key=lambda mount: mount.target.split("/")):
+        while around and not is_within(mount.target, around[-1].target):
+            around.pop()
+        if not around or not _is_shown_by(mount, around[-1]):
+            kept.append(mount)
+            around.append(mount)
+    return tuple(kept)
+
+
+def _is_shown_by(mount: Mount, outer: Mount) -> bool:
+    if outer.kind is MountKind.LINK:
+        return True
+    if outer.source != outer.target:
+        return False
+    same = mount.source == mount.target and mount.kind is outer.kind is not MountKind.LAYER
+    return mount.kind is MountKind.LINK or (same and (outer.screened or not mount.screened))

@@ -1,0 +1,1 @@
+"""Warm sandboxes, and the commands that run in them."""

@@ -1,0 +1,1 @@
+"""What is done about protected paths that appear while a command runs."""

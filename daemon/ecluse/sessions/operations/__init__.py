@@ -1,0 +1,1 @@
+"""What an agent asks of a session: each is decided, recorded and carried out."""

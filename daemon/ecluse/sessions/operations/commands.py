@@ -1,0 +1,159 @@
+"""Running a command for an agent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+from ecluse.api.calls import ExecuteRequest
+from ecluse.api.changes import Preview
+from ecluse.api.errors import InvalidError
+from ecluse.api.jobs import Level
+from ecluse.api.results import Decided, Detached, ExecuteEvent, Permit, Started
+from ecluse.api.verdict import Decision, Situation
+from ecluse.checkpoints.preview import preview
+from ecluse.sandbox.model import Command
+from ecluse.sessions.operations import jobs, proposals
+from ecluse.sessions.operations.gate import Operation, is_vouched_for
+from ecluse.sessions.operations.jobs import RecordedJob
+from ecluse.sessions.operations.presenting import GivenInput
+from ecluse.sessions.operations.proposals import Proposal
+from ecluse.sessions.session import Session
+from ecluse.sessions.work import uninterrupted
+
+MAX_STDIN = 16 << 20
+
+Emit = Callable[[ExecuteEvent], Awaitable[None]]
+
+
+async def execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
+    """Cancelling it withdraws the request, or kills the command unless that is detached."""
+    _validate(session, call)
+    async with _deferring_allow(emit) as deferring:
+        await _execute(session, call, deferring)
+
+
+@asynccontextmanager
+async def _deferring_allow(emit: Emit) -> AsyncIterator[Emit]:
+    """An allow is sent just before the next event, so that the command's start need not wait."""
+    deferred: list[ExecuteEvent] = []
+
+    async def flush() -> None:
+        while deferred:
+            await emit(deferred.pop(0))
+
+    async def deferring(event: ExecuteEvent) -> None:
+        deferred.append(event)
+        if not (isinstance(event, Decided) and event.verdict.decision is Decision.ALLOW):
+            await flush()
+
+    try:
+        yield deferring
+    except Exception:
+        await flush()
+        raise
+
+
+async def _execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
+    given = GivenInput(call.stdin, call.interactive or call.terminal is not None)
+    deep = partial(preview_of, session, call.command) if call.deep else None
+    propose = partial(session.work.judge, len(call.command), partial(_propose, session, call))
+    operation = Operation(session, propose, emit, given, deep)
+    permit = await operation.clear()
+    if not permit.granted:
+        await emit(permit)
+        return
+    stays = False
+    try:
+        run = await uninterrupted(session.spawn(_start(operation, call, permit)))
+        if permit.answer:
+            await emit(permit)
+        await emit(Started(operation.id))
+        if await _stream(run, call.detach_after, emit):
+            finished = await asyncio.shield(run.finished)
+            stays = finished.outcome.left_running
+            await emit(finished)
+        else:
+            await emit(Detached(operation.id))
+            stays = True
+    finally:
+        if started := session.jobs.get(operation.id):
+            started.job.detach()
+            if not stays:
+                del session.jobs[operation.id]
+                if started.job.alive:
+                    session.spawn(started.job.kill())
+
+
+def propose(
+    session: Session, command: str, situation: Situation, grants: Sequence[str]
+) -> Proposal:
+    """Judges a command as Ecluse would run it."""
+    if session.shared.machine.level is Level.NONE:
+        grants = (*grants, "unconfined")
+    return proposals.of_command(command, situation, session.policy(), grants)
+
+
+async def preview_of(session: Session, command: str, proposal: Proposal) -> Preview:
+    policy = proposal.policy
+    return await preview(session.sandbox(policy), command, proposal.situation.cwd)
+
+
+def _propose(session: Session, call: ExecuteRequest) -> Proposal:
+    situation = session.situation(session.folder(call.cwd))
+    proposal = propose(session, call.command, situation, call.grants)
+    return proposals.with_contents(proposals.with_grants(proposal, session.options.environment))
+
+
+def _validate(session: Session, call: ExecuteRequest) -> None:
+    """What is wrong with the call itself is found before anybody is asked."""
+    if len(call.stdin) > MAX_STDIN:
+        raise InvalidError(f"stdin holds at most {MAX_STDIN >> 20} MiB; WriteJob takes more")
+    if call.limits:
+        session.limits(session.policy()).updated(call.limits)
+    if call.terminal:
+        jobs.dimensions(call.terminal)
+    jobs.require_seconds(call.detach_after or 0, "detach_after")
+
+
+async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> RecordedJob:
+    session, proposal = operation.session, operation.proposal
+    assert proposal.grants is not None
+    limits = session.limits(proposal.policy)
+    command = Command(
+        text=call.command,
+        cwd=proposal.situation.cwd,
+        grants=proposal.grants,
+        limits=limits.updated(call.limits).capped(limits) if call.limits else limits,
+        stdin=call.stdin,
+        interactive=call.interactive,
+        terminal=jobs.dimensions(call.terminal) if call.terminal else None,
+        read_only=() if is_vouched_for(permit, proposal) else operation.checkpoint.uncovered,
+    )
+    try:
+        job = await session.sandbox(proposal.policy).start(command)
+    except Exception as error:
+        await operation.checkpoint.changes()
+        operation.record_outcome(message=f"It did not start: {error}")
+        raise
+    return RecordedJob(job, operation, call.keep_cwd)
+
+
+async def _stream(run: RecordedJob, seconds: float | None, emit: Emit) -> bool:
+    """Emits the job's output. Tells whether that ended before the time was up."""
+    if seconds is None:
+        async for chunk in run.job.output():
+            await emit(chunk)
+        return True
+    loop, output = asyncio.get_running_loop(), run.job.output()
+    deadline = loop.time() + seconds
+    while loop.time() < deadline:
+        try:
+            async with asyncio.timeout_at(deadline):  # not around `emit`, which would lose a chunk
+                chunk = await anext(output)
+        except StopAsyncIteration:
+            return True
+        except TimeoutError:
+            break
+        await emit(chunk)
+    return False

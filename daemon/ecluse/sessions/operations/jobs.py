@@ -1,0 +1,100 @@
+"""A command that has started: its end, and what a client can do with it meanwhile."""
+
+import asyncio
+import math
+import signal
+
+from ecluse.api.calls import TerminalSize
+from ecluse.api.errors import InvalidError, NotFoundError, NotPermittedError
+from ecluse.api.results import Finished, JobState
+from ecluse.api.values import map_text
+from ecluse.sandbox.process.job import Job
+from ecluse.sessions.operations.gate import Operation
+from ecluse.sessions.session import Session
+from ecluse_classifiers.places import is_within
+
+MAX_ENDED_JOBS = 32
+
+
+class RecordedJob:
+    """Sees a job through to its record, whether or not its caller stays."""
+
+    def __init__(self, job: Job, operation: Operation, keep_cwd: bool) -> None:
+        self.job = job
+        self._operation = operation
+        self._session = session = operation.session
+        self.finished = session.spawn(self._conclude(keep_cwd))
+        ended = [key for key, run in session.jobs.items() if not run.job.alive]
+        for key in ended[:-MAX_ENDED_JOBS]:
+            del session.jobs[key]
+        session.jobs[operation.id] = self
+
+    async def read(self, wait: float) -> JobState:
+        require_seconds(wait, "wait")
+        # Once the shell has ended, only its list of changes is still to come.
+        await asyncio.wait([self.finished], timeout=None if self.job.outcome else wait)
+        finished = self.finished.result() if self.finished.done() else None
+        return JobState(tuple(self.job.read()), self.job.alive, finished)
+
+    async def write(self, data: bytes, close: bool) -> None:
+        started_in = self._operation.proposal.situation.mode
+        if data and self._session.mode < started_in:
+            raise NotPermittedError(f"the job has the grants of {started_in}, a higher mode")
+        if data:
+            await self.job.write(data)
+        if close:
+            self.job.close_input()
+
+    def resize(self, size: TerminalSize) -> None:
+        self.job.resize(*dimensions(size))
+
+    async def signal(self, number: int) -> None:
+        if number not in signal.valid_signals():
+            raise InvalidError(f"there is no signal {number}")
+        if number == signal.SIGKILL:
+            await self.job.kill()
+        else:
+            self.job.signal(number)
+
+    async def _conclude(self, keep_cwd: bool) -> Finished:
+        operation, session = self._operation, self._session
+        try:
+            outcome = await self.job.wait()
+            changes = await operation.checkpoint.changes(final=not outcome.left_running)
+        finally:
+            if operation.checkpoint.is_taken:
+                session.spawn(self._await_leftovers())
+        if keep_cwd and outcome.cwd and is_within(outcome.cwd, session.workspace):
+            session.cwd = outcome.cwd
+        if outcome.blocked:
+            outcome = map_text(outcome, operation.proposal.masker.mask)
+        used = ("limit", "wall_time", "cpu_time", "peak_memory")
+        operation.record_outcome(
+            changes,
+            exit_status=outcome.status,
+            message=" ".join(blocked.message for blocked in outcome.blocked),
+            detail={name: value for name in used if (value := getattr(outcome, name))},
+        )
+        return Finished(outcome, changes)
+
+    async def _await_leftovers(self) -> None:
+        """What the shell left running may still write, so the checkpoint stays open for it."""
+        await self.job.gone.wait()
+        await self._operation.checkpoint.changes()
+
+
+def find(session: Session, job_id: str) -> RecordedJob:
+    if job_id not in session.jobs:
+        raise NotFoundError(f"the session has no job {job_id[:100]!r}")
+    return session.jobs[job_id]
+
+
+def dimensions(size: TerminalSize) -> tuple[int, int]:
+    if not (0 < size.rows < 1 << 16 and 0 < size.columns < 1 << 16):
+        raise InvalidError("a terminal has from 1 to 65535 rows and columns")
+    return size.rows, size.columns
+
+
+def require_seconds(value: float, name: str) -> None:
+    if not 0 <= value < math.inf:
+        raise InvalidError(f"{name} must be a number of seconds, not {value}")

@@ -1,0 +1,1 @@
+"""The one model of a workspace: git's facts, and which paths are secret or protected."""
