@@ -45,7 +45,7 @@ class _Index:
 
 def built_in_entries() -> Iterator[tuple[str, str]]:
     """The header and the TOML text of each built-in entry."""
-    for entry in os.scandir(os.path.dirname(__file__)):
+    for entry in os.scandir(os.path.join(os.path.dirname(__file__), "entries")):
         if entry.name.endswith(".toml"):
             with open(entry.path, encoding="utf-8") as file:
                 pieces = _HEADER.split(file.read())

@@ -10,7 +10,7 @@ from ecluse_classifiers.evaluate.roles import dispatch
 from ecluse_classifiers.programs import BUILT_IN, schema
 from ecluse_classifiers.programs.catalogue import built_in_entries
 
-FILES = sorted(Path(programs.__file__).parent.glob("*.toml"))
+FILES = sorted(Path(programs.__file__).parent.glob("entries/*.toml"))
 
 
 def entries(file):
