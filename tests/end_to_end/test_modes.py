@@ -35,21 +35,21 @@ reason = "Not the end."
 # fmt: off
 TABLE = [
     #                             plan  manual allowlist auto  contained skip
-    (Read("a.txt"),              "allow allow  allow     allow allow     allow"),
-    (ListFolder(),               "allow allow  allow     allow allow     allow"),
-    ("cat a.txt",                "allow ask    allow     allow allow     allow"),
-    (Write("b.txt", "b"),        "deny  ask    ask       allow allow     allow"),
-    ("echo b > b.txt",           "deny  ask    ask       allow allow     allow"),
-    ("make test || true",        "deny  ask    allow     allow allow     allow"),
-    ("./script",                 "deny  ask    ask       ask   allow     allow"),
-    ("git add a.txt",            "deny  ask    ask       ask   allow     allow"),
-    ("rm -rf folder",            "deny  ask    ask       ask   ask       allow"),
-    ("cat ../outside.txt",       "ask   ask    ask       ask   ask       allow"),
-    ("wc a.txt",                 "ask   ask    ask       ask   ask       allow"),
-    ("head a.txt",               "ask   ask    ask       ask   ask       ask"),
-    ("tac a.txt",                "deny  deny   deny      deny  deny      allow"),
-    ("tail a.txt",               "deny  deny   deny      deny  deny      deny"),
-    ("touch ~/.config/ecluse/x", "deny  deny   deny      deny  deny      deny"),
+    (Read("a.txt"),              "allow allow  allow     allow allow     allow     allow"),
+    (ListFolder(),               "allow allow  allow     allow allow     allow     allow"),
+    ("cat a.txt",                "allow ask    allow     allow allow     allow     allow"),
+    (Write("b.txt", "b"),        "deny  ask    ask       allow allow     allow     allow"),
+    ("echo b > b.txt",           "deny  ask    ask       allow allow     allow     allow"),
+    ("make test || true",        "deny  ask    allow     allow allow     allow     allow"),
+    ("./script",                 "deny  ask    ask       ask   allow     allow     allow"),
+    ("git add a.txt",            "deny  ask    ask       ask   allow     allow     allow"),
+    ("rm -rf folder",            "deny  ask    ask       ask   ask       ask       allow"),
+    ("cat ../outside.txt",       "ask   ask    ask       ask   ask       ask       allow"),
+    ("wc a.txt",                 "ask   ask    ask       ask   ask       ask       allow"),
+    ("head a.txt",               "ask   ask    ask       ask   ask       ask       ask"),
+    ("tac a.txt",                "deny  deny   deny      deny  deny      deny      allow"),
+    ("tail a.txt",               "deny  deny   deny      deny  deny      deny      deny"),
+    ("touch ~/.config/ecluse/x", "deny  deny   deny      deny  deny      deny      deny"),
 ]
 # fmt: on
 

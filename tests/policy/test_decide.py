@@ -14,7 +14,7 @@ def row(desk, command, **options):
 
 
 def test_modes_decisions_and_tiers_compare_by_rank():
-    assert sorted(Mode) == ["plan", "manual", "allowlist", "auto", "contained", "skip"]
+    assert " ".join(sorted(Mode)) == "plan manual allowlist auto contained autonomous skip"
     assert max(Decision) is Decision.DENY
     assert Tier.USER < Tier.ORGANISATION <= Tier.ORGANISATION < Tier.SYSTEM
 
@@ -22,25 +22,25 @@ def test_modes_decisions_and_tiers_compare_by_rank():
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("cat src/app.py 2>/dev/null", "allow ask allow allow allow allow"),
-        ("echo hi > a.txt", "deny ask ask allow allow allow"),
-        ("listed --all", "deny ask allow allow allow allow"),
-        ("python src/app.py && mystery", "deny ask ask ask allow allow"),
-        ("git add .", "deny ask ask ask allow allow"),
-        ("mystery && git add .", "deny ask ask ask ask allow"),
-        ("rm -r src", "deny ask ask ask ask allow"),
-        ("cat ../other/notes.txt", "ask ask ask ask ask allow"),
-        ("cat ../other/notes.txt > copy", "deny ask ask ask ask allow"),
-        ("wc src/app.py", "ask ask ask ask ask allow"),
-        ("user-asked", "deny ask ask ask ask allow"),
-        ("organisation-asked", "deny ask ask ask ask ask"),
-        ("user-banned", "deny deny deny deny deny allow"),
-        ("organisation-banned", "deny deny deny deny deny deny"),
-        ("rm -rf /", "deny deny deny deny deny deny"),
-        ("echo 'open", "deny deny deny deny deny deny"),
-        ("listed > out.txt", "deny ask ask allow allow allow"),
-        ("listed | cat", "deny ask allow allow allow allow"),
-        ("listed; mystery", "deny ask ask ask allow allow"),
+        ("cat src/app.py 2>/dev/null", "allow ask allow allow allow allow allow"),
+        ("echo hi > a.txt", "deny ask ask allow allow allow allow"),
+        ("listed --all", "deny ask allow allow allow allow allow"),
+        ("python src/app.py && mystery", "deny ask ask ask allow allow allow"),
+        ("git add .", "deny ask ask ask allow allow allow"),
+        ("mystery && git add .", "deny ask ask ask ask ask allow"),
+        ("rm -r src", "deny ask ask ask ask ask allow"),
+        ("cat ../other/notes.txt", "ask ask ask ask ask ask allow"),
+        ("cat ../other/notes.txt > copy", "deny ask ask ask ask ask allow"),
+        ("wc src/app.py", "ask ask ask ask ask ask allow"),
+        ("user-asked", "deny ask ask ask ask ask allow"),
+        ("organisation-asked", "deny ask ask ask ask ask ask"),
+        ("user-banned", "deny deny deny deny deny deny allow"),
+        ("organisation-banned", "deny deny deny deny deny deny deny"),
+        ("rm -rf /", "deny deny deny deny deny deny deny"),
+        ("echo 'open", "deny deny deny deny deny deny deny"),
+        ("listed > out.txt", "deny ask ask allow allow allow allow"),
+        ("listed | cat", "deny ask allow allow allow allow allow"),
+        ("listed; mystery", "deny ask ask ask allow allow allow"),
     ],
 )
 def test_the_mode_table(desk, command, expected):
@@ -60,11 +60,11 @@ def test_the_mode_table(desk, command, expected):
 @pytest.mark.parametrize(
     ("access", "path", "expected"),
     [
-        (Access.READ, "src/app.py", "allow allow allow allow allow allow"),
-        (Access.WRITE, "src/app.py", "deny ask ask allow allow allow"),
-        (Access.READ, ".env", "ask ask ask ask ask allow"),
-        (Access.WRITE, "../other/x", "deny ask ask ask ask allow"),
-        (Access.WRITE, "../home/.config/ecluse/policy.toml", "deny deny deny deny deny deny"),
+        (Access.READ, "src/app.py", "allow allow allow allow allow allow allow"),
+        (Access.WRITE, "src/app.py", "deny ask ask allow allow allow allow"),
+        (Access.READ, ".env", "ask ask ask ask ask ask allow"),
+        (Access.WRITE, "../other/x", "deny ask ask ask ask ask allow"),
+        (Access.WRITE, "../home/.config/ecluse/policy.toml", "deny deny deny deny deny deny deny"),
     ],
 )
 def test_file_requests(desk, access, path, expected):
@@ -76,10 +76,10 @@ def test_file_requests(desk, access, path, expected):
 @pytest.mark.parametrize(
     ("tool", "expected"),
     [
-        ("mcp__mail__send", "deny ask ask ask ask allow"),
-        ("pytest", "deny ask ask ask ask allow"),
-        ("mcp__docs__search", "deny ask allow allow allow allow"),
-        ("mcp__docs__erase", "deny deny deny deny deny allow"),
+        ("mcp__mail__send", "deny ask ask ask ask ask allow"),
+        ("pytest", "deny ask ask ask ask ask allow"),
+        ("mcp__docs__search", "deny ask allow allow allow allow allow"),
+        ("mcp__docs__erase", "deny deny deny deny deny deny allow"),
     ],
 )
 def test_other_tools(desk, tool, expected):
@@ -93,17 +93,17 @@ def test_other_tools(desk, tool, expected):
 
 
 def test_without_the_full_sandbox_contained_decides_as_auto(desk):
-    assert row(desk, "mystery", sandboxed=False) == "deny ask ask ask ask allow"
+    assert row(desk, "mystery", sandboxed=False) == "deny ask ask ask ask ask allow"
     reason = desk.verdict("sudo true", "contained").reason
     assert reason.endswith("Without the full sandbox, the contained mode asks about that.")
 
 
 def test_proved_commands_need_not_count_as_file_access(desk):
     desk.user("shell_as_file_access = false", *(rule("allow", command=c) for c in ("ls", "touch")))
-    assert row(desk, "cat src/app.py") == "deny ask ask ask allow allow"
-    assert row(desk, "cat ../other/notes.txt") == "deny ask ask ask ask allow"
-    assert row(desk, "ls") == "deny ask allow allow allow allow"
-    assert row(desk, "touch a") == "deny ask ask allow allow allow"
+    assert row(desk, "cat src/app.py") == "deny ask ask ask allow allow allow"
+    assert row(desk, "cat ../other/notes.txt") == "deny ask ask ask ask ask allow"
+    assert row(desk, "ls") == "deny ask allow allow allow allow allow"
+    assert row(desk, "touch a") == "deny ask ask allow allow allow allow"
     assert desk.decision("ls; cat src/app.py") == desk.decision("ls > out") == "ask"
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from ecluse.api.file_requests import FileRequest
 from ecluse.api.skip import SkipAnswers
-from ecluse.api.verdict import Mode
+from ecluse.api.verdict import Folder, Mode, Remember
 
 #: Some of the fields of `Limits`, by name.
 SomeLimits = dict[str, float]
@@ -68,6 +68,7 @@ class OpenSessionRequest(Struct, frozen=True):
     max_operations: int = 0
     owner_pid: int = 0
     on_demand: bool = False
+    folders: tuple[Folder, ...] = ()
 
 
 class GetSessionRequest(Struct, frozen=True):
@@ -179,6 +180,7 @@ class AnswerRequestRequest(Struct, frozen=True):
     request_id: str
     accept: bool
     message: str = ""
+    remember: Remember | None = None
 
 
 class ListSessionsRequest(Struct, frozen=True):

@@ -8,7 +8,7 @@ from ecluse.api.calls import Plan, Question, SomeLimits
 from ecluse.api.changes import Change, Diff, Preview, Progress, WrittenSecret
 from ecluse.api.file_results import Content, Listing, Matches
 from ecluse.api.jobs import Chunk, Level, Outcome
-from ecluse.api.verdict import Answer, Mode, Verdict
+from ecluse.api.verdict import Answer, Folder, Mode, Remember, Verdict
 
 
 class Status(Struct, frozen=True):
@@ -36,6 +36,7 @@ class SessionInfo(Struct, frozen=True):
     scratch: str
     priming: Progress
     job_ids: tuple[str, ...]
+    folders: tuple[Folder, ...] = ()
 
 
 class Topic(StrEnum):
@@ -44,6 +45,12 @@ class Topic(StrEnum):
     TOOL = "tool"
     PLAN = "plan"
     QUESTION = "question"
+    CONNECTION = "connection"
+
+
+class Offer(Struct, frozen=True):
+    remember: Remember
+    rules: str  # TOML
 
 
 class Request(Struct, frozen=True):
@@ -69,6 +76,8 @@ class Request(Struct, frozen=True):
     plan: Plan | None = None
     plan_verdicts: tuple[Verdict, ...] = ()
     question: Question | None = None
+    offers: tuple[Offer, ...] = ()
+    runs: tuple[str, ...] = ()
 
 
 class Reply(Struct, frozen=True):

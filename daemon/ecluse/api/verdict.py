@@ -37,7 +37,13 @@ class Mode(_Ranked):
     ALLOWLIST = "allowlist"
     AUTO = "auto"
     CONTAINED = "contained"
+    AUTONOMOUS = "autonomous"
     SKIP = "skip"
+
+    @property
+    def relies_on_sandbox(self) -> bool:
+        """Whether it runs code unasked because the full sandbox holds it."""
+        return Mode.AUTO < self < Mode.SKIP
 
 
 class Decision(_Ranked):
@@ -56,6 +62,13 @@ class Tier(_Ranked):
     SYSTEM = "system"
 
 
+class Folder(Struct, frozen=True, gc=False):
+    """A folder that a session may use besides its workspace."""
+
+    path: str
+    writable: bool = False
+
+
 class Situation(Struct, frozen=True, gc=False):
     """Where and how a request would be carried out. The paths come from `resolve_workspace`."""
 
@@ -64,6 +77,7 @@ class Situation(Struct, frozen=True, gc=False):
     mode: Mode
     sandboxed: bool = True  # the full sandbox will hold it
     profile: str = ""
+    folders: tuple[Folder, ...] = ()
 
 
 class Verdict(Struct, frozen=True, gc=False):
@@ -79,6 +93,13 @@ class Verdict(Struct, frozen=True, gc=False):
     @property
     def flags(self) -> list[Flag]:
         return sorted({finding.flag for finding in self.findings})
+
+
+class Remember(StrEnum):
+    """For how long an acceptance holds, if for more than once."""
+
+    SESSION = "session"
+    PROJECT = "project"
 
 
 class Answer(StrEnum):

@@ -16,8 +16,8 @@ def decide(
 ) -> Verdict:
     """`confined` says that the full sandbox will hold the request, and enforce bans as it runs."""
     subject = f"The {mode} mode"
-    if mode is Mode.CONTAINED and not confined:
-        mode, subject = Mode.AUTO, "Without the full sandbox, the contained mode"
+    if mode.relies_on_sandbox and not confined:
+        mode, subject = Mode.AUTO, f"Without the full sandbox, the {mode} mode"
     bans, doubts, asks, allows = _sort(matches, mode)
     if bans:
         return ruling(DENY, bans, analysis.findings)
@@ -52,7 +52,7 @@ def _sort(
                 allows.append(match)
         elif decision is DENY and match.certain:
             bans.append(match)
-        elif not match.in_script or (match.certain and mode is not Mode.CONTAINED):
+        elif not match.in_script or (match.certain and not mode.relies_on_sandbox):
             (doubts if decision is DENY else asks).append(match)
     return bans, doubts, asks, allows
 

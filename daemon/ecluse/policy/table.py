@@ -35,15 +35,15 @@ def _cells(cells: str) -> dict[Mode, Decision]:
 
 # fmt: off
 TABLE = {
-    #                             plan  manual allowlist auto  contained skip
-    Row.FILE_READ:        _cells("allow allow  allow     allow allow     allow"),
-    Row.COMMAND_READ:     _cells("allow ask    allow     allow allow     allow"),
-    Row.EDIT:             _cells("deny  ask    ask       allow allow     allow"),
-    Row.ALLOWLISTED:      _cells("deny  ask    allow     allow allow     allow"),
-    Row.ALLOWLISTED_READ: _cells("ask   ask    allow     allow allow     allow"),
-    Row.CONTAINABLE:      _cells("deny  ask    ask       ask   allow     allow"),
-    Row.FLAGGED_READ:     _cells("ask   ask    ask       ask   ask       allow"),
-    Row.FLAGGED:          _cells("deny  ask    ask       ask   ask       allow"),
+    #                             plan  manual allowlist auto  contained autonomous skip
+    Row.FILE_READ:        _cells("allow allow  allow     allow allow     allow      allow"),
+    Row.COMMAND_READ:     _cells("allow ask    allow     allow allow     allow      allow"),
+    Row.EDIT:             _cells("deny  ask    ask       allow allow     allow      allow"),
+    Row.ALLOWLISTED:      _cells("deny  ask    allow     allow allow     allow      allow"),
+    Row.ALLOWLISTED_READ: _cells("ask   ask    allow     allow allow     allow      allow"),
+    Row.CONTAINABLE:      _cells("deny  ask    ask       ask   allow     allow      allow"),
+    Row.FLAGGED_READ:     _cells("ask   ask    ask       ask   ask       ask        allow"),
+    Row.FLAGGED:          _cells("deny  ask    ask       ask   ask       ask        allow"),
 }
 # fmt: on
 
@@ -69,7 +69,7 @@ class Placing(Struct, frozen=True, gc=False):
 def place(analysis: Analysis, allows: list[RuleMatch], mode: Mode, request: RequestKind) -> Placing:
     """The row of a request's strictest part."""
     findings = list(analysis.findings)
-    if mode is Mode.CONTAINED:
+    if mode.relies_on_sandbox:
         findings = [f for f in findings if not (f.script and f.flag in _HELD_IN_SCRIPTS)]
     changes = [effect for effect in analysis.paths if effect.access in CHANGES]
     reading = (

@@ -52,10 +52,10 @@ def require_permitted(mode: Mode, profile: str, policy: Policy) -> None:
 def notices(mode: Mode, workspace: str, is_contained: bool) -> list[str]:
     """What a person should know of this mode in this place."""
     found = []
-    if mode in (Mode.AUTO, Mode.CONTAINED) and not _is_versioned(workspace):
+    if Mode.AUTO <= mode < Mode.SKIP and not _is_versioned(workspace):
         found.append(f"{workspace} has no version control, and {mode} edits files unasked.")
-    if mode is Mode.CONTAINED and not is_contained:
-        found.append("Without the full sandbox, contained decides as auto. See `ecluse doctor`.")
+    if mode.relies_on_sandbox and not is_contained:
+        found.append(f"Without the full sandbox, {mode} decides as auto. See `ecluse doctor`.")
     return found
 
 

@@ -134,6 +134,7 @@ class OpenSessionRequest(_message.Message):
     MAX_OPERATIONS_FIELD_NUMBER: _builtins.int
     OWNER_PID_FIELD_NUMBER: _builtins.int
     ON_DEMAND_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """An absolute path. A sub-agent's defaults to its parent's, and may be a folder in it."""
     mode: _verdict_pb2.Mode.ValueType
@@ -176,6 +177,10 @@ class OpenSessionRequest(_message.Message):
     def limits(self) -> _sessions_pb2.Limits:
         """For the session's commands. A sub-agent's are at most its parent's."""
 
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedCompositeFieldContainer[_sessions_pb2.Folder]:
+        """Further folders. A sub-agent has its parent's."""
+
     def __init__(
         self,
         *,
@@ -194,10 +199,11 @@ class OpenSessionRequest(_message.Message):
         max_operations: _builtins.int = ...,
         owner_pid: _builtins.int = ...,
         on_demand: _builtins.bool = ...,
+        folders: _abc.Iterable[_sessions_pb2.Folder] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout", "approval_timeout", b"approval_timeout", "limits", b"limits", "skip_answers", b"skip_answers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout", "approval_timeout", b"approval_timeout", "client", b"client", "environment", b"environment", "lifetime", b"lifetime", "limits", b"limits", "max_operations", b"max_operations", "mode", b"mode", "on_demand", b"on_demand", "only_if_attended", b"only_if_attended", "owner_pid", b"owner_pid", "parent_id", b"parent_id", "profile", b"profile", "progressive_approval", b"progressive_approval", "skip_answers", b"skip_answers", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout", "approval_timeout", b"approval_timeout", "client", b"client", "environment", b"environment", "folders", b"folders", "lifetime", b"lifetime", "limits", b"limits", "max_operations", b"max_operations", "mode", b"mode", "on_demand", b"on_demand", "only_if_attended", b"only_if_attended", "owner_pid", b"owner_pid", "parent_id", b"parent_id", "profile", b"profile", "progressive_approval", b"progressive_approval", "skip_answers", b"skip_answers", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approval_timeout: _TypeAlias = _typing.Literal["approval_timeout"]  # noqa: Y015
     _WhichOneofArgType__approval_timeout: _TypeAlias = _typing.Literal["_approval_timeout", b"_approval_timeout"]  # noqa: Y015

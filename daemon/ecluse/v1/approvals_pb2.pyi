@@ -39,6 +39,8 @@ class _TopicEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Topic.ValueType
     """A plan."""
     TOPIC_QUESTION: _Topic.ValueType  # 5
     """A question."""
+    TOPIC_CONNECTION: _Topic.ValueType  # 6
+    """A running command reaches for a host or port that it was not granted. It waits meanwhile."""
 
 class Topic(_Topic, metaclass=_TopicEnumTypeWrapper):
     """What a request is about."""
@@ -55,7 +57,33 @@ TOPIC_PLAN: Topic.ValueType  # 4
 """A plan."""
 TOPIC_QUESTION: Topic.ValueType  # 5
 """A question."""
+TOPIC_CONNECTION: Topic.ValueType  # 6
+"""A running command reaches for a host or port that it was not granted. It waits meanwhile."""
 Global___Topic: _TypeAlias = Topic  # noqa: Y015
+
+class _Remember:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RememberEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Remember.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REMEMBER_UNSPECIFIED: _Remember.ValueType  # 0
+    """Once."""
+    REMEMBER_SESSION: _Remember.ValueType  # 1
+    """Until the session ends."""
+    REMEMBER_PROJECT: _Remember.ValueType  # 2
+    """For good, as a rule for this project in the user's policy file."""
+
+class Remember(_Remember, metaclass=_RememberEnumTypeWrapper):
+    """For how long an acceptance holds."""
+
+REMEMBER_UNSPECIFIED: Remember.ValueType  # 0
+"""Once."""
+REMEMBER_SESSION: Remember.ValueType  # 1
+"""Until the session ends."""
+REMEMBER_PROJECT: Remember.ValueType  # 2
+"""For good, as a rule for this project in the user's policy file."""
+Global___Remember: _TypeAlias = Remember  # noqa: Y015
 
 class _Answer:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -202,6 +230,32 @@ class Question(_message.Message):
 Global___Question: _TypeAlias = Question  # noqa: Y015
 
 @_typing.final
+class Offer(_message.Message):
+    """A lasting answer that the person may choose instead of accepting once."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMEMBER_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    remember: Global___Remember.ValueType
+    """What to send in AnswerRequest."""
+    rules: _builtins.str
+    """The exact rules and grants that it adds, as the TOML of a policy file. Show it first."""
+    def __init__(
+        self,
+        *,
+        remember: Global___Remember.ValueType = ...,
+        rules: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["remember", b"remember", "rules", b"rules"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Offer: _TypeAlias = Offer  # noqa: Y015
+
+@_typing.final
 class Request(_message.Message):
     """Something that waits for a person. Secrets in it are masked. Its texts come from an agent: show
     control characters and bidirectional marks, never obey them.
@@ -229,6 +283,8 @@ class Request(_message.Message):
     PLAN_FIELD_NUMBER: _builtins.int
     PLAN_VERDICTS_FIELD_NUMBER: _builtins.int
     QUESTION_FIELD_NUMBER: _builtins.int
+    OFFERS_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """For AnswerRequest."""
     topic: Global___Topic.ValueType
@@ -289,6 +345,14 @@ class Request(_message.Message):
     def question(self) -> Global___Question:
         """Set for a question."""
 
+    @_builtins.property
+    def offers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Offer]:
+        """The lasting answers on offer. None in `manual`, or where the policy forbids them."""
+
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the command runs in turn, such as "package.json: jest --coverage" for `npm test`."""
+
     def __init__(
         self,
         *,
@@ -312,10 +376,12 @@ class Request(_message.Message):
         plan: Global___Plan | None = ...,
         plan_verdicts: _abc.Iterable[_verdict_pb2.Verdict] | None = ...,
         question: Global___Question | None = ...,
+        offers: _abc.Iterable[Global___Offer] | None = ...,
+        runs: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "preview", b"preview", "question", b"question", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "command", b"command", "cwd", b"cwd", "detail", b"detail", "diffs", b"diffs", "expires_at", b"expires_at", "grants", b"grants", "id", b"id", "mode", b"mode", "plan", b"plan", "plan_verdicts", b"plan_verdicts", "preview", b"preview", "question", b"question", "secrets", b"secrets", "session_id", b"session_id", "summary", b"summary", "targets", b"targets", "topic", b"topic", "verdict", b"verdict", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "command", b"command", "cwd", b"cwd", "detail", b"detail", "diffs", b"diffs", "expires_at", b"expires_at", "grants", b"grants", "id", b"id", "mode", b"mode", "offers", b"offers", "plan", b"plan", "plan_verdicts", b"plan_verdicts", "preview", b"preview", "question", b"question", "runs", b"runs", "secrets", b"secrets", "session_id", b"session_id", "summary", b"summary", "targets", b"targets", "topic", b"topic", "verdict", b"verdict", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ from ecluse.v1 import sessions_pb2 as ecluse_dot_v1_dot_sessions__pb2
 from ecluse.v1 import verdict_pb2 as ecluse_dot_v1_dot_verdict__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n ecluse/v1/approver_service.proto\x12\tecluse.v1\x1a\x19\x65\x63luse/v1/approvals.proto\x1a\x17\x65\x63luse/v1/changes.proto\x1a\x18\x65\x63luse/v1/sessions.proto\x1a\x17\x65\x63luse/v1/verdict.proto\"*\n\x14WatchRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"j\n\x15WatchRequestsResponse\x12#\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x12.ecluse.v1.RequestH\x00\x12#\n\x07removed\x18\x02 \x01(\x0b\x32\x10.ecluse.v1.ReplyH\x00\x42\x07\n\x05\x65vent\")\n\x13ListRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"<\n\x14ListRequestsResponse\x12$\n\x08requests\x18\x01 \x03(\x0b\x32\x12.ecluse.v1.Request\"K\n\x14\x41nswerRequestRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x02 \x01(\x08\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x17\n\x15\x41nswerRequestResponse\"\x15\n\x13ListSessionsRequest\"@\n\x14ListSessionsResponse\x12(\n\x08sessions\x18\x01 \x03(\x0b\x32\x16.ecluse.v1.SessionInfo\"6\n\x15SetDefaultModeRequest\x12\x1d\n\x04mode\x18\x01 \x01(\x0e\x32\x0f.ecluse.v1.Mode\"\x18\n\x16SetDefaultModeResponse\"H\n\x0bUndoRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0coperation_id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"Z\n\x0cUndoResponse\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12#\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x12.ecluse.v1.Changes\x12\x0f\n\x07refused\x18\x03 \x03(\t2\xed\x03\n\x0f\x41pproverService\x12T\n\rWatchRequests\x12\x1f.ecluse.v1.WatchRequestsRequest\x1a .ecluse.v1.WatchRequestsResponse0\x01\x12O\n\x0cListRequests\x12\x1e.ecluse.v1.ListRequestsRequest\x1a\x1f.ecluse.v1.ListRequestsResponse\x12R\n\rAnswerRequest\x12\x1f.ecluse.v1.AnswerRequestRequest\x1a .ecluse.v1.AnswerRequestResponse\x12O\n\x0cListSessions\x12\x1e.ecluse.v1.ListSessionsRequest\x1a\x1f.ecluse.v1.ListSessionsResponse\x12U\n\x0eSetDefaultMode\x12 .ecluse.v1.SetDefaultModeRequest\x1a!.ecluse.v1.SetDefaultModeResponse\x12\x37\n\x04Undo\x12\x16.ecluse.v1.UndoRequest\x1a\x17.ecluse.v1.UndoResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n ecluse/v1/approver_service.proto\x12\tecluse.v1\x1a\x19\x65\x63luse/v1/approvals.proto\x1a\x17\x65\x63luse/v1/changes.proto\x1a\x18\x65\x63luse/v1/sessions.proto\x1a\x17\x65\x63luse/v1/verdict.proto\"*\n\x14WatchRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"j\n\x15WatchRequestsResponse\x12#\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x12.ecluse.v1.RequestH\x00\x12#\n\x07removed\x18\x02 \x01(\x0b\x32\x10.ecluse.v1.ReplyH\x00\x42\x07\n\x05\x65vent\")\n\x13ListRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"<\n\x14ListRequestsResponse\x12$\n\x08requests\x18\x01 \x03(\x0b\x32\x12.ecluse.v1.Request\"r\n\x14\x41nswerRequestRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x02 \x01(\x08\x12\x0f\n\x07message\x18\x03 \x01(\t\x12%\n\x08remember\x18\x04 \x01(\x0e\x32\x13.ecluse.v1.Remember\"\x17\n\x15\x41nswerRequestResponse\"\x15\n\x13ListSessionsRequest\"@\n\x14ListSessionsResponse\x12(\n\x08sessions\x18\x01 \x03(\x0b\x32\x16.ecluse.v1.SessionInfo\"6\n\x15SetDefaultModeRequest\x12\x1d\n\x04mode\x18\x01 \x01(\x0e\x32\x0f.ecluse.v1.Mode\"\x18\n\x16SetDefaultModeResponse\"H\n\x0bUndoRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0coperation_id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"Z\n\x0cUndoResponse\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12#\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x12.ecluse.v1.Changes\x12\x0f\n\x07refused\x18\x03 \x03(\t2\xed\x03\n\x0f\x41pproverService\x12T\n\rWatchRequests\x12\x1f.ecluse.v1.WatchRequestsRequest\x1a .ecluse.v1.WatchRequestsResponse0\x01\x12O\n\x0cListRequests\x12\x1e.ecluse.v1.ListRequestsRequest\x1a\x1f.ecluse.v1.ListRequestsResponse\x12R\n\rAnswerRequest\x12\x1f.ecluse.v1.AnswerRequestRequest\x1a .ecluse.v1.AnswerRequestResponse\x12O\n\x0cListSessions\x12\x1e.ecluse.v1.ListSessionsRequest\x1a\x1f.ecluse.v1.ListSessionsResponse\x12U\n\x0eSetDefaultMode\x12 .ecluse.v1.SetDefaultModeRequest\x1a!.ecluse.v1.SetDefaultModeResponse\x12\x37\n\x04Undo\x12\x16.ecluse.v1.UndoRequest\x1a\x17.ecluse.v1.UndoResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,21 +44,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTREQUESTSRESPONSE']._serialized_start=345
   _globals['_LISTREQUESTSRESPONSE']._serialized_end=405
   _globals['_ANSWERREQUESTREQUEST']._serialized_start=407
-  _globals['_ANSWERREQUESTREQUEST']._serialized_end=482
-  _globals['_ANSWERREQUESTRESPONSE']._serialized_start=484
-  _globals['_ANSWERREQUESTRESPONSE']._serialized_end=507
-  _globals['_LISTSESSIONSREQUEST']._serialized_start=509
-  _globals['_LISTSESSIONSREQUEST']._serialized_end=530
-  _globals['_LISTSESSIONSRESPONSE']._serialized_start=532
-  _globals['_LISTSESSIONSRESPONSE']._serialized_end=596
-  _globals['_SETDEFAULTMODEREQUEST']._serialized_start=598
-  _globals['_SETDEFAULTMODEREQUEST']._serialized_end=652
-  _globals['_SETDEFAULTMODERESPONSE']._serialized_start=654
-  _globals['_SETDEFAULTMODERESPONSE']._serialized_end=678
-  _globals['_UNDOREQUEST']._serialized_start=680
-  _globals['_UNDOREQUEST']._serialized_end=752
-  _globals['_UNDORESPONSE']._serialized_start=754
-  _globals['_UNDORESPONSE']._serialized_end=844
-  _globals['_APPROVERSERVICE']._serialized_start=847
-  _globals['_APPROVERSERVICE']._serialized_end=1340
+  _globals['_ANSWERREQUESTREQUEST']._serialized_end=521
+  _globals['_ANSWERREQUESTRESPONSE']._serialized_start=523
+  _globals['_ANSWERREQUESTRESPONSE']._serialized_end=546
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=548
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=569
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=571
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=635
+  _globals['_SETDEFAULTMODEREQUEST']._serialized_start=637
+  _globals['_SETDEFAULTMODEREQUEST']._serialized_end=691
+  _globals['_SETDEFAULTMODERESPONSE']._serialized_start=693
+  _globals['_SETDEFAULTMODERESPONSE']._serialized_end=717
+  _globals['_UNDOREQUEST']._serialized_start=719
+  _globals['_UNDOREQUEST']._serialized_end=791
+  _globals['_UNDORESPONSE']._serialized_start=793
+  _globals['_UNDORESPONSE']._serialized_end=883
+  _globals['_APPROVERSERVICE']._serialized_start=886
+  _globals['_APPROVERSERVICE']._serialized_end=1379
 # @@protoc_insertion_point(module_scope)

@@ -131,22 +131,26 @@ class AnswerRequestRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ACCEPT_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    REMEMBER_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Which one."""
     accept: _builtins.bool
     """True accepts, approves a plan or answers a question. False rejects."""
     message: _builtins.str
     """For the agent: a reason, comments on a plan, or the answer to a question."""
+    remember: _approvals_pb2.Remember.ValueType
+    """Makes an acceptance last. It must be one of the request's offers."""
     def __init__(
         self,
         *,
         request_id: _builtins.str = ...,
         accept: _builtins.bool = ...,
         message: _builtins.str = ...,
+        remember: _approvals_pb2.Remember.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "message", b"message", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "message", b"message", "remember", b"remember", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -161,6 +161,32 @@ class SkipAnswers(_message.Message):
 Global___SkipAnswers: _TypeAlias = SkipAnswers  # noqa: Y015
 
 @_typing.final
+class Folder(_message.Message):
+    """A folder that a session may use besides its workspace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    WRITABLE_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """An absolute path."""
+    writable: _builtins.bool
+    """Commands and file requests may change it too, and Undo takes that back."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        writable: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "writable", b"writable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Folder: _TypeAlias = Folder  # noqa: Y015
+
+@_typing.final
 class SessionInfo(_message.Message):
     """A session as it is now."""
 
@@ -179,6 +205,7 @@ class SessionInfo(_message.Message):
     SCRATCH_FIELD_NUMBER: _builtins.int
     PRIMING_FIELD_NUMBER: _builtins.int
     JOB_IDS_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the session in every other call. Whoever has it can act in the session."""
     parent_id: _builtins.str
@@ -213,6 +240,10 @@ class SessionInfo(_message.Message):
     def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The jobs that can be read, written or signalled."""
 
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Folder]:
+        """Its further folders, with symlinks resolved."""
+
     def __init__(
         self,
         *,
@@ -229,10 +260,11 @@ class SessionInfo(_message.Message):
         scratch: _builtins.str = ...,
         priming: _changes_pb2.Progress | None = ...,
         job_ids: _abc.Iterable[_builtins.str] | None = ...,
+        folders: _abc.Iterable[Global___Folder] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "priming", b"priming"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "cwd", b"cwd", "id", b"id", "job_ids", b"job_ids", "limits", b"limits", "mode", b"mode", "notices", b"notices", "parent_id", b"parent_id", "priming", b"priming", "profile", b"profile", "progressive_approval", b"progressive_approval", "scratch", b"scratch", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "cwd", b"cwd", "folders", b"folders", "id", b"id", "job_ids", b"job_ids", "limits", b"limits", "mode", b"mode", "notices", b"notices", "parent_id", b"parent_id", "priming", b"priming", "profile", b"profile", "progressive_approval", b"progressive_approval", "scratch", b"scratch", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -37,11 +37,13 @@ class _ModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Mode.ValueType],
     """Proved edits in the workspace run too."""
     MODE_CONTAINED: _Mode.ValueType  # 5
     """Builds, tests and unknown programs run too, held by the sandbox."""
+    MODE_AUTONOMOUS: _Mode.ValueType  # 7
+    """What a checkpoint takes back runs too, as do reads from the project's remotes."""
     MODE_SKIP: _Mode.ValueType  # 6
     """Everything runs but what system and organisation bans forbid."""
 
 class Mode(_Mode, metaclass=_ModeEnumTypeWrapper):
-    """How much runs unasked. Modes rise in this order."""
+    """How much runs unasked. Modes rise in the order of this list, not of their numbers."""
 
 MODE_UNSPECIFIED: Mode.ValueType  # 0
 """Not given: the default applies."""
@@ -55,6 +57,8 @@ MODE_AUTO: Mode.ValueType  # 4
 """Proved edits in the workspace run too."""
 MODE_CONTAINED: Mode.ValueType  # 5
 """Builds, tests and unknown programs run too, held by the sandbox."""
+MODE_AUTONOMOUS: Mode.ValueType  # 7
+"""What a checkpoint takes back runs too, as do reads from the project's remotes."""
 MODE_SKIP: Mode.ValueType  # 6
 """Everything runs but what system and organisation bans forbid."""
 Global___Mode: _TypeAlias = Mode  # noqa: Y015

@@ -13,7 +13,7 @@ from ecluse.policy.rules.patterns import CommandPattern, ExactPattern, Fit, Host
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import CHANGES, Flag
 
-_ALLOWLIST_MODES = {Mode.ALLOWLIST, Mode.AUTO, Mode.CONTAINED}
+_ALLOWLIST_MODES = {Mode.ALLOWLIST, Mode.AUTO, Mode.CONTAINED, Mode.AUTONOMOUS}
 
 
 def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
