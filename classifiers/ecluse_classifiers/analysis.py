@@ -133,6 +133,7 @@ class Analysis(Struct, frozen=True, gc=False):
     uses: tuple[Use, ...] = ()
     scripts: tuple[tuple[str, str], ...] = ()  # path and SHA-256 of each file looked into
     literal_writes: tuple[LiteralWrite, ...] = ()
+    secret_values: tuple[str, ...] = ()  # passwords and tokens that it hands to programs
 
     @property
     def flags(self) -> frozenset[Flag]:

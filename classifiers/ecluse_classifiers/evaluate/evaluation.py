@@ -21,13 +21,14 @@ from ecluse_classifiers.evaluate.paths.overlay import Overlay
 from ecluse_classifiers.evaluate.state import Outcome, State, States
 from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, ParseLimitError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
-from ecluse_classifiers.values import UNKNOWN, Piece, Value
+from ecluse_classifiers.values import UNKNOWN, Piece, Value, prefix_of, text_of
 
 #: Steps (commands and expanded words) allowed beyond one for every two characters of the text.
 _SPARE_STEPS = 30_000
 #: Entries of folders that one analysis may look at.
 MAX_ENTRIES = 200_000
 _SHOWN_CHARACTERS = 80
+_MAX_SECRETS = 200
 
 
 def shown(value: Value) -> str:
@@ -57,6 +58,7 @@ class Evaluation(ABC):
     racing = False  # a glob is expanded while other parts of the command run
     has_lines = False  # the command has more than one
     gave_up = False
+    secret_values: tuple[str, ...] = ()
     entries_left = MAX_ENTRIES
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
     loops: tuple[tuple[States, States], ...] = ()  # states at each `break` and `continue`
@@ -115,6 +117,11 @@ class Evaluation(ABC):
     def use(self, resource: Resource, name: str | None) -> None:
         self.uses.append(Use(resource, name, self.span, self.invocation))
 
+    def note_secret(self, value: Value) -> None:
+        text = (text_of(value) or prefix_of(value)).strip()
+        if text and text not in self.secret_values and len(self.secret_values) < _MAX_SECRETS:
+            self.secret_values += (text,)
+
     def flows_from(self, flag: Flag) -> Finding | None:
         """A finding with this flag in what feeds the current command."""
         recent = self.findings[max(self.flow_start, len(self.findings) - 64) :]
@@ -163,4 +170,5 @@ class Evaluation(ABC):
             tuple(dict.fromkeys(self.uses)),
             tuple(self.scripts.items()),
             tuple(self.literal_writes),
+            self.secret_values,
         )

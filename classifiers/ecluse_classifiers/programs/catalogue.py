@@ -5,16 +5,13 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import msgspec
 
 from ecluse_classifiers.analysis import Flag, Invocation
 from ecluse_classifiers.programs.arguments import read_arguments, unknown_invocation
-from ecluse_classifiers.programs.program import Program
-from ecluse_classifiers.programs.schema import FORMAT_VERSION, ROLES, EntryKeys
-
-Table = dict[str, Any]
+from ecluse_classifiers.programs.program import Program, Table
+from ecluse_classifiers.programs.schema import FORMAT_VERSION, ROLES
 
 _HEADER = re.compile(r'\n(?=\[)\["?([^"\]\n]+)"?\]')
 _VERSION_SUFFIX = re.compile(r"[-.]?\d[\d.]{0,20}$")
@@ -55,8 +52,11 @@ def built_in_entries() -> Iterator[tuple[str, str]]:
 class Catalogue:
     def __init__(self, added: Sequence[tuple[str, Table]] = ()) -> None:
         self._added = added
-        self._programs: dict[str, Program] = {}
-        self._found: dict[tuple[str, str], tuple[str, Program]] = {}
+        # The caches are keyed by all that their values are made from, so the order in which
+        # entries are first needed cannot change any of them.
+        self._programs: dict[tuple[Program | None, str], Program] = {}
+        self._found: dict[tuple[Program | None, str], tuple[str, Program]] = {}
+        self._tables: dict[str, Table] = {}
 
     @cached_property
     def _index(self) -> _Index:
@@ -85,21 +85,13 @@ class Catalogue:
         return found and (name if found[0].endswith("*") else found[0], found[1])
 
     def subcommand(self, parent: Program | None, word: str) -> tuple[str, Program] | None:
-        key = (parent.path if parent else "", word)
-        found = self._found.get(key)
-        if found is None and (target := self._children(key[0]).get(word)):
-            name, _, path = target.partition("=")
-            found = self._found[key] = (name, self._program(path, parent))
+        found = self._found.get((parent, word))
+        if found is None:
+            children = parent.children if parent else self._index.children[""]
+            if target := children.get(word):
+                name, _, path = target.partition("=")
+                found = self._found[parent, word] = (name, self._program(path, parent))
         return found
-
-    def _children(self, path: str) -> dict[str, str]:
-        own = self._index.children.get(path, {})
-        like = self._programs[path].keys.like if path in self._programs else ""
-        return self._inherited_children(like) | own if like else own
-
-    def _inherited_children(self, path: str) -> dict[str, str]:
-        self.entry(path)
-        return self._children(self._path(path))
 
     def entry(self, path: str) -> Program:
         """The entry with this path, such as `git log` or a template."""
@@ -120,28 +112,27 @@ class Catalogue:
 
     def _program(self, path: str, parent: Program | None) -> Program:
         # A subcommand that comes through `like` inherits from each parent that it stands under.
-        own = f"{parent.path} {path.rpartition(' ')[2]}" if parent else path
-        if own not in self._programs:
-            table = self._table(path) | ({"like": path} if own != path else {})
-            self._programs[own] = Program(own, msgspec.convert(table, EntryKeys), parent)
-        return self._programs[own]
+        if (parent, path) not in self._programs:
+            lineage = self._lineage(path)
+            children: dict[str, str] = {}
+            for each in lineage:
+                children |= self._index.children.get(each, {})
+            program = Program(path, [self._table(each) for each in lineage], parent, children)
+            self._programs.setdefault((parent, path), program)
+        return self._programs[parent, path]
+
+    def _lineage(self, path: str) -> list[str]:
+        """The entries that `like` leads through, ending with this one."""
+        like = self._table(path).get("like")
+        return (
+            [*self._lineage(self._path(like)), path] if like and isinstance(like, str) else [path]
+        )
 
     def _table(self, path: str) -> Table:
-        source = self._index.sources[path]
-        table = tomllib.loads(source) if isinstance(source, str) else source
-        if not isinstance(table.get("like"), str):
-            return table
-        merged: Table = self._table(self._path(table["like"])) | {"examples": {}}
-        for key, value in table.items():
-            inherited = merged.get(key)
-            if inherited and key in ("switches", "values"):
-                value = f"{inherited} {value}"
-            elif inherited and key in ("options", "roles"):
-                value = inherited | value
-            elif inherited and key == "when":
-                value = inherited + value
-            merged[key] = value
-        return merged
+        if path not in self._tables:
+            source = self._index.sources[path]
+            self._tables[path] = tomllib.loads(source) if isinstance(source, str) else source
+        return self._tables[path]
 
     def load_all(self) -> list[Program]:
         """Parse every entry now, so that no later call waits for one."""

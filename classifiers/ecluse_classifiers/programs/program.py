@@ -1,12 +1,21 @@
 """One command's entry, made ready for matching."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, convert, structs
 
 from ecluse_classifiers.programs.behaviour import Behaviour, Changes, changes_of, takes_rest
-from ecluse_classifiers.programs.schema import ConditionKeys, EntryKeys, Filter, OptionKeys
+from ecluse_classifiers.programs.schema import (
+    SECRET_VALUE,
+    ConditionKeys,
+    EntryKeys,
+    Filter,
+    OptionKeys,
+)
+
+Table = dict[str, Any]
 
 _DEFAULT_PROBES = "--version"
 
@@ -31,14 +40,28 @@ class Condition(Struct, frozen=True):
 
 
 class Program:
-    """A program or a subcommand. `path` is its key in the catalogue."""
+    """A program or a subcommand. `path` names its entry in the catalogue.
 
-    def __init__(self, path: str, keys: EntryKeys, parent: "Program | None") -> None:
+    `tables` are the entries that `like` leads through, ending with its own, and `children` maps
+    each spelling of a subcommand to `name=path`.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        tables: Sequence[Table],
+        parent: "Program | None",
+        children: dict[str, str],
+    ) -> None:
         self.path = path
-        self.keys = keys
+        self.children = children
+        layers = [convert(table, EntryKeys) for table in tables]
+        self.keys = keys = convert(_merged(tables), EntryKeys) if tables[1:] else layers[0]
         self.options: dict[str, Option] = {}
         inherited = self._inherit(parent) if parent else Behaviour()
-        self.options.update(_options(keys))
+        # One entry at a time, so that a spelling means what the nearest entry says, under any key.
+        for layer in layers:
+            self.options.update(options_of(layer))
         changes = changes_of(keys)
         if "instead" in changes:
             inherited = structs.replace(inherited, flags=changes.pop("instead"), uses=())
@@ -59,7 +82,8 @@ class Program:
         return Behaviour(given.flags, given.uses, given.touches, given.roles)
 
     def _options_matter(self) -> bool:
-        return not all(option.inert for option in self.options.values())
+        matter = (option for option in self.options.values() if not option.inert)
+        return any(o.changes or o.filter or o.roles != (SECRET_VALUE,) for o in matter)
 
     def _condition(self, keys: ConditionKeys) -> Condition:
         def names(spellings: str) -> frozenset[str]:
@@ -71,18 +95,39 @@ class Program:
         return Condition(has, lacks, only, keys, changes_of(keys))
 
 
-def _options(keys: EntryKeys) -> Iterator[tuple[str, Option]]:
+def _merged(tables: Sequence[Table]) -> Table:
+    merged: Table = {}
+    for table in tables:
+        merged.pop("examples", None)
+        for key, value in table.items():
+            inherited = merged.get(key)
+            if inherited and key in ("options", "roles"):
+                value = inherited | value
+            elif inherited and key == "when":
+                value = inherited + value
+            merged[key] = value
+    return merged
+
+
+def options_of(keys: EntryKeys) -> Iterator[tuple[str, Option]]:
+    """Each spelling that one entry lists, with its option."""
     for group in keys.switches.split():
-        yield from _spellings(group, OptionKeys())
-    for group in keys.values.split():
-        optional = group.endswith("?") and group != "-?"
-        yield from _spellings(group[:-1] if optional else group, _TEXT_VALUE[optional])
+        yield from _spellings(group, _SWITCH)
+    for role, groups in (("text", keys.values), (SECRET_VALUE, keys.secret_values)):
+        for group in groups.split():
+            optional = group.endswith("?") and group != "-?"
+            yield from _spellings(group[:-1] if optional else group, _VALUES[role, optional])
     for groups, option_keys in keys.options.items():
         for group in groups.split():
             yield from _spellings(group, option_keys, changes_of(option_keys))
 
 
-_TEXT_VALUE = {optional: OptionKeys(value="text", optional=optional) for optional in (False, True)}
+_SWITCH = OptionKeys()
+_VALUES = {
+    (role, optional): OptionKeys(value=role, optional=optional)
+    for role in ("text", SECRET_VALUE)
+    for optional in (False, True)
+}
 
 
 def _spellings(

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 FORMAT_VERSION = 1
+#: The role of a password or a token, which is masked wherever the command is shown or stored.
+SECRET_VALUE = "secret-value"
 
 #: Roles that take all the words after them, and so end the options.
 REST_ROLES = frozenset(
@@ -18,7 +20,7 @@ ROLES = REST_ROLES | frozenset(
     run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     package-hook host url package process service disk power fork-bomb variable placeholder
     repository git-remote git-file git-setting new-remote
-    toolchain-file arguments arguments-from-elsewhere""".split()
+    toolchain-file secret-value arguments arguments-from-elsewhere""".split()
 )
 
 Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]
@@ -85,6 +87,7 @@ class ConditionKeys(BehaviourKeys):
 class EntryKeys(BehaviourKeys):
     switches: str = ""
     values: str = ""
+    secret_values: str = ""
     options: dict[str, OptionKeys] = {}
     style: Literal["gnu", "words", "tar", "detached"] | None = None
     abbreviations: bool | None = None

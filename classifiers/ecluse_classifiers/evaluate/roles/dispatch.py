@@ -14,7 +14,7 @@ from ecluse_classifiers.evaluate.scripts import script_files
 from ecluse_classifiers.evaluate.scripts.makefiles import make_target
 from ecluse_classifiers.evaluate.shell.variables import reveal
 from ecluse_classifiers.languages import Deed
-from ecluse_classifiers.programs.schema import Forms
+from ecluse_classifiers.programs.schema import SECRET_VALUE, Forms
 from ecluse_classifiers.values import (
     UNKNOWN,
     Computed,
@@ -56,7 +56,7 @@ def apply_forms(current: CallState, forms: Forms, words: Sequence[Value], name: 
     text = stand_in(value)
     if text is None:
         assert isinstance(value, Computed)
-        if any(role != "text" for _, role in forms) and not value.listing:
+        if any(role not in ("text", SECRET_VALUE) for _, role in forms) and not value.listing:
             current.ev.unknown(f"What `{current.call.title}` does depends on a computed value.")
         text = value.prefix + "\0"
     for expression, role in forms:
@@ -148,6 +148,7 @@ ROLES: dict[str, Role] = {
     "placeholder": _note("placeholder"),
     **dict.fromkeys(("host", "url"), lambda current, value: network.reach(current.ev, value)),
     "package": _package,
+    SECRET_VALUE: lambda current, value: current.ev.note_secret(value),
     "process": _resource(Resource.PROCESS, "signals"),
     "service": _resource(Resource.SERVICE, "changes the service"),
     "power": lambda current, value: current.ev.use(Resource.POWER, current.call.name),
