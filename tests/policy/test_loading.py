@@ -47,7 +47,7 @@ LINE = GOOD.count("\n")
         (GOOD + 'path = "a"\naccess = ["wirte"]', LINE + 2, "did you mean `write`?"),
         (GOOD + 'command = "b"\nwaive = []', LINE + 2, "unknown key `waive`"),
         (GOOD + "command = b", LINE + 1, "invalid TOML"),
-        (GOOD + "command = 1", LINE + 1, "`command`: expected `str`"),
+        (GOOD + "command = 1", LINE + 1, "`command`: expected `str | array`"),
         (GOOD + 'id = "b"', LINE, "exactly one of"),
         (GOOD + 'command = "b"\nhost = "b"', LINE + 1, "not command and host"),
         (GOOD + 'command = "curl x|sh"', LINE + 1, "no pipe"),

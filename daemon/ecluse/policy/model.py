@@ -10,6 +10,7 @@ from ecluse.policy.installation import Installation
 from ecluse.policy.loading.documents import DocumentProblem, read_text
 from ecluse.policy.loading.files import PolicyFile, Source, load, places_of
 from ecluse.policy.loading.shapes import did_you_mean, folded
+from ecluse.policy.rules.conditions import EVERYWHERE, Circumstances, StandingGrant
 from ecluse.policy.rules.index import Rule, RuleIndex
 from ecluse.policy.rules.matching import Matcher
 from ecluse.policy.rules.patterns import Fit, HostPattern
@@ -40,6 +41,7 @@ class Policy:
         stale: Sequence[DocumentProblem] = (),
         root: str = "",
         base: "Policy | None" = None,
+        circumstances: Circumstances | None = None,
     ) -> None:
         """`files` start with those of `base`, whose indexes are then shared and not built again."""
         self.machine = machine
@@ -51,6 +53,7 @@ class Policy:
         #: Where relative paths in rules start.
         self.root = root
         self.system: SystemBans = base.system if base else SystemBans(machine)
+        self.circumstances: Circumstances = circumstances or Circumstances.current()
         self._base = base
         self._added = self.files[len(base.files) :] if base else self.files
         self._indexes: dict[str, list[RuleIndex]] = {}
@@ -58,6 +61,8 @@ class Policy:
         settings = [file.settings for file in self.files]
         self.modes = frozenset(Mode).intersection(*(each.modes for each in settings))
         self.progressive_approval = all(each.progressive_approval for each in settings)
+        self.lasting_answers = all(each.lasting_answers for each in settings)
+        self.allow_command = all(each.allow_command for each in settings)
         self.unconfined = all(each.unconfined for each in settings)
         self.shell_as_file_access = all(each.shell_as_file_access for each in settings)
         #: For each file that lists registries, its tier and those hosts.
@@ -70,6 +75,16 @@ class Policy:
     @property
     def rules(self) -> list[Rule]:
         return [rule for file in self.files for rule in file.rules]
+
+    @cached_property
+    def standing_grants(self) -> tuple[StandingGrant, ...]:
+        """What the user and the organisation have granted to this workspace."""
+        grants = (grant for file in self.files for grant in file.grants)
+        return tuple(g for g in grants if g.scope.holds(self.root, self.circumstances))
+
+    def file_refusing(self, setting: str) -> PolicyFile | None:
+        """The highest file that sets a switch, such as `lasting_answers`, to false."""
+        return next((file for file in self.files if not getattr(file.settings, setting)), None)
 
     @cached_property
     def profiles(self) -> list[str]:
@@ -129,12 +144,22 @@ class Policy:
             if profile and profile not in self.profiles:
                 return self.matchers()
             indexes = self._indexes_of("") + (self._indexes_of(profile) if profile else [])
+            if scoped := [r for r in self._scoped_rules if r.profile in ("", profile)]:
+                indexes.append(RuleIndex(scoped))
             self._matchers[profile] = [Matcher(index, self.root) for index in indexes]
         return self._matchers[profile]
 
+    @cached_property
+    def _scoped_rules(self) -> list[Rule]:
+        """The rules that hold here and now, though not everywhere or always."""
+        scoped = (rule for rule in self.rules if rule.scope != EVERYWHERE)
+        return [rule for rule in scoped if rule.scope.holds(self.root, self.circumstances)]
+
     def _indexes_of(self, profile: str) -> list[RuleIndex]:
+        """Of the rules that hold everywhere, so that all workspaces can share them."""
         if profile not in self._indexes:
             rules = [rule for file in self._added for rule in file.rules if rule.profile == profile]
+            rules = [rule for rule in rules if rule.scope == EVERYWHERE]
             if profile in SHIPPED_PROFILES and not self._base:
                 rules += shipped_profile(profile).rules
             inherited = self._base._indexes_of(profile) if self._base else []
@@ -157,4 +182,5 @@ class Policy:
             [*self.stale, *stale],
             root,
             self,
+            self.circumstances,
         )

@@ -8,6 +8,7 @@ from ecluse.policy.loading.documents import DocumentProblem
 from ecluse.policy.loading.examples import empty_context
 from ecluse.policy.loading.files import PolicyFile
 from ecluse.policy.model import Policy
+from ecluse.policy.rules.conditions import EVERYWHERE
 from ecluse.policy.rules.index import WAIVED, Pattern, Rule, RuleIndex
 from ecluse.policy.rules.patterns import CommandPattern, ExactPattern, Fit, HostPattern, PathPattern
 from ecluse_classifiers import analyse
@@ -23,6 +24,9 @@ def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
     for file in policy.files:
         for rule in file.ignored:
             yield _problem(file, rule, "this file can only tighten")
+        if file.settings.grant and file.source.only_tightens:
+            message = "its grants never take effect: this file can only tighten"
+            yield file.document.problem(("grant",), message)
         for rule in file.rules:
             causes = [_overruled(rule, pattern, index, order) for pattern in rule.patterns]
             cause = causes[0] if all(causes) else None
@@ -41,7 +45,7 @@ def _overruled(rule: Rule, own: Pattern, index: RuleIndex, order: dict[Rule, int
     if own is Flag.UNPARSED:
         return "invalid bash is always refused"
     for pattern, other in _neighbours(own, index):
-        if other is rule or not _includes(pattern, own):
+        if other is rule or other.scope != EVERYWHERE or not _includes(pattern, own):
             continue
         if rule.decision is not Decision.ALLOW:
             # Of two rules that say the same, the first stands.

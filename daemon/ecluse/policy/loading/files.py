@@ -11,10 +11,12 @@ from ecluse.api.verdict import Decision, Tier
 from ecluse.limits import NAMES, UNLIMITED, LimitError
 from ecluse.policy.loading.documents import Document, DocumentError
 from ecluse.policy.loading.examples import example_faults
-from ecluse.policy.loading.schema import AllowEntry, PolicyDocument, RuleEntry
+from ecluse.policy.loading.schema import AllowEntry, GrantEntry, PolicyDocument, RuleEntry, listed
 from ecluse.policy.loading.shapes import Keys, did_you_mean, folded
+from ecluse.policy.rules.conditions import Scope, StandingGrant
 from ecluse.policy.rules.index import WAIVED, Pattern, Rule
 from ecluse.policy.rules.patterns import (
+    WORKSPACE,
     CommandPattern,
     ExactPattern,
     HostPattern,
@@ -56,6 +58,7 @@ class PolicyFile(Struct, frozen=True, eq=False):
     programs: Catalogue  # what its commands were read with
     rules: tuple[Rule, ...]
     ignored: tuple[Rule, ...]  # the allow rules of a file that can only tighten
+    grants: tuple[StandingGrant, ...] = ()
 
     @property
     def path(self) -> str:
@@ -90,11 +93,40 @@ def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFil
             if entry.match or entry.not_match:
                 wrong = example_faults(entry, rules[-1], places(), programs)
                 faults += [((kind, position, key), message) for key, message in wrong]
+    grants: list[StandingGrant] = []
+    for position, table in enumerate(settings.grant):
+        try:
+            grants += _grants(table, position, source, home)
+        except PatternError as error:
+            faults.append((("grant", position), str(error)))
     if faults:
         raise DocumentError(*(document.problem(keys, message) for keys, message in faults))
     kept = [r for r in rules if r.decision is not Decision.ALLOW or not source.only_tightens]
-    # The allow rules come last.
-    return PolicyFile(source, document, settings, programs, tuple(kept), tuple(rules[len(kept) :]))
+    ignored = tuple(rules[len(kept) :])  # the allow rules come last
+    standing = () if source.only_tightens else tuple(grants)
+    return PolicyFile(source, document, settings, programs, tuple(kept), ignored, standing)
+
+
+def _grants(entry: GrantEntry, position: int, source: Source, home: str) -> list[StandingGrant]:
+    scope = Scope(_workspaces(entry.workspace, home), last_day=entry.expires)
+    names = _texts("grants", entry.grants)
+    return [StandingGrant(name, scope, source.path, position, entry.reason) for name in names]
+
+
+def _workspaces(value: str | tuple[str, ...] | None, home: str) -> tuple[PathPattern, ...]:
+    texts = _texts("workspace", value)
+    patterns = tuple(each for text in texts for each in PathPattern.parse(text, frozenset(), home))
+    if any(pattern.glob.startswith(WORKSPACE) for pattern in patterns):
+        raise PatternError("a `workspace` starts with `/`, `~/` or `**/`, or is a folder's name")
+    return patterns
+
+
+def _texts(key: str, value: str | tuple[str, ...] | None) -> list[str]:
+    for text in listed(value):
+        require_visible(text)
+        if not text.strip():
+            raise PatternError(f"`{key}` is empty")
+    return [text.strip() for text in listed(value)]
 
 
 def places_of(settings: Sequence[PolicyDocument], home: str) -> Places:
@@ -143,10 +175,8 @@ def _rule(
     if len(subjects) != 1:
         found = f", not {' and '.join(subjects)}" if subjects else ""
         raise PatternError(f"a rule needs exactly one of {', '.join(_SUBJECTS)}{found}")
-    named = str(getattr(entry, subjects[0]))
-    require_visible(named)
-    if not named.strip():
-        raise PatternError(f"`{subjects[0]}` is empty")
+    named = ", ".join(listed(getattr(entry, subjects[0])))
+    texts = _texts(subjects[0], getattr(entry, subjects[0]))
     allow = entry if isinstance(entry, AllowEntry) else AllowEntry()
     if entry.access is not None and entry.path is None:
         raise PatternError("`access` goes with `path`")
@@ -161,29 +191,32 @@ def _rule(
         tier=source.tier,
         reason=" ".join(entry.reason.split()),
         instead=" ".join(entry.instead.split()),
-        patterns=tuple(_patterns(entry, accesses, programs, home)),
+        patterns=tuple(
+            p for text in texts for p in _patterns(entry, text, accesses, programs, home)
+        ),
         waives=WAIVED.union(allow.waive) if allow.waive else WAIVED,
         profile=folded(allow.profile),
         file=source.path,
         position=position,
         subject=f"{subjects[0]} {named}" + (f" ({', '.join(accesses)})" if accesses else ""),
+        scope=Scope(_workspaces(entry.workspace, home), last_day=entry.expires),
     )
 
 
 def _patterns(
-    entry: RuleEntry, accesses: Sequence[str] | None, programs: Catalogue, home: str
+    entry: RuleEntry, text: str, accesses: Sequence[str] | None, programs: Catalogue, home: str
 ) -> Sequence[Pattern]:
     if entry.command:
         kind = ExactPattern if entry.exact else CommandPattern
-        return [kind(named) for named in _readings(entry.command, programs)]
+        return [kind(named) for named in _readings(text, programs)]
     if entry.path:
         if accesses == []:
             raise PatternError("`access` is empty; leave it out to mean any access")
         meant = frozenset(access for name in accesses or _ACCESSES for access in _ACCESSES[name])
-        return list(PathPattern.parse(entry.path.strip(), meant, home))
+        return list(PathPattern.parse(text, meant, home))
     if entry.host:
-        return [HostPattern(entry.host.strip())]
-    return [entry.flag or CommandPattern(tool_invocation((entry.tool or "").strip()))]
+        return [HostPattern(text)]
+    return [entry.flag or CommandPattern(tool_invocation(text))]
 
 
 def _readings(text: str, programs: Catalogue) -> list[Invocation]:

@@ -1,5 +1,6 @@
 """The format of a policy file. The descriptions are what editors show, through the JSON Schema."""
 
+from datetime import date
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -8,6 +9,7 @@ from ecluse.api.verdict import Mode
 from ecluse_classifiers.analysis import Flag
 
 Text = Annotated[str, Meta(min_length=1)]
+Texts = Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
 AccessName = Literal["read", "write", "delete", "list"]
 
 
@@ -15,19 +17,30 @@ def _says(description: str) -> Meta:
     return Meta(description=description)
 
 
+def listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    """The values of a key that takes one text or a list."""
+    return (value,) if isinstance(value, str) else value or ()
+
+
+_Workspace = Annotated[Texts | None, _says("Only in these workspaces, or below: `~/code/shop`.")]
+_Expires = Annotated[date | None, _says("The last day on which it holds.")]
+
+
 class RuleEntry(Struct, frozen=True, forbid_unknown_fields=True):
     """A rule. It has exactly one of command, flag, path, host and tool."""
 
     id: Annotated[Text | None, _says("Names the rule in verdicts and tests.")] = None
-    command: Annotated[Text | None, _says("A command, matched by meaning: `git push -f`.")] = None
+    command: Annotated[Texts | None, _says("A command, matched by meaning: `git push -f`.")] = None
     exact: Annotated[bool, _says("Match the command word for word; `*` is any text.")] = False
     flag: Annotated[Flag | None, _says("A flag of the classifier.")] = None
-    path: Annotated[Text | None, _says("A glob. A folder covers all that is below it.")] = None
+    path: Annotated[Texts | None, _says("A glob. A folder covers all that is below it.")] = None
     access: Annotated[
         AccessName | list[AccessName] | None, _says("What is done to the path. Default: anything.")
     ] = None
-    host: Annotated[Text | None, _says("A host, such as `*.example.com` or `db:5432`.")] = None
-    tool: Annotated[Text | None, _says("One of a client's other tools: `mcp__db__*`.")] = None
+    host: Annotated[Texts | None, _says("A host, such as `*.example.com` or `db:5432`.")] = None
+    tool: Annotated[Texts | None, _says("One of a client's other tools: `mcp__db__*`.")] = None
+    workspace: _Workspace = None
+    expires: _Expires = None
     reason: Annotated[str, _says("Why; shown to the agent and the person.")] = ""
     instead: Annotated[str, _says("What to do instead.")] = ""
     match: Annotated[tuple[str, ...], _says("Examples that the rule must match.")] = ()
@@ -43,12 +56,26 @@ class AllowEntry(RuleEntry, frozen=True, forbid_unknown_fields=True):
     profile: Annotated[str, _says("Applies only in sessions that choose this profile.")] = ""
 
 
+class GrantEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a project's commands get without asking. Bans still win."""
+
+    grants: Annotated[Texts, _says("Such as `read:.env`, `port:5432` or `variable:API_URL`.")]
+    workspace: _Workspace = None
+    expires: _Expires = None
+    reason: Annotated[str, _says("Why; for those who read the policy.")] = ""
+
+
 class PolicyDocument(Struct, frozen=True, forbid_unknown_fields=True):
     """An Ecluse policy file. Of the settings in several files, the strictest holds."""
 
     version: Annotated[Literal[1], _says("The version of this format.")]
+    revision: Annotated[str, _says("Your name for this edition, for the audit trail.")] = ""
     modes: Annotated[tuple[Mode, ...], _says("The permitted modes.")] = tuple(Mode)
     progressive_approval: Annotated[bool, _says("False forbids progressive approval.")] = True
+    lasting_answers: Annotated[
+        bool, _says("False forbids answers that last for a session or add a rule.")
+    ] = True
+    allow_command: Annotated[bool, _says("False forbids `ecluse allow`.")] = True
     unconfined: Annotated[bool, _says("False forbids running outside the sandbox.")] = True
     shell_as_file_access: Annotated[
         bool, _says("False stops proved commands from counting as file access.")
@@ -62,3 +89,4 @@ class PolicyDocument(Struct, frozen=True, forbid_unknown_fields=True):
     ban: tuple[RuleEntry, ...] = ()
     ask: tuple[RuleEntry, ...] = ()
     allow: tuple[AllowEntry, ...] = ()
+    grant: tuple[GrantEntry, ...] = ()

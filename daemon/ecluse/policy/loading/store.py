@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
@@ -19,6 +20,7 @@ from ecluse.policy.loading.documents import (
 )
 from ecluse.policy.loading.files import PolicyFile, Source, load
 from ecluse.policy.model import Policy
+from ecluse.policy.rules.conditions import Circumstances
 from ecluse_classifiers.programs import BUILT_IN, Catalogue, CatalogueError
 
 WORKSPACE_FILE = ".ecluse.toml"
@@ -66,10 +68,13 @@ class PolicyStore:
         machine: Installation | None = None,
         organisation: Sequence[str] | None = None,
         user: Sequence[str] | None = None,
+        circumstances: Callable[[], Circumstances] = Circumstances.current,
     ) -> None:
         """Files given for a tier stand in for all that the machine has in that tier."""
         self._machine = machine or Installation.current()
         self._given = {Tier.ORGANISATION: organisation, Tier.USER: user}
+        self._circumstances = circumstances
+        self._minute = 0
         self._lock = threading.Lock()
         self._stamps: object = None
         self._files = _LastGood[PolicyFile | None]()
@@ -83,6 +88,11 @@ class PolicyStore:
         with self._lock:
             if self._policy is None or self._stamps != [stamp(path) for path in self._watched]:
                 self._policy = self._reload()
+            elif self._minute != (minute := int(time.time() // 60)):
+                # A rule may end at midnight, and a person may leave a group.
+                self._minute = minute
+                if self._circumstances() != self._policy.circumstances:
+                    self._policy = self._reload()
             return self._within(self._policy, workspace) if workspace else self._policy
 
     def _reload(self) -> Policy:
@@ -111,6 +121,7 @@ class PolicyStore:
             programs,
             [problem for memory in memories for problem in memory.broken],
             [problem for memory in memories for problem in memory.stale],
+            circumstances=self._circumstances(),
         )
         return _unless_same(policy, self._policy)
 
@@ -177,7 +188,7 @@ def _unless_same(new: Policy, old: Policy | None) -> Policy:
     """Callers tell that the policy has changed by its being another object."""
 
     def parts(policy: Policy) -> object:
-        return policy.files, policy.programs, policy.broken, policy.stale
+        return policy.files, policy.programs, policy.broken, policy.stale, policy.circumstances
 
     return old if old and parts(old) == parts(new) else new
 

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from ecluse.api.verdict import Decision, Mode, Tier
+from ecluse.policy.rules.conditions import EVERYWHERE, Scope
 from ecluse.policy.rules.patterns import CommandPattern, HostPattern, PathPattern, tokens_of
 from ecluse_classifiers.analysis import Access, Flag, Invocation
 
@@ -33,6 +34,7 @@ class Rule(Struct, frozen=True, eq=False):
     file: str = ""
     position: int = 0  # among the file's rules of its kind
     subject: str = ""  # what it matches, as the file says it
+    scope: Scope = EVERYWHERE
 
     @property
     def kind(self) -> str:
