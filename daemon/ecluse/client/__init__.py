@@ -1,6 +1,7 @@
 """The typed Python client, with the values that its methods take and give."""
 
 from ecluse.api.calls import Plan, Question, TerminalSize, ToolCall
+from ecluse.api.errors import Reason
 from ecluse.api.file_requests import (
     Delete,
     ListFolder,
@@ -12,10 +13,20 @@ from ecluse.api.file_requests import (
     Write,
 )
 from ecluse.api.jobs import Chunk, Stream
-from ecluse.api.results import Decided, Detached, Finished, Permit, Reply, Request, Started, Waiting
+from ecluse.api.results import (
+    Decided,
+    Detached,
+    Finished,
+    Offer,
+    Permit,
+    Reply,
+    Request,
+    Started,
+    Waiting,
+)
 from ecluse.api.skip import SkipAnswers
 from ecluse.api.sockets import StartError
-from ecluse.api.verdict import Answer, Decision, Mode
+from ecluse.api.verdict import Answer, Decision, Folder, Mode, Remember
 from ecluse.client.channels import AsyncClient, Client, ClientError
 from ecluse.client.collecting import Execution, collect
 from ecluse.client.launch import ensure_daemon
@@ -32,14 +43,18 @@ __all__ = [
     "Detached",
     "Execution",
     "Finished",
+    "Folder",
     "ListFolder",
     "Mode",
     "Move",
+    "Offer",
     "Patch",
     "Permit",
     "Plan",
     "Question",
     "Read",
+    "Reason",
+    "Remember",
     "Replacement",
     "Reply",
     "Request",

@@ -11,7 +11,9 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from ecluse import locations
 from ecluse.api import sockets
+from ecluse.api.errors import REASON_TRAILER, Reason
 from ecluse.api.wire import MAX_MESSAGE_BYTES, pack, unpack
+from ecluse.client.declaring import Awaited, Blocking
 from ecluse.client.methods import Methods
 
 _OPTIONS = (
@@ -27,11 +29,19 @@ _OPTIONS = (
 
 
 class ClientError(Exception):
-    """A call failed. A refusal is not a failure: it comes as a result."""
+    """A call failed. A refusal is not a failure: it comes as a result.
 
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+    `code` is the gRPC status, and `reason` names the cause more closely: one of `Reason`.
+    """
+
+    def __init__(self, code: grpc.StatusCode, message: str, reason: str) -> None:
         super().__init__(message)
         self.code = code
+        self.reason = reason
+
+
+def _invalid(message: str) -> ClientError:
+    return ClientError(grpc.StatusCode.INVALID_ARGUMENT, message, Reason.INVALID_REQUEST)
 
 
 class _Connection(Methods):
@@ -51,10 +61,10 @@ class _Connection(Methods):
             data = pack(method.input_type, request)
         except UnicodeEncodeError as error:
             message = "a command or a path holds bytes that are not UTF-8; write them as $'\\xe9'"
-            raise ClientError(grpc.StatusCode.INVALID_ARGUMENT, message) from error
+            raise _invalid(message) from error
         except (ValueError, TypeError, KeyError) as error:
             message = f"not a valid {method.input_type.name}: {error}"
-            raise ClientError(grpc.StatusCode.INVALID_ARGUMENT, message) from error
+            raise _invalid(message) from error
         if method not in self._stubs:
             channel = self._open()
             stub = channel.unary_stream if method.server_streaming else channel.unary_unary
@@ -74,14 +84,16 @@ class _Connection(Methods):
     def _failure(self, error: Any) -> ClientError:
         if error.code() is grpc.StatusCode.UNAVAILABLE and not sockets.is_listening(self.socket):
             return self._unreachable()
-        return ClientError(error.code(), error.details())
+        trailers = dict(iter(error.trailing_metadata() or ()))
+        reason = trailers.get(REASON_TRAILER, Reason.TRANSPORT_FAILED)
+        return ClientError(error.code(), error.details(), reason)
 
     def _unreachable(self) -> ClientError:
         message = f"no daemon is listening on {self.socket}; `ecluse serve` starts one"
-        return ClientError(grpc.StatusCode.UNAVAILABLE, message)
+        return ClientError(grpc.StatusCode.UNAVAILABLE, message, Reason.NO_DAEMON)
 
 
-class Client(_Connection):
+class Client(_Connection, Blocking):
     """Its methods block. Threads may share one."""
 
     _connect = staticmethod(grpc.insecure_channel)
@@ -93,6 +105,7 @@ class Client(_Connection):
         self.close()
 
     def close(self) -> None:
+        """Cancels its calls. Its sessions stay open."""
         with self._held:
             if self._channel:
                 self._channel.close()
@@ -114,7 +127,7 @@ class Client(_Connection):
             call.cancel()
 
 
-class AsyncClient(_Connection):
+class AsyncClient(_Connection, Awaited):
     """Its methods are awaited, and its streams are asynchronous generators."""
 
     _connect = staticmethod(grpc.aio.insecure_channel)
@@ -126,6 +139,7 @@ class AsyncClient(_Connection):
         await self.close()
 
     async def close(self) -> None:
+        """Cancels its calls. Its sessions stay open."""
         with self._held:
             if self._channel:
                 await self._channel.close()

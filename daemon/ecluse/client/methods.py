@@ -1,82 +1,139 @@
+# mypy: disable-error-code="empty-body"
 """The API's methods, declared once for both clients.
 
-A method takes the fields of its request in `api/calls.py`, by position or by name.
+A method's parameters are the fields of the request that its decorator names, by position or by
+name. The protos describe each field.
 """
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
-
 from ecluse.api import calls, results
-from ecluse.api.wire import AGENT_SERVICE, APPROVER_SERVICE
-
-if TYPE_CHECKING:
-    from typing_extensions import TypeForm
-
-    from ecluse.client.channels import AsyncClient, Client
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-_BY_REQUEST = {
-    method.input_type.name: method for method in [*AGENT_SERVICE.methods, *APPROVER_SERVICE.methods]
-}
-
-
-class _Method(Generic[P, R]):
-    def __init__(self, request: Callable[P, object], _result: TypeForm[R]) -> None:
-        self._request = request
-        self._method = _BY_REQUEST[request.__name__]
-
-    def _bound(self, send: Callable[[Any, object], Any]) -> Callable[..., Any]:
-        return lambda *args, **kwargs: send(self._method, self._request(*args, **kwargs))
-
-
-class _Unary(_Method[P, R]):
-    @overload
-    def __get__(self, client: Client, _owner: type) -> Callable[P, R]: ...
-    @overload
-    def __get__(self, client: AsyncClient, _owner: type) -> Callable[P, Coroutine[Any, Any, R]]: ...
-    def __get__(self, client: Client | AsyncClient, _owner: type) -> Any:
-        return self._bound(client._call) if client else self
-
-
-class _Streaming(_Method[P, R]):
-    """The call starts with the first step of its generator. Closing the generator cancels it."""
-
-    @overload
-    def __get__(self, client: Client, _owner: type) -> Callable[P, Generator[R, None, None]]: ...
-    @overload
-    def __get__(
-        self, client: AsyncClient, _owner: type
-    ) -> Callable[P, AsyncGenerator[R, None]]: ...
-    def __get__(self, client: Client | AsyncClient, _owner: type) -> Any:
-        return self._bound(client._stream) if client else self
+from ecluse.client.declaring import Awaited, Blocking, Declaration, streaming, unary
 
 
 class Methods:
-    get_status = _Unary(calls.GetStatusRequest, results.Status)
-    open_session = _Unary(calls.OpenSessionRequest, results.SessionInfo)
-    get_session = _Unary(calls.GetSessionRequest, results.SessionInfo)
-    set_mode = _Unary(calls.SetModeRequest, results.SessionInfo)
-    close_session = _Unary(calls.CloseSessionRequest, None)
-    check = _Unary(calls.CheckRequest, results.Checked)
-    execute = _Streaming(calls.ExecuteRequest, results.ExecuteEvent)
-    read_job = _Unary(calls.ReadJobRequest, results.JobState)
-    write_job = _Unary(calls.WriteJobRequest, None)
-    resize_job = _Unary(calls.ResizeJobRequest, None)
-    signal_job = _Unary(calls.SignalJobRequest, None)
-    access_file = _Unary(calls.AccessFileRequest, results.FileResult)
-    authorize = _Unary(calls.AuthorizeRequest, results.Permit)
-    submit_plan = _Unary(calls.SubmitPlanRequest, results.Reply)
-    ask_question = _Unary(calls.AskQuestionRequest, results.Reply)
-    get_diff = _Unary(calls.GetDiffRequest, results.Difference)
+    def __init_subclass__(cls) -> None:
+        if Blocking in cls.__bases__ or Awaited in cls.__bases__:
+            for name, declaration in vars(Methods).items():
+                if isinstance(declaration, Declaration):
+                    setattr(cls, name, declaration.method_for(cls))
 
-    # Only on the approver socket.
-    watch_requests = _Streaming(calls.WatchRequestsRequest, results.Request | results.Reply)
-    list_requests = _Unary(calls.ListRequestsRequest, tuple[results.Request, ...])
-    answer_request = _Unary(calls.AnswerRequestRequest, None)
-    list_sessions = _Unary(calls.ListSessionsRequest, tuple[results.SessionInfo, ...])
-    set_default_mode = _Unary(calls.SetDefaultModeRequest, None)
-    undo = _Unary(calls.UndoRequest, results.Undone)
+    @unary(calls.GetStatusRequest)
+    def get_status(self) -> results.Status:
+        """Describes the daemon: its version, sandbox, modes and anything that is broken."""
+
+    @unary(calls.OpenSessionRequest)
+    def open_session(self) -> results.SessionInfo:
+        """Opens a session in `workspace`, or a sub-agent's session below `parent_id`.
+
+        A `mode` above the user's default needs the approver socket, and `skip` needs
+        `skip_answers` too. `environment` defaults to this process's. With `owner_pid`, the session
+        ends when that process does.
+        """
+
+    @unary(calls.GetSessionRequest)
+    def get_session(self) -> results.SessionInfo:
+        """Describes an open session."""
+
+    @unary(calls.SetModeRequest)
+    def set_mode(self) -> results.SessionInfo:
+        """Changes a session's mode. Only the approver socket can raise it.
+
+        Its sub-agents follow it down, but not up.
+        """
+
+    @unary(calls.CloseSessionRequest)
+    def close_session(self) -> None:
+        """Ends a session with its requests and sub-agents, and waits for its processes to go."""
+
+    @unary(calls.CheckRequest)
+    def check(self) -> results.Checked:
+        """Gives the verdict on one `command`, `file` request or `tool` call, and asks nobody.
+
+        It takes a `session_id`, or else a `workspace`. With `deep`, the command also runs on a
+        throwaway copy of the workspace.
+        """
+
+    @streaming(calls.ExecuteRequest)
+    def execute(self) -> results.ExecuteEvent:
+        """Decides on a command, asks if need be, and runs it in the sandbox.
+
+        The last event is `Finished`, `Detached`, or a `Permit` that is not granted; `collect`
+        gathers them all into one result. The call starts with the generator's first step. Closing
+        the generator withdraws the request or kills the command. After `detach_after` seconds, the
+        command goes on as a job.
+        """
+
+    @unary(calls.ReadJobRequest)
+    def read_job(self) -> results.JobState:
+        """Takes a job's unread output.
+
+        If there is none, it waits up to `wait` seconds for some, or for the job's end.
+        """
+
+    @unary(calls.WriteJobRequest)
+    def write_job(self) -> None:
+        """Writes to the input of an interactive job. `close` ends the input afterwards."""
+
+    @unary(calls.ResizeJobRequest)
+    def resize_job(self) -> None:
+        """Resizes a job's pseudo-terminal."""
+
+    @unary(calls.SignalJobRequest)
+    def signal_job(self) -> None:
+        """Signals a job's processes. With SIGKILL, it returns when they are gone."""
+
+    @unary(calls.AccessFileRequest)
+    def access_file(self) -> results.FileResult:
+        """Decides on a file request, asks if need be, and carries it out.
+
+        If the result's `permit` is not granted, nothing was done.
+        """
+
+    @unary(calls.AuthorizeRequest)
+    def authorize(self) -> results.Permit:
+        """Decides and asks about a `command`, `file` request or `tool` call of the client's own.
+
+        The client carries it out, so it is judged without the sandbox. With `client_asks`, a
+        verdict to ask is only recorded, and the client puts the question to its user.
+        """
+
+    @unary(calls.SubmitPlanRequest)
+    def submit_plan(self) -> results.Reply:
+        """Puts a plan to a person, and waits. Approval moves the session out of `plan`."""
+
+    @unary(calls.AskQuestionRequest)
+    def ask_question(self) -> results.Reply:
+        """Puts a question to a person, and waits. The answer is the reply's `message`."""
+
+    @unary(calls.GetDiffRequest)
+    def get_diff(self) -> results.Difference:
+        """Shows what one operation or a whole session changed, with secrets masked."""
+
+    # The rest are served only on the approver socket.
+
+    @streaming(calls.WatchRequestsRequest)
+    def watch_requests(self) -> results.Request | results.Reply:
+        """Yields each `Request` that waits or comes, and its `Reply` when it leaves the queue.
+
+        While the generator runs, an approver counts as attached. With a `session_id`, it ends when
+        that session does.
+        """
+
+    @unary(calls.ListRequestsRequest)
+    def list_requests(self) -> tuple[results.Request, ...]:
+        """Gives the requests that wait now, oldest first."""
+
+    @unary(calls.AnswerRequestRequest)
+    def answer_request(self) -> None:
+        """Accepts or rejects a request. `message` goes to the agent. The first answer wins."""
+
+    @unary(calls.ListSessionsRequest)
+    def list_sessions(self) -> tuple[results.SessionInfo, ...]:
+        """Gives the open sessions, oldest first."""
+
+    @unary(calls.SetDefaultModeRequest)
+    def set_default_mode(self) -> None:
+        """Stores the mode of new sessions in all workspaces. `skip` is never stored."""
+
+    @unary(calls.UndoRequest)
+    def undo(self) -> results.Undone:
+        """Takes back one operation or a whole session. `dry_run` only says what that would do."""

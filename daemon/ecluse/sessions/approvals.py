@@ -20,7 +20,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
-from ecluse.api.errors import ExhaustedError, NotFoundError
+from ecluse.api.errors import ExhaustedError, NotFoundError, Reason
 from ecluse.api.results import Reply, Request
 from ecluse.api.verdict import Answer
 
@@ -88,7 +88,8 @@ class Approvals:
 
     def answer(self, request_id: str, accept: bool, message: str) -> None:
         if request_id not in self._pending:
-            raise NotFoundError("no such request waits: it was answered, withdrawn or expired")
+            message = "no such request waits: it was answered, withdrawn or expired"
+            raise NotFoundError(message, Reason.REQUEST_NOT_FOUND)
         self._settle(request_id, Answer.ACCEPTED if accept else Answer.REJECTED, message)
 
     def withdraw(self, session_id: str) -> None:

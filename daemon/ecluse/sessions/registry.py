@@ -17,6 +17,7 @@ from ecluse.api.errors import (
     InvalidError,
     NotFoundError,
     NotPermittedError,
+    Reason,
     StateError,
 )
 from ecluse.api.results import SessionInfo
@@ -51,7 +52,8 @@ class Sessions:
     def get(self, session_id: str) -> Session:
         session = self.by_id.get(session_id)
         if session is None:
-            raise NotFoundError(f"there is no open session {session_id[:MAX_NAME]!r}")
+            message = f"there is no open session {session_id[:MAX_NAME]!r}"
+            raise NotFoundError(message, Reason.SESSION_NOT_FOUND)
         for each in session.lineage:
             each.last_used = time.monotonic()
         return session

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from ecluse import locations
 from ecluse.api.calls import OpenSessionRequest
-from ecluse.api.errors import ExhaustedError, NotFoundError
+from ecluse.api.errors import ExhaustedError, NotFoundError, Reason
 from ecluse.api.jobs import Level
 from ecluse.api.results import Reply, Request, Topic, Waiting
 from ecluse.api.verdict import Answer, Mode, Situation
@@ -137,7 +137,7 @@ class Session:
 
     def require_open(self) -> None:
         if self._has_ended:
-            raise NotFoundError("the session has ended")
+            raise NotFoundError("the session has ended", Reason.SESSION_NOT_FOUND)
 
     def new_operation(self) -> str:
         """Counts an operation against this session and those above it, and gives it an id."""

@@ -5,7 +5,7 @@ import math
 import signal
 
 from ecluse.api.calls import TerminalSize
-from ecluse.api.errors import InvalidError, NotFoundError, NotPermittedError
+from ecluse.api.errors import InvalidError, NotFoundError, NotPermittedError, Reason
 from ecluse.api.results import Finished, JobState
 from ecluse.api.values import map_text
 from ecluse.sandbox.process.job import Job
@@ -85,7 +85,7 @@ class RecordedJob:
 
 def find(session: Session, job_id: str) -> RecordedJob:
     if job_id not in session.jobs:
-        raise NotFoundError(f"the session has no job {job_id[:100]!r}")
+        raise NotFoundError(f"the session has no job {job_id[:100]!r}", Reason.JOB_NOT_FOUND)
     return session.jobs[job_id]
 
 
