@@ -162,3 +162,13 @@ def test_a_secret_stays_out_of_answers_and_a_closed_session_is_replaced(daemon):
         assert token not in done.stdout
         (session,) = daemon.approver.list_sessions()
         daemon.agent.close_session(session.id)
+
+
+def test_a_ban_under_another_configuration_folder_is_not_lost(daemon, tmp_path):
+    (tmp_path / "config/ecluse").mkdir(parents=True)
+    ban = 'version = 1\n[[ban]]\nid = "x"\ncommand = "ls"\nreason = "No."\n'
+    (tmp_path / "config/ecluse/policy.toml").write_text(ban)
+    payload = CLAUDE.shell(daemon.workspace, "ls")
+    assert decision(daemon, payload) == "allow"
+    done = hook(daemon, ["claude"], payload, XDG_CONFIG_HOME=str(tmp_path / "config"))
+    assert done.returncode == 2 or CLAUDE.heard(done)[0] == "deny"

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 
+from ecluse import locations
 from ecluse.agents.hooks.options import Options
 from ecluse.api.calls import OpenSessionRequest
 from ecluse.api.skip import SkipAnswers
@@ -19,12 +20,19 @@ class Conversations:
         self._ids: OrderedDict[object, str] = OrderedDict()
 
     def session(
-        self, conversation: str, project: str, cwd: str, options: Options, policy: str, wait: float
+        self,
+        conversation: str,
+        project: str,
+        cwd: str,
+        options: Options,
+        environment: dict[str, str],
+        wait: float,
     ) -> Session:
         """Without a `project`, the first call's `cwd` settles the workspace for good."""
+        policy = locations.config_folder_in(environment), environment.get("ECLUSE_ORG_POLICY")
         key = (conversation or cwd, project, options, policy)
         if self._ids.get(key) not in self._sessions.by_id:
-            self._ids[key] = self._open(project or cwd, options, policy, wait).id
+            self._ids[key] = self._open(project or cwd, options, environment, wait).id
         self._ids.move_to_end(key)
         if len(self._ids) > MAX_CONVERSATIONS:
             _, oldest = self._ids.popitem(last=False)
@@ -32,7 +40,9 @@ class Conversations:
                 self._sessions.close(session, "Newer conversations took its place.")
         return self._sessions.get(self._ids[key])
 
-    def _open(self, folder: str, options: Options, policy: str, wait: float) -> Session:
+    def _open(
+        self, folder: str, options: Options, environment: dict[str, str], wait: float
+    ) -> Session:
         try:
             workspace, _ = resolve_workspace(cwd=folder)
         except WorkspaceError as error:
@@ -43,7 +53,7 @@ class Conversations:
             SkipAnswers(True, True, important_code=False) if options.disposable else None,
             options.profile,
             client=options.agent,
-            environment={"ECLUSE_ORG_POLICY": policy},
+            environment=environment,
             approval_timeout=wait,
             only_if_attended=True,
             on_demand=True,

@@ -70,12 +70,12 @@ async def _answer(
     if call.format.hangs_headless and is_headless(int(parent), call.format.hangs_headless):
         call = structs.replace(call, can_ask=False)
     timeout = options.timeout or call.format.timeout
-    project, policy = (
-        path and os.path.join(here, path)
-        for path in (options.project or call.project, environment.get("ECLUSE_ORG_POLICY", ""))
-    )
+    project = (named := options.project or call.project) and os.path.join(here, named)
+    if policy := environment.get("ECLUSE_ORG_POLICY"):
+        environment["ECLUSE_ORG_POLICY"] = os.path.join(here, policy)
+    environment.pop("", None)
     session = conversations.session(
-        call.conversation, project, call.origin, options, policy, timeout * _REQUEST
+        call.conversation, project, call.origin, options, environment, timeout * _REQUEST
     )
     writer.write(b"%f\n" % (timeout * _HOOK))
     try:
