@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from ecluse.grants.knowledge import Destination, Tool
+from ecluse.grants.knowledge import Destination, Tool, tools
 from ecluse.grants.settings import urls_in, variables_in
 from ecluse.grants.user import User, read_text
+from ecluse.text.addresses import Address, parse_address
 from ecluse_classifiers.analysis import SHELL, Analysis, Invocation
 from ecluse_classifiers.places import is_within
 
@@ -21,6 +22,16 @@ def registry_hosts(tool: Tool, user: User) -> Iterator[str]:
         yield from urls_in(text)
     for text, expression in _project_settings(tool, user):
         yield from urls_in("\n".join(re.findall(expression, text, re.MULTILINE)))
+
+
+def ecosystems(user: User) -> dict[Address, str]:
+    """The ecosystem of each public registry, and of each in the user's settings."""
+    found = {}
+    for name, tool in tools().items():
+        urls = [url for text in user.settings_of(tool) for url in urls_in(text) if tool.hosts]
+        for address in filter(None, map(parse_address, [*tool.hosts, *urls])):
+            found[Address("localhost", address.port) if address.is_loopback else address] = name
+    return found
 
 
 def registry_variables(tool: Tool, user: User) -> list[str]:

@@ -75,7 +75,7 @@ class SessionAccess:
         stages = Stages(self._base.folder)
         with ExitStack() as undo:
             given = await self._provide(grants, stages, undo)
-            caller = Caller(grants, pids, given.proxies, given.broker)
+            caller = Caller(grants, pids, given.proxies, given.broker, given.registries)
             try:
                 async with self._network.admitting(caller):
                     yield Lease(given.mounts, given.environment, caller.refusals)

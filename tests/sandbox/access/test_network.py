@@ -100,6 +100,30 @@ async def test_another_is_refused_with_the_grant_to_ask_for(scene, server, near_
     assert (refusal.grant, server.requests) == ("host:near.example", [])
 
 
+class Echo(Files):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
+        self.close_connection = False
+
+
+async def test_bodies_are_framed_for_the_client_and_a_second_request_is_not_sent(scene):
+    with serving(scene.outside, Echo) as server:
+        post = f"POST {server.url}/ HTTP/1.0\r\nContent-Length: 4\r\n\r\nbody"
+        answer, _ = await exchange(scene, Grants(host_ports=(server.port,)), post * 2)
+    assert answer.endswith("\r\n\r\nbody")
+    assert len(server.requests) == 1
+
+
+async def test_a_mirror_is_asked_for_as_its_registry(scene):
+    scene.write("home/.config/pip/pip.conf", "[global]\nindex-url = https://mirror.example/pypi\n")
+    _, [refusal] = await exchange(scene, Grants(), CONNECT.format("mirror.example:443"))
+    assert refusal.grant == "registry:pypi"
+
+
 async def test_a_registry_is_asked_for_as_one(scene):
     _, [refusal] = await exchange(scene, Grants(), CONNECT.format(tools()["npm"].hosts[0]))
     assert refusal.grant == "registry:npm"
@@ -146,7 +170,7 @@ async def test_a_tunnel_ends_with_its_command(scene, server):
 
 @pytest.mark.parametrize(
     "text",
-    ["GET / HTTP/1.1", "CONNECT a HTTP/1.1", "\r\n", "GET http://a/ HTTP/1.1\r\nA: b\n\nGET x"],
+    ["GET / HTTP/1.1", "CONNECT a HTTP/1.1", "\r\n", "GET http://a/ HTTP/1.0\r\nA: b\0"],
 )
 async def test_what_is_not_a_proxy_request_gets_an_answer(scene, text):
     answer, _ = await exchange(scene, Grants(), text + "\r\n\r\n")

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from ecluse.grants.git_config import GitConfig
 from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, PathGrant, Reach
+from ecluse.grants.registries import ecosystems
 from ecluse.grants.settings import proxies_in
 from ecluse.grants.user import OWN_FOLDERS, User
 from ecluse.sandbox.credentials import environment, relay, ssh
@@ -19,7 +20,7 @@ from ecluse.sandbox.mounts import copies, toolchains
 from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, links_along
 from ecluse.sandbox.mounts.outside import with_outside
 from ecluse.sandbox.mounts.staging import Stages
-from ecluse.text.addresses import parse_address
+from ecluse.text.addresses import Address, parse_address
 from ecluse_classifiers.places import is_within
 
 _STAND_INS = "/run/ecluse"
@@ -39,6 +40,7 @@ class Provisions(Struct, frozen=True):
     environment: dict[str, str]
     proxies: dict[str, str] = {}
     broker: Broker | None = None
+    registries: dict[Address, str] = {}
 
 
 def for_confined(
@@ -77,7 +79,7 @@ def for_confined(
     shown = arranged(with_outside(mounts, paths, stages, undo))
     if grants.beyond_workspace and not (grants.shared_with and base.mounts_work):
         variables["GIT_CONFIG_GLOBAL"] = _git_settings(user, shown, base)
-    return Provisions(shown, variables, _proxies(user, config, grants), broker)
+    return Provisions(shown, variables, _proxies(user, config, grants), broker, ecosystems(user))
 
 
 def for_wide(user: User, grants: Grants, base: Base) -> Provisions:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from http import HTTPStatus
 
 from ecluse.api.jobs import Blocked
 from ecluse.grants.model import Grants
@@ -39,11 +40,13 @@ class Caller:
         pids: Callable[[], Iterable[int]],
         proxies: Mapping[str, str],
         broker: Broker | None,
+        registries: Mapping[Address, str],
     ) -> None:
         self.grants = grants
         self.pids = pids
         self.proxies = proxies  # the user's own, by scheme
         self.broker = broker
+        self.registries = registries  # so that a refusal names the grant that fits
         self.refusals: list[Blocked] = []
         self.connections: set[asyncio.Task[None]] = set()
 
@@ -133,7 +136,7 @@ class Network:
     async def _serve_host_port(self, port: int, caller: Caller | None, client: Streams) -> None:
         if caller:
             try:
-                proxy.check(Address("localhost", port), caller.grants, self._banned)
+                await self._admit(caller, Address("localhost", port))
             except proxy.RefusedError as refusal:
                 caller.refuse(refusal.blocked)
             else:
@@ -145,29 +148,26 @@ class Network:
         if request is None:
             return
         if caller is None:
-            proxy.answer(client, "403 Forbidden", f"Ecluse: {_ENDED}")
+            await request.client.answer(HTTPStatus.FORBIDDEN, f"Ecluse: {_ENDED}")
         elif request.target != relay.BROKER:
-            await self._proxy_for(caller, request, client)
+            await self._proxy_for(caller, request)
         elif caller.broker:
             await caller.broker.serve(client)
 
-    async def _proxy_for(
-        self, caller: Caller, request: proxy.ProxyRequest, client: Streams
-    ) -> None:
-        address = request.address
+    async def _admit(self, caller: Caller, address: Address) -> None:
+        """Every way out comes here. Raises RefusedError unless the command may connect."""
+        proxy.check(address, caller.grants, self._banned, caller.registries)
+
+    async def _proxy_for(self, caller: Caller, request: proxy.ProxyRequest) -> None:
         try:
-            proxy.check(address, caller.grants, self._banned)
-            if address.is_loopback and address.port:
-                server = await connect_to_loopback(host_socket, address.port)
-                await proxy.forward(client, request, server)
-            else:
-                await proxy.forward_out(client, request, caller.proxies)
+            await self._admit(caller, request.address)
+            await proxy.forward(request, caller.proxies)
         except proxy.RefusedError as refusal:
             caller.refuse(refusal.blocked)
-            proxy.answer(client, "403 Forbidden", f"Ecluse: {refusal}")
+            await request.client.answer(HTTPStatus.FORBIDDEN, f"Ecluse: {refusal}")
         except OSError as error:
-            cause = str(error) or "it does not answer"
-            proxy.answer(client, "502 Bad Gateway", f"Ecluse cannot reach {address}: {cause}")
+            cause = f"Ecluse cannot reach {request.address}: {str(error) or 'it does not answer'}"
+            await request.client.answer(HTTPStatus.BAD_GATEWAY, cause)
 
 
 async def _open_unless_taken(listener: Listener, inside: NewSocket, port: int) -> None:

@@ -3,25 +3,23 @@
 import asyncio
 import base64
 import fnmatch
-import re
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from http import HTTPStatus
 from urllib.parse import unquote, urlsplit
 
+import h11
 from msgspec import Struct
 
 from ecluse.api.jobs import Blocked, Obstacle
-from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants
-from ecluse.sandbox.network.streams import Streams, splice
+from ecluse.sandbox.network import http
+from ecluse.sandbox.network.http import HttpConnection
+from ecluse.sandbox.network.streams import Streams, connect_to_loopback, host_socket, splice
 from ecluse.text.addresses import Address, is_off_limits, parse_address
 
-_END_OF_HEAD = b"\r\n\r\n"
-_CONTROL = re.compile(r"[\0\r\n]")
-_HOP_HEADERS = ("connection", "host", "keep-alive", "proxy-authorization", "proxy-connection")
 _CONNECT_SECONDS = 30
-_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class RefusedError(Exception):
@@ -31,63 +29,56 @@ class RefusedError(Exception):
 
 
 class ProxyRequest(Struct, frozen=True):
-    method: str
-    target: str
-    version: str
-    headers: tuple[str, ...]
+    client: HttpConnection
+    head: h11.Request
     address: Address
 
-    def head(self, target: str, *headers: str) -> bytes:
-        """For one exchange: the next request on the connection could be for another host."""
-        kept = [each for each in self.headers if each.partition(":")[0].lower() not in _HOP_HEADERS]
-        host = urlsplit(self.target).netloc.rpartition("@")[2]
-        lines = [f"{self.method} {target} {self.version}", f"Host: {host}", *kept, *headers]
-        return "\r\n".join([*lines, "Connection: close"]).encode("latin-1") + _END_OF_HEAD
+    @property
+    def target(self) -> str:
+        return self.head.target.decode()
 
     @property
-    def path(self) -> str:
-        parts = urlsplit(self.target)
-        return (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    def is_tunnel(self) -> bool:
+        return self.head.method == b"CONNECT"
 
 
-async def read_request(client: Streams) -> ProxyRequest | None:
+async def read_request(streams: Streams) -> ProxyRequest | None:
     """None, and an answer that says so, if it is not a request for a proxy."""
-    head = await client[0].readuntil(_END_OF_HEAD)
-    line, *headers = head.removesuffix(_END_OF_HEAD).decode("latin-1").split("\r\n")
-    match line.split(" "):
-        case [method, target, version] if method == "CONNECT" or target.startswith("http://"):
-            address = parse_address(target)
-            # A lone line feed could end the head early for the server.
-            plain = line.isascii() and not any(map(_CONTROL.search, [line, *headers]))
-            if address and address.port and plain:
-                return ProxyRequest(method, target, version, tuple(headers), address)
-    answer(client, "400 Bad Request", "This is Ecluse's proxy: send CONNECT or an http:// URL.")
+    client = HttpConnection(streams, h11.SERVER)
+    with suppress(h11.RemoteProtocolError):
+        head = await client.read_head()
+        if isinstance(head, h11.Request) and (
+            head.method == b"CONNECT" or head.target.startswith(b"http://")
+        ):
+            address = parse_address(head.target.decode())
+            if address and address.port:
+                return ProxyRequest(client, head, address)
+    usage = "This is Ecluse's proxy: send CONNECT or an http:// URL."
+    await client.answer(HTTPStatus.BAD_REQUEST, usage)
     return None
 
 
-def answer(client: Streams, status: str, text: str) -> None:
-    body = f"{text}\n".encode()
-    head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close"
-    client[1].write(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
-
-
-def check(address: Address, grants: Grants, banned: Callable[[str], str | None]) -> None:
+def check(
+    address: Address,
+    grants: Grants,
+    banned: Callable[[str], str | None],
+    registries: Mapping[Address, str],
+) -> None:
     """Raises RefusedError unless the command may reach the address."""
     if reason := banned(str(address)):
         raise RefusedError(Blocked(Obstacle.BAN, str(address), f"{address}: {reason}"))
     if not grants.wide and not _is_granted(address, grants):
-        grant = _grant_for(address)
+        grant = _grant_for(address, registries)
         message = f"It tried to reach {address}, which was not granted. Ask for the grant {grant}."
         raise RefusedError(Blocked(Obstacle.NETWORK, str(address), message, grant))
 
 
-def _grant_for(address: Address) -> str:
-    if address.is_loopback:
-        return f"port:{address.port}"
-    registries = (
-        f"registry:{name}" for name, tool in tools().items() if str(address) in tool.hosts
-    )
-    return next(registries, f"host:{address.host}")
+def _grant_for(address: Address, registries: Mapping[Address, str]) -> str:
+    if name := registries.get(
+        Address("localhost", address.port) if address.is_loopback else address
+    ):
+        return f"registry:{name}"
+    return f"port:{address.port}" if address.is_loopback else f"host:{Address(address.host)}"
 
 
 def _is_granted(address: Address, grants: Grants) -> bool:
@@ -99,44 +90,53 @@ def _is_granted(address: Address, grants: Grants) -> bool:
     )
 
 
-async def forward(client: Streams, request: ProxyRequest, server: Streams) -> None:
-    if request.method == "CONNECT":
-        client[1].write(_ESTABLISHED)
-    else:
-        server[1].write(request.head(request.path))
-    await splice(client, server)
-
-
-async def forward_out(client: Streams, request: ProxyRequest, proxies: Mapping[str, str]) -> None:
-    """To a host beyond this machine, through the user's own proxy if there is one."""
-    upstream = _upstream_for(request, proxies)
+async def forward(request: ProxyRequest, proxies: Mapping[str, str]) -> None:
+    """Serves a request that `check` has passed, through the user's own proxy if there is one."""
+    upstream = "" if request.address.is_loopback else _upstream_for(request, proxies)
+    server = await (_reach_proxy(upstream, request.address) if upstream else reach(request.address))
     try:
-        resolved = await _resolve(request.address)
+        with closing(server[1]):
+            await _exchange(request, server, upstream)
+    except h11.ProtocolError as error:
+        raise OSError(f"its answer is not HTTP ({error})") from None
+
+
+async def reach(address: Address) -> Streams:
+    """Connects from the host, through no proxy."""
+    if address.is_loopback and address.port:
+        return await connect_to_loopback(host_socket, address.port)
+    try:
+        resolved = await _resolve(address)
     except (socket.gaierror, UnicodeError):
-        if not upstream:
-            raise OSError(f"the name {request.address.host} is not known") from None
-        resolved = []  # behind a proxy, often only the proxy knows outside names
-    if not upstream:
-        # By number, so that a second look-up cannot give another answer.
-        await forward(client, request, await _connect(resolved, request.address.port))
-        return
+        raise OSError(f"the name {address.host} is not known") from None
+    return await _connect(resolved, address.port)  # by number: a second look-up could differ
+
+
+async def _reach_proxy(upstream: str, address: Address) -> Streams:
+    with suppress(socket.gaierror, UnicodeError):  # often only the proxy knows outside names
+        await _resolve(address)
     proxy = parse_address(upstream)
     if proxy is None or not upstream.startswith(("http://", "https://")):
         raise OSError("only an http:// or https:// proxy can be used")
-    server = await _connect([proxy.host], proxy.port, tls=upstream.startswith("https://"))
-    with closing(server[1]):
-        server[1].write(_head_for_upstream(request, upstream))
-        if request.method == "CONNECT":
-            # After a refusal it would take the client's next bytes for another request.
-            status = (await server[0].readuntil(_END_OF_HEAD)).partition(b"\r\n")[0]
-            if status.split()[1:2] != [b"200"]:
-                raise OSError(f"your proxy answered {status.decode('latin-1')!r}")
-            client[1].write(_ESTABLISHED)
-        await splice(client, server)
+    return await _connect([proxy.host], proxy.port, tls=upstream.startswith("https://"))
+
+
+async def _exchange(request: ProxyRequest, server: Streams, upstream: str) -> None:
+    if request.is_tunnel:
+        if upstream:
+            await http.ask_for_tunnel(server, str(request.address), _login_for(upstream))
+        await request.client.accept_tunnel()
+        await splice(request.client.streams, server)
+        return
+    url = urlsplit(request.target)
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    target = f"http://{request.address}{path}" if upstream else path
+    headers = [(b"Host", url.netloc.rpartition("@")[2].encode()), *_login_for(upstream)]
+    await http.pass_on(request.client, request.head, server, target, headers)
 
 
 def _upstream_for(request: ProxyRequest, proxies: Mapping[str, str]) -> str:
-    url = proxies.get("https" if request.method == "CONNECT" else "http") or proxies.get("all")
+    url = proxies.get("https" if request.is_tunnel else "http") or proxies.get("all")
     if not url:
         return ""
     # Slow to import, and few users have a proxy.
@@ -147,15 +147,12 @@ def _upstream_for(request: ProxyRequest, proxies: Mapping[str, str]) -> str:
     return url if "://" in url else f"http://{url}"
 
 
-def _head_for_upstream(request: ProxyRequest, upstream: str) -> bytes:
-    parts, headers = urlsplit(upstream), []
-    if parts.username:
-        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        headers.append(f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}")
-    if request.method != "CONNECT":
-        return request.head(f"http://{request.address}{request.path}", *headers)
-    lines = [f"CONNECT {request.address} HTTP/1.1", f"Host: {request.address}", *headers]
-    return "\r\n".join(lines).encode() + _END_OF_HEAD
+def _login_for(upstream: str) -> http.Headers:
+    parts = urlsplit(upstream)
+    if not parts.username:
+        return []
+    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+    return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login.encode()))]
 
 
 async def _resolve(address: Address) -> list[str]:
