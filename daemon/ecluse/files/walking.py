@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from ecluse.api.file_results import FileError, Problem
 from ecluse.disk.nofollow import open_folder
-from ecluse.text.globs import alternatives, matched_lengths
+from ecluse_classifiers.globs import alternatives, matched_lengths
 from ecluse_classifiers.places import Places
 
 Predicate = Callable[[str], bool]

@@ -15,8 +15,8 @@ from ecluse.grants.installations import installation
 from ecluse.grants.knowledge import Tool, logins, tools
 from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.user import User, read_text
-from ecluse.text.addresses import as_url, parse_address
 from ecluse.workspace.repository import Repository
+from ecluse_classifiers.addresses import as_url, parse_address
 from ecluse_classifiers.analysis import CHANGES, SHELL, Access, Analysis, Flag, Resource, Use
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within

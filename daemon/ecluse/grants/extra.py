@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 from ecluse.grants.knowledge import logins, tools
-from ecluse.text.addresses import as_url, parse_address
 from ecluse_classifiers import analyse_accesses
+from ecluse_classifiers.addresses import as_url, parse_address
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from ecluse_classifiers.context import Context
 

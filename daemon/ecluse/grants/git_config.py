@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from ecluse.disk.nofollow import open_parent, open_regular
 from ecluse.grants.user import User
-from ecluse.text.addresses import parse_address
 from ecluse.text.masking import find_secrets
 from ecluse.workspace.repository import ask_git
+from ecluse_classifiers.addresses import parse_address
 
 _Entry = tuple[str, str]  # a key, with its section and name in lower case, and its value
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ecluse.text.addresses import without_login
+from ecluse_classifiers.addresses import without_login
 
 
 class Reach(StrEnum):

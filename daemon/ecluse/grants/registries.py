@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ecluse.grants.knowledge import Destination, Tool, tools
 from ecluse.grants.settings import urls_in, variables_in
 from ecluse.grants.user import User, read_text
-from ecluse.text.addresses import Address, parse_address
+from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.analysis import SHELL, Analysis, Invocation
 from ecluse_classifiers.places import is_within
 

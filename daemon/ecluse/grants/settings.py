@@ -3,9 +3,9 @@
 import re
 from urllib.parse import unquote
 
-from ecluse.text.addresses import without_login
 from ecluse.text.decoding import split_lines
 from ecluse.text.masking import find_secrets
+from ecluse_classifiers.addresses import without_login
 
 _COMMENT = re.compile(r"^\s*[#;].*|<!--(?s:.*?)-->|<(?:settings|toolchains)\b[^>]*>", re.MULTILINE)
 _URL = re.compile(r"""https?://[^\s"'<>,|]+""")

@@ -3,25 +3,21 @@
 import re
 from urllib.parse import unquote
 
+from ecluse_classifiers.addresses import as_url, parse_address
 from ecluse_classifiers.analysis import Access, Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import touch
 from ecluse_classifiers.values import Value, prefix_of
 
-_ADDRESS = re.compile(
-    r"""(?:(?P<scheme>[a-z][a-z0-9+.-]*)://)?(?:[^/?\#\\]*@)?
-    (?P<host>\[[0-9a-f:.]+\]|[\w.-]*)(?::(?P<port>\d+)(?![^/?\#]))?(?P<end>[:/?\#]|$)""",
-    re.I | re.X,
-)
-
 
 def host_of(address: Value) -> str | None:
-    """`host` or `host:port` from a URL or from `[user@]host[:port]`, if it is known."""
-    found = _ADDRESS.match(prefix_of(address))
-    if not found or (not isinstance(address, str) and found["end"] not in ("/", "?")):
+    """`host` or `host:port` from a URL, `[user@]host[:port]` or `host:path`, if it is known."""
+    text = prefix_of(address)
+    # What is computed could still lengthen a name that nothing has ended.
+    if not isinstance(address, str) and not re.search(r"[/?]", text.split("://", 1)[-1]):
         return None
-    host = found["host"].lower().rstrip(".") or ("localhost" if found["port"] else None)
-    return f"{host}:{found['port']}" if host and found["port"] else host
+    found = parse_address(text, scheme_port=False) or parse_address(as_url(text), scheme_port=False)
+    return str(found) if found and "*" not in found.host else None
 
 
 def reach(ev: Evaluation, address: Value) -> None:

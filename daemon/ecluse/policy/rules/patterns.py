@@ -9,9 +9,10 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from ecluse.text.globs import alternatives, matched_lengths
 from ecluse.text.terminal import visible
+from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.analysis import SHELL, Access, Invocation
+from ecluse_classifiers.globs import alternatives, matched_lengths
 
 #: Stands for the workspace in path patterns and in the paths that they are matched against.
 WORKSPACE = "workspace"
@@ -22,7 +23,6 @@ _OPERATORS = frozenset("();<>|&")
 _TYPOGRAPHY = re.compile(r"(?:^|\s)[\u2010-\u2015\u2212\u2018\u201c\uff01-\uff5e]")
 _WILDCARDS = re.compile(r"\[[^/]+?\]|[*?]")
 _WHOLE_TOKENS = re.compile(r"(?<![\w*])\w++(?!\*)")
-_HOST = re.compile(r"(?P<name>[\w*.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d+))?", re.ASCII)
 _PROGRAM_FOLDER = re.compile(r"/(?!tmp/).*\bs?bin|(.*/)?(\.?venv/bin|node_modules/\.bin)")
 
 #: Splits a path or a host into the tokens that rules are indexed by.
@@ -249,18 +249,17 @@ class HostPattern:
     """A host's name, in which `*` stands for any text, and perhaps a port."""
 
     def __init__(self, text: str) -> None:
-        found = _HOST.fullmatch(text.lower())
+        found = None if re.search(r"[/@?#]|^:|:$|[^ -~]", text) else parse_address(text)
         if found is None:
             raise PatternError("a host is a name such as `*.example.com` or `example.com:443`")
-        self.name, self.port = found["name"].strip("[]").rstrip("."), found["port"]
+        self.name, self.port = found.host, found.port
 
     @property
     def tokens(self) -> list[str]:
         return _WHOLE_TOKENS.findall(self.name)
 
     def fit(self, host: str) -> Fit:
-        found = _HOST.fullmatch(host.lower())
-        name, port = (found["name"], found["port"]) if found else (host.lower(), None)
-        if not fnmatchcase(name.strip("[]").rstrip("."), self.name):
+        found = parse_address(host) or Address(host.lower())
+        if not fnmatchcase(found.host, self.name):
             return Fit.NO
-        return Fit.YES if self.port in (None, port) else Fit.NO if port else Fit.MAYBE
+        return Fit.YES if self.port in (None, found.port) else Fit.NO if found.port else Fit.MAYBE

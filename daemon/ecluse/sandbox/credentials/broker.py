@@ -20,7 +20,7 @@ from ecluse.grants.user import User
 from ecluse.sandbox.credentials import relay, ssh
 from ecluse.sandbox.mounts.mount import Mount, MountKind, reaching
 from ecluse.sandbox.network.streams import CHUNK, Streams, pour
-from ecluse.text.addresses import parse_address
+from ecluse_classifiers.addresses import parse_address
 
 _PROGRAMS = ("ssh", "scp", "sftp", "gpg", "ssh-keygen", "credential")
 

@@ -10,7 +10,7 @@ from ecluse.grants.knowledge import logins, system, tools
 from ecluse.grants.model import Grants
 from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User
-from ecluse.text.addresses import without_login
+from ecluse_classifiers.addresses import without_login
 from ecluse_classifiers.places import Names
 
 PROXY_HOST = "127.0.0.1"

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from ecluse.grants.model import Grants
-from ecluse.text.addresses import Address, parse_address
+from ecluse_classifiers.addresses import Address, parse_address
 
 _OPTIONS = "46CnqsTtvxaF:i:l:o:p:"
 _HARMLESS_SETTING = re.compile(

@@ -20,7 +20,7 @@ from ecluse.sandbox.mounts import copies, toolchains
 from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, links_along
 from ecluse.sandbox.mounts.outside import with_outside
 from ecluse.sandbox.mounts.staging import Stages
-from ecluse.text.addresses import Address, parse_address
+from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.places import is_within
 
 _STAND_INS = "/run/ecluse"

@@ -24,7 +24,7 @@ from ecluse.sandbox.network.streams import (
     host_socket,
     splice,
 )
-from ecluse.text.addresses import Address
+from ecluse_classifiers.addresses import Address
 
 _MOST_REFUSALS = 20
 _HEAD_SECONDS = 60

@@ -17,7 +17,7 @@ from ecluse.grants.model import Grants
 from ecluse.sandbox.network import http
 from ecluse.sandbox.network.http import HttpConnection
 from ecluse.sandbox.network.streams import Streams, connect_to_loopback, host_socket, splice
-from ecluse.text.addresses import Address, is_off_limits, parse_address
+from ecluse_classifiers.addresses import Address, is_off_limits, parse_address
 
 _CONNECT_SECONDS = 30
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.text.addresses import Address, as_url, is_off_limits, parse_address
+from ecluse_classifiers.addresses import Address, as_url, is_off_limits, parse_address
 
 
 @pytest.mark.parametrize(

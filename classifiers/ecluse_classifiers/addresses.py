@@ -2,11 +2,17 @@
 
 import ipaddress
 import re
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "ssh": 22, "git": 9418}
+_LAST_PORT = 65535
+# Programs disagree on where a backslash ends the host, so text with one names none.
+_ADDRESS = re.compile(
+    r"""(?:(?P<scheme>[a-z][a-z0-9+.-]*)://|(?![a-z][a-z0-9+.-]*://))(?:[^/?\#\\]*@)?
+    (?P<host>\[[0-9a-f:.]+\]|[\w.*-]*)(?::(?P<port>[0-9]{0,9}))?(?:[/?\#]|\Z)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
 _SCP_LIKE = re.compile(r"((?:[^/@]+@)?(?:\[[^/]+\]|[^/:]+)):(?!//)(.*)", re.DOTALL)
 
@@ -29,16 +35,17 @@ class Address(Struct, frozen=True):
         return number.is_loopback or number.is_unspecified
 
 
-def parse_address(text: str) -> Address | None:
-    """Reads `name`, `name:port` or a URL. A URL without a port has its scheme's."""
-    if text.count(":") > 1 and "/" not in text and "[" not in text:
+def parse_address(text: str, scheme_port: bool = True) -> Address | None:
+    """Reads `[user@]name[:port]` or a URL, which without a port has its scheme's."""
+    if text.count(":") > 1 and not re.search(r"[/@\[]", text):
         text = f"[{text}]"
-    try:
-        parts = urlsplit(text if "://" in text else f"//{text}")
-        port = parts.port or _DEFAULT_PORTS.get(parts.scheme.rpartition("+")[2])
-    except ValueError:
+    found = _ADDRESS.match(text)
+    if not found or int(found["port"] or 0) > _LAST_PORT:
         return None
-    return Address(parts.hostname.rstrip("."), port) if parts.hostname else None
+    port = int(found["port"] or 0) or None
+    host = found["host"].lower().strip("[]").rstrip(".") or ("localhost" if port else "")
+    scheme = (found["scheme"] or "").lower().rpartition("+")[2] if scheme_port else ""
+    return Address(host, port or _DEFAULT_PORTS.get(scheme)) if host else None
 
 
 def as_url(remote: str) -> str:
