@@ -59,6 +59,8 @@ class Resource(StrEnum):
     HOST = "host"  # `name` or `name:port`, in lower case
     REGISTRY = "registry"  # an ecosystem: pypi, npm, go, cargo, maven, rubygems, ...
     GIT_REMOTE = "git-remote"  # a remote's URL, as the repository configures it
+    REMOTE_READ = "remote-read"  # the program that only reads from the host that it reaches
+    REMOTE_WRITE = "remote-write"  # the same program, when one of its words undoes that proof
     CREDENTIALS = "credentials"  # the tool whose login is needed: gh, aws, ssh, ...
     VARIABLE = "variable"  # a secret environment variable; `*` for the whole environment
     PROCESS = "process"  # a signal's target: a process id, a name or a pattern

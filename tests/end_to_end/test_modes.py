@@ -34,7 +34,7 @@ reason = "Not the end."
 
 # fmt: off
 TABLE = [
-    #                             plan  manual allowlist auto  contained skip
+    #                             plan  manual allowlist auto  contained autonomous skip
     (Read("a.txt"),              "allow allow  allow     allow allow     allow     allow"),
     (ListFolder(),               "allow allow  allow     allow allow     allow     allow"),
     ("cat a.txt",                "allow ask    allow     allow allow     allow     allow"),
@@ -43,7 +43,7 @@ TABLE = [
     ("make test || true",        "deny  ask    allow     allow allow     allow     allow"),
     ("./script",                 "deny  ask    ask       ask   allow     allow     allow"),
     ("git add a.txt",            "deny  ask    ask       ask   allow     allow     allow"),
-    ("rm -rf folder",            "deny  ask    ask       ask   ask       ask       allow"),
+    ("rm -rf folder",            "deny  ask    ask       ask   ask       allow     allow"),
     ("cat ../outside.txt",       "ask   ask    ask       ask   ask       ask       allow"),
     ("wc a.txt",                 "ask   ask    ask       ask   ask       ask       allow"),
     ("head a.txt",               "ask   ask    ask       ask   ask       ask       ask"),

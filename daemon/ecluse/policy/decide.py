@@ -5,14 +5,19 @@ from collections.abc import Iterable
 from ecluse.api.verdict import Decision, Mode, Verdict
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
-from ecluse.policy.table import TABLE, Placing, RequestKind, Row, place
+from ecluse.policy.table import NO_ALLOWANCES, TABLE, Allowances, Placing, RequestKind, Row, place
 from ecluse_classifiers.analysis import Analysis, Finding, Flag
 
 ALLOW, ASK, DENY = Decision.ALLOW, Decision.ASK, Decision.DENY
 
 
 def decide(
-    analysis: Analysis, matches: list[RuleMatch], mode: Mode, request: RequestKind, confined: bool
+    analysis: Analysis,
+    matches: list[RuleMatch],
+    mode: Mode,
+    request: RequestKind,
+    confined: bool,
+    allowances: Allowances = NO_ALLOWANCES,
 ) -> Verdict:
     """`confined` says that the full sandbox will hold the request, and enforce bans as it runs."""
     subject = f"The {mode} mode"
@@ -28,7 +33,7 @@ def decide(
         doubts = []
     if doubts and mode is Mode.SKIP:
         return ruling(DENY, doubts, analysis.findings)
-    placing = place(analysis, allows, mode, request)
+    placing = place(analysis, allows, mode, request, allowances)
     decision = TABLE[placing.row][mode]
     if decision is not DENY and (asks or doubts):
         return ruling(ASK, asks or doubts, analysis.findings)
@@ -93,8 +98,9 @@ def _by_mode(
         reason = f"Allowed by the {cause.tier} rule `{cause.id}`. {cause.reason}".rstrip()
         return Verdict(decision, reason, findings, cause.id, cause.tier)
     if isinstance(cause, Finding):
-        is_shared = placing.row is Row.FLAGGED and cause.flag is Flag.GIT_WRITE
-        what = cause.message.rstrip(".") + (", while other code runs." if is_shared else ".")
+        what = cause.message.rstrip(".") + (
+            ", while other code runs." if placing.is_shared else "."
+        )
     else:
         what = _DESCRIPTIONS.get(placing.row, "It is in the allowlist.")
     return Verdict(decision, f"{what} {subject} {_OUTCOMES[decision]} that.", findings)

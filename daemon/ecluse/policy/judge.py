@@ -6,12 +6,13 @@ from functools import partial
 from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision, Situation, Tier, Verdict
+from ecluse.policy.allowances import allowances
 from ecluse.policy.decide import decide
 from ecluse.policy.model import Policy
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.patterns import tool_invocation
-from ecluse.policy.table import RequestKind
+from ecluse.policy.table import NO_ALLOWANCES, RequestKind
 from ecluse_classifiers import analyse, analyse_accesses
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from ecluse_classifiers.context import Context
@@ -73,7 +74,8 @@ def _judge(
         if policy.broken:
             return Judgement(_NOTHING, broken_policy(policy))
         analysis, matches, confined = examine(analyser, situation, policy)
-        verdict = decide(analysis, matches, situation.mode, request, confined)
+        known = allowances(analysis, situation, policy) if confined else NO_ALLOWANCES
+        verdict = decide(analysis, matches, situation.mode, request, confined, known)
         if verdict.decision is not Decision.DENY or verdict.tier is None:
             verdict = _objection(situation, policy, analysis) or verdict
         return Judgement(analysis, verdict, matches)

@@ -8,7 +8,7 @@ from ecluse.api.verdict import Decision, Mode
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.waivers import Waivers
-from ecluse_classifiers.analysis import CHANGES, Analysis, Finding, Flag, PathEffect
+from ecluse_classifiers.analysis import CHANGES, Analysis, Finding, Flag, PathEffect, Resource
 
 
 class RequestKind(Enum):
@@ -25,6 +25,8 @@ class Row(Enum):
     ALLOWLISTED = "Other command in the active allowlist"
     ALLOWLISTED_READ = "A flagged read in the active allowlist"
     CONTAINABLE = "Only runs-code and unknown, or only git-write"
+    UNDOABLE = "Commits, discards and deletes; git beside code"
+    FETCH = "Proved read from the project's remotes or forge"
     FLAGGED_READ = "Any other flag, on a mere read"
     FLAGGED = "Any other flag"
 
@@ -42,18 +44,23 @@ TABLE = {
     Row.ALLOWLISTED:      _cells("deny  ask    allow     allow allow     allow      allow"),
     Row.ALLOWLISTED_READ: _cells("ask   ask    allow     allow allow     allow      allow"),
     Row.CONTAINABLE:      _cells("deny  ask    ask       ask   allow     allow      allow"),
+    Row.UNDOABLE:         _cells("deny  ask    ask       ask   ask       allow      allow"),
+    Row.FETCH:            _cells("deny  ask    ask       ask   ask       allow      allow"),
     Row.FLAGGED_READ:     _cells("ask   ask    ask       ask   ask       ask        allow"),
     Row.FLAGGED:          _cells("deny  ask    ask       ask   ask       ask        allow"),
 }
 # fmt: on
 
-# A verdict cites the finding whose flag comes first here. The containable ones must come last.
+# A verdict cites the finding whose flag comes first here.
 _BY_WEIGHT = """
     unparsed privilege remote-destroy secret recursive-delete git-discard git-push system-change
     protected-path package-install outside-workspace git-commit network git-write runs-code unknown
 """.split()
 _OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
 _CONTAINABLE = _OPAQUE | {Flag.GIT_WRITE}
+_UNDOABLE = _CONTAINABLE | {Flag.GIT_COMMIT, Flag.GIT_DISCARD, Flag.RECURSIVE_DELETE}
+_FETCHING = frozenset({Flag.NETWORK, Flag.PACKAGE_INSTALL})
+_LOGINS = (Resource.CREDENTIALS, Resource.GIT_REMOTE)
 _READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
 # What a script does is not news in `contained`, unless the sandbox would stop it.
 _HELD_IN_SCRIPTS = _OPAQUE | {Flag.RECURSIVE_DELETE}
@@ -64,9 +71,25 @@ class Placing(Struct, frozen=True, gc=False):
 
     row: Row
     cause: Finding | Rule | None = None
+    is_shared: bool = False  # the finding is there only because other code runs beside it
 
 
-def place(analysis: Analysis, allows: list[RuleMatch], mode: Mode, request: RequestKind) -> Placing:
+class Allowances(Struct, frozen=True, gc=False):
+    """What is known of a request beyond its analysis and its rules."""
+
+    fetches: frozenset[int] = frozenset()  # invocations that only read from the project's remotes
+
+
+NO_ALLOWANCES = Allowances()
+
+
+def place(
+    analysis: Analysis,
+    allows: list[RuleMatch],
+    mode: Mode,
+    request: RequestKind,
+    allowances: Allowances = NO_ALLOWANCES,
+) -> Placing:
     """The row of a request's strictest part."""
     findings = list(analysis.findings)
     if mode.relies_on_sandbox:
@@ -77,8 +100,10 @@ def place(analysis: Analysis, allows: list[RuleMatch], mode: Mode, request: Requ
     )
     waivers = Waivers(analysis, allows) if allows else None
     left = [f for f in findings if not waivers.rule_waiving(f)] if waivers else findings
+    if left and request is RequestKind.TOOL:  # no sandbox holds a tool
+        return Placing(Row.FLAGGED, _weightiest(left))
     if left:
-        return _place_flagged(left, findings, reading, request)
+        return _place_flagged(left, analysis, reading, allowances.fetches)
     if waivers and (findings or request is RequestKind.PLAIN_COMMAND):
         return _place_allowlisted(analysis, waivers, changes, reading, request)
     if analysis.findings or request is RequestKind.PLAIN_COMMAND:
@@ -89,21 +114,35 @@ def place(analysis: Analysis, allows: list[RuleMatch], mode: Mode, request: Requ
 
 
 def _place_flagged(
-    left: list[Finding], findings: list[Finding], reading: bool, request: RequestKind
+    left: list[Finding], analysis: Analysis, reading: bool, fetches: frozenset[int]
 ) -> Placing:
     """`left` are the findings that no rule waives."""
-    row = Row.FLAGGED_READ if reading else Row.FLAGGED
-    weightiest = min(left, key=lambda finding: _BY_WEIGHT.index(finding.flag))
-    if (
-        weightiest.flag not in _CONTAINABLE or request is RequestKind.TOOL
-    ):  # no sandbox holds a tool
-        return Placing(row, weightiest)
-    if any(finding.flag in _OPAQUE for finding in left):
-        # Code that no rule vouches for must not share git's write access, even if git has a rule.
-        for finding in findings:
-            if finding.flag is Flag.GIT_WRITE:
-                return Placing(row, finding)
+    weightiest, flags = _weightiest(left), {finding.flag for finding in left}
+    if not flags <= _UNDOABLE:
+        others = [f for f in left if not (f.invocation in fetches and f.flag in _FETCHING)]
+        # Even code that a rule vouches for does not get the login.
+        if analysis.flags.isdisjoint(_OPAQUE) and all(f.flag in _UNDOABLE for f in others):
+            return Placing(Row.FETCH, weightiest)
+        return Placing(Row.FLAGGED_READ if reading else Row.FLAGGED, weightiest)
+    # Code that no rule vouches for must not share what a rule gives to another part.
+    if flags & _OPAQUE and (login := _with_login(analysis)):
+        return Placing(Row.FLAGGED, login, is_shared=True)
+    if not flags <= _CONTAINABLE:
+        return Placing(Row.UNDOABLE, weightiest)
+    if flags & _OPAQUE and Flag.GIT_WRITE in analysis.flags:
+        writing = next(f for f in analysis.findings if f.flag is Flag.GIT_WRITE)
+        return Placing(Row.UNDOABLE, writing, is_shared=True)
     return Placing(Row.CONTAINABLE, weightiest)
+
+
+def _weightiest(findings: list[Finding]) -> Finding:
+    return min(findings, key=lambda finding: _BY_WEIGHT.index(finding.flag))
+
+
+def _with_login(analysis: Analysis) -> Finding | None:
+    lent = {use.invocation for use in analysis.uses if use.resource in _LOGINS}
+    found = [f for f in analysis.findings if f.invocation in lent and f.flag not in _UNDOABLE]
+    return _weightiest(found) if found else None
 
 
 def _place_allowlisted(

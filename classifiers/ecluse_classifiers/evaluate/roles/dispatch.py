@@ -154,6 +154,7 @@ ROLES: dict[str, Role] = {
     "power": lambda current, value: current.ev.use(Resource.POWER, current.call.name),
     "fork-bomb": lambda current, value: current.ev.use(Resource.FORK_BOMB, current.call.name),
     "variable": lambda current, value: reveal(current.ev, value if isinstance(value, str) else "*"),
+    "remote-write": lambda current, value: current.ev.use(Resource.REMOTE_WRITE, current.call.name),
     "repository": git.use_repository,
     "git-remote": git.use_remote,
     "git-file": git.write_git_file,

@@ -1,0 +1,56 @@
+"""Which parts of a command only fetch from where the project already does.
+
+`autonomous` runs these unasked, though they use the network and a login.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ecluse_classifiers.analysis import SHELL, Access, Analysis, Invocation, Resource, Use
+from ecluse_classifiers.context import Context
+
+_is_bare_name = re.compile(r"\w[\w.-]*").fullmatch
+
+
+def remote_reads(analysis: Analysis, context: Context) -> frozenset[int]:
+    """The invocations that are proved only to read from the project's remotes or its forge."""
+    uses: dict[int, list[Use]] = {}
+    for use in analysis.uses:
+        uses.setdefault(use.invocation, []).append(use)
+    uses.pop(SHELL, None)
+    reads = [index for index, own in uses.items() if any(_named(own, Resource.REMOTE_READ))]
+    if not reads or _enters_scratch(analysis, context):
+        return frozenset()
+    calls = analysis.invocations
+    return frozenset(i for i in reads if _stays_at_home(calls[i], uses[i], context))
+
+
+def _enters_scratch(analysis: Analysis, context: Context) -> bool:
+    """Git's settings are not protected in /tmp, so there they may name any remote or program."""
+    listed = (effect.path for effect in analysis.paths if effect.access is Access.LIST)
+    return any(path == "/tmp" or context.is_scratch(path) for path in listed)
+
+
+def _stays_at_home(call: Invocation, uses: list[Use], context: Context) -> bool:
+    if any(use.resource is Resource.REMOTE_WRITE for use in uses):
+        return False
+    hosts = set(_named(uses, Resource.HOST))
+    if None in hosts:
+        return False
+    if remotes := set(_named(uses, Resource.GIT_REMOTE)):
+        spelt = " ".join(filter(None, call.argv))
+        if "-c" in call.options:  # a setting can name another remote
+            return False
+        return all(url and (_is_bare_name(url) or url not in spelt) for url in remotes)
+    found = context.programs.find(call.program or "")
+    usual = found[1].behaviour.uses if found else ()
+    return _starts_with_subcommands(call) and all((Resource.HOST, h) in usual for h in hosts)
+
+
+def _starts_with_subcommands(call: Invocation) -> bool:
+    """In `gh pr --subject view merge`, what looks like the subcommand is an option's value."""
+    return all(word and word[0] != "-" for word in call.argv[1 : 1 + call.subcommands])
+
+
+def _named(uses: list[Use], resource: Resource) -> Iterator[str | None]:
+    return (use.name for use in uses if use.resource is resource)
