@@ -277,7 +277,7 @@ def test_the_trail_has_the_decision_before_the_command_starts(daemon):
         started = run(daemon, session, "read -r line; exit 3", interactive=True, detach_after=0)
     assert [each.event for each in records(daemon, session)] == ["opened", "decision", "answer"]
     daemon.agent.write_job(session, started.operation_id, close=True)
-    daemon.agent.read_job(session, started.operation_id, wait=20)
+    daemon.agent.read_job(session, started.operation_id, wait=20, until_end=True)
     daemon.agent.close_session(session)
     _, decision, answer, outcome, closed = records(daemon, session)
     assert {each.operation for each in (decision, answer, outcome)} == {started.operation_id}

@@ -65,7 +65,7 @@ def test_a_background_job_is_polled_written_to_and_ended(daemon):
     with fails("NOT_FOUND"):
         daemon.agent.read_job(daemon.open(), job)
     daemon.agent.write_job(session, job, b"two\n", close=True)
-    state = daemon.agent.read_job(session, job, wait=20)
+    state = daemon.agent.read_job(session, job, wait=20, until_end=True)
     assert (text_of(state), state.finished.outcome.status) == (b"two\n", 0)
 
 
@@ -76,7 +76,7 @@ def test_a_call_returns_after_a_while_and_its_job_is_signalled(daemon, number):
     begun = run(daemon, session, "sleep 92.1", detach_after=0.05)
     assert begun.outcome is None
     daemon.agent.signal_job(session, begun.operation_id, number)
-    state = daemon.agent.read_job(session, begun.operation_id, wait=20)
+    state = daemon.agent.read_job(session, begun.operation_id, wait=20, until_end=True)
     assert state.finished.outcome.status == 128 + number
 
 
@@ -86,7 +86,7 @@ def test_a_job_on_a_terminal(daemon):
     job = run(daemon, session, command, terminal=size, detach_after=0).operation_id
     daemon.agent.resize_job(session, job, TerminalSize(40, 120))
     daemon.agent.write_job(session, job, b"\n")
-    assert b"40 120" in text_of(daemon.agent.read_job(session, job, wait=20))
+    assert b"40 120" in text_of(daemon.agent.read_job(session, job, wait=20, until_end=True))
 
 
 def test_a_job_takes_no_input_once_the_mode_is_lower(daemon):
@@ -153,7 +153,7 @@ def test_a_ban_holds_at_run_time_and_follows_the_policy(daemon):
     job = run(daemon, session, command, interactive=True, detach_after=0).operation_id
     daemon.policy(ban("tac"))
     daemon.agent.write_job(session, job, b"tac\n")
-    outcome = daemon.agent.read_job(session, job, wait=20).finished.outcome
+    outcome = daemon.agent.read_job(session, job, wait=20, until_end=True).finished.outcome
     assert outcome.status != 0
     assert "the-rule" in outcome.blocked[0].message
 

@@ -102,7 +102,9 @@ def lost_workspace(folder, _short):
             lose(daemon.workspace)
             daemon.approver.answer_request(request.id, True)
             daemon.agent.write_job(session, job.operation_id, close=True)
-            assert daemon.agent.read_job(session, job.operation_id, wait=20).finished
+            assert daemon.agent.read_job(
+                session, job.operation_id, wait=20, until_end=True
+            ).finished
             with fails("INVALID_ARGUMENT", "does not exist"):
                 waiting.result()
             with fails("INVALID_ARGUMENT", "does not exist"):

@@ -116,6 +116,7 @@ class ReadJobRequest(Struct, frozen=True):
     session_id: str
     job_id: str
     wait: float = 0
+    until_end: bool = False
 
 
 class WriteJobRequest(Struct, frozen=True):
@@ -170,10 +171,12 @@ class GetDiffRequest(Struct, frozen=True):
 
 class WatchRequestsRequest(Struct, frozen=True):
     session_id: str = ""
+    workspaces: tuple[str, ...] = ()
 
 
 class ListRequestsRequest(Struct, frozen=True):
     session_id: str = ""
+    workspaces: tuple[str, ...] = ()
 
 
 class AnswerRequestRequest(Struct, frozen=True):
@@ -181,6 +184,31 @@ class AnswerRequestRequest(Struct, frozen=True):
     accept: bool
     message: str = ""
     remember: Remember | None = None
+    mode: Mode | None = None
+    skip_answers: SkipAnswers | None = None
+
+
+class PreviewRequestRequest(Struct, frozen=True):
+    request_id: str
+
+
+class GetFileVersionsRequest(Struct, frozen=True):
+    path: str
+    request_id: str = ""
+
+
+class WatchSessionsRequest(Struct, frozen=True):
+    workspaces: tuple[str, ...] = ()
+
+
+class ReadTrailRequest(Struct, frozen=True):
+    workspace: str = ""
+    session_id: str = ""
+    operation_id: str = ""
+    events: tuple[str, ...] = ()
+    after: int | None = None
+    before: int = 0
+    limit: int = 0
 
 
 class ListSessionsRequest(Struct, frozen=True):

@@ -72,3 +72,13 @@ class Diff(Struct, frozen=True):
     secrets: tuple[Secret, ...] = ()  # those on added lines, placed in the new file
     binary: bool = False
     cut: bool = False  # `text` leaves changes out
+
+
+class FileVersions(Struct, frozen=True):
+    """A file's contents on both sides of a change. None stands for an absent file."""
+
+    path: str
+    before: bytes | None = None
+    after: bytes | None = None
+    #: Why the contents cannot be given, if so.
+    unavailable: str = ""

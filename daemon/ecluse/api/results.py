@@ -20,6 +20,13 @@ class Status(Struct, frozen=True):
     approvers: int
     problems: tuple[str, ...]
     default_mode: Mode | None = None  # None while the settings are broken
+    permitted_modes: tuple[Mode, ...] = ()
+
+
+class JobInfo(Struct, frozen=True):
+    id: str
+    summary: str
+    started_at: float
 
 
 class SessionInfo(Struct, frozen=True):
@@ -37,6 +44,41 @@ class SessionInfo(Struct, frozen=True):
     priming: Progress
     job_ids: tuple[str, ...]
     folders: tuple[Folder, ...] = ()
+    permitted_modes: tuple[Mode, ...] = ()
+    running_jobs: tuple[JobInfo, ...] = ()
+
+
+class SessionClosed(Struct, frozen=True):
+    session_id: str
+
+
+class TrailEntry(Struct, frozen=True):
+    number: int
+    time: float
+    event: str
+    session_id: str
+    operation_id: str
+    client: str
+    workspace: str
+    mode: str
+    tool: str
+    command: str
+    verdict: str
+    rule: str
+    flags: tuple[str, ...]
+    targets: tuple[str, ...]
+    answer: str
+    message: str
+    json: str
+    exit_status: int | None = None
+
+
+class TrailPage(Struct, frozen=True):
+    entries: tuple[TrailEntry, ...]
+    more: bool = False
+
+
+SessionEvent = SessionInfo | TrailEntry | SessionClosed
 
 
 class Topic(StrEnum):

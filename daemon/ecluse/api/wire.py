@@ -35,6 +35,7 @@ _CLASSES: dict[str, Any] = {
     "ReadJobResponse": results.JobState,
     "AccessFileResponse": results.FileResult,
     "GetDiffResponse": results.Difference,
+    "ReadTrailResponse": results.TrailPage,
     "UndoResponse": results.Undone,
 }
 

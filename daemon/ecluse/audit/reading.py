@@ -32,6 +32,8 @@ class Query(Struct, frozen=True, kw_only=True):
     text: str = ""  # in the command, the message or a target, whatever the letter case
     since: float = float("-inf")
     until: float = float("inf")
+    after: int = 0  # these two bound the entries' numbers
+    before: int = 0
 
     def matches(self, entry: Entry) -> bool:
         record = entry.record
@@ -64,6 +66,12 @@ def read_entries(
     return _read(query, path, last, _newest(path))
 
 
+def read_backwards(query: Query = _EVERYTHING, path: str | None = None) -> Iterator[Entry]:
+    """Newest first."""
+    path = path or storage.default_path()
+    return _matching(query, path, _newest(path), backwards=True)
+
+
 def follow_entries(
     query: Query = _EVERYTHING, path: str | None = None, last: int | None = None
 ) -> Iterator[Entry]:
@@ -91,9 +99,13 @@ def read_decisions(query: Query = _EVERYTHING, path: str | None = None) -> Itera
 
 def _read(query: Query, path: str, last: int | None, newest: int) -> Iterator[Entry]:
     if last is None:
-        return filter(query.matches, _scan(path, 1, newest))
-    backwards = filter(query.matches, _scan(path, 1, newest, backwards=True))
-    return reversed(list(islice(backwards, last)))
+        return _matching(query, path, newest)
+    return reversed(list(islice(_matching(query, path, newest, backwards=True), last)))
+
+
+def _matching(query: Query, path: str, newest: int, backwards: bool = False) -> Iterator[Entry]:
+    high = min(newest, query.before - 1) if query.before else newest
+    return filter(query.matches, _scan(path, min(query.after, newest) + 1, high, backwards))
 
 
 def _newest(path: str) -> int:

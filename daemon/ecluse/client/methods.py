@@ -5,7 +5,7 @@ A method's parameters are the fields of the request that its decorator names, by
 name. The protos describe each field.
 """
 
-from ecluse.api import calls, results
+from ecluse.api import calls, changes, results
 from ecluse.client.declaring import Awaited, Blocking, Declaration, streaming, unary
 
 
@@ -66,7 +66,8 @@ class Methods:
     def read_job(self) -> results.JobState:
         """Takes a job's unread output.
 
-        If there is none, it waits up to `wait` seconds for some, or for the job's end.
+        If there is none, it waits up to `wait` seconds for some, or for the job's end. With
+        `until_end`, output does not end the wait.
         """
 
     @unary(calls.WriteJobRequest)
@@ -124,7 +125,31 @@ class Methods:
 
     @unary(calls.AnswerRequestRequest)
     def answer_request(self) -> None:
-        """Accepts or rejects a request. `message` goes to the agent. The first answer wins."""
+        """Accepts or rejects a request. `message` goes to the agent. The first answer wins.
+
+        `remember` makes an acceptance last, and must be one of the request's offers. `mode` is the
+        one that an approved plan leads to.
+        """
+
+    @unary(calls.PreviewRequestRequest)
+    def preview_request(self) -> changes.Preview:
+        """Runs a waiting request's command on a throwaway copy of the workspace."""
+
+    @unary(calls.GetFileVersionsRequest)
+    def get_file_versions(self) -> changes.FileVersions:
+        """Gives a file's contents before and after a waiting request, an operation or a session."""
+
+    @streaming(calls.WatchSessionsRequest)
+    def watch_sessions(self) -> results.SessionEvent:
+        """Yields what happens in the sessions that work in `workspaces`, or in all.
+
+        A `SessionInfo` comes for each that is open, and again when it changes. A `TrailEntry` comes
+        for each step of an operation, and a `SessionClosed` at the end.
+        """
+
+    @unary(calls.ReadTrailRequest)
+    def read_trail(self) -> results.TrailPage:
+        """Gives the newest entries of the audit trail that match, or those that follow `after`."""
 
     @unary(calls.ListSessionsRequest)
     def list_sessions(self) -> tuple[results.SessionInfo, ...]:

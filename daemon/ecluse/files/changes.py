@@ -51,13 +51,18 @@ def fingerprint_of(states: Iterable[FileState]) -> str:
 
 
 def literal_diffs(writes: Iterable[LiteralWrite], workspace: str) -> tuple[Diff, ...]:
-    """What a command's heredocs and echoes would make of each file."""
+    contents = literal_contents(writes).items()
+    return tuple(_diff(shown(path, workspace), state, new) for path, (state, new) in contents)
+
+
+def literal_contents(writes: Iterable[LiteralWrite]) -> dict[str, tuple[FileState, bytes]]:
+    """Each file as it is, and what a command's heredocs and echoes would make of it."""
     by_path: dict[str, list[LiteralWrite]] = {}
     for write in writes:
         if not write.append:
             by_path.pop(write.path, None)
         by_path.setdefault(write.path, []).append(write)
-    diffs = []
+    contents = {}
     for path, parts in by_path.items():
         try:
             state = look(path)
@@ -66,8 +71,8 @@ def literal_diffs(writes: Iterable[LiteralWrite], workspace: str) -> tuple[Diff,
         if not state.mode or stat.S_ISREG(state.mode):
             kept = state.content if parts[0].append else None
             added = "".join(part.text for part in parts).encode(errors="surrogateescape")
-            diffs.append(_diff(shown(path, workspace), state, (kept or b"") + added))
-    return tuple(diffs)
+            contents[path] = state, (kept or b"") + added
+    return contents
 
 
 def _outcome(

@@ -23,10 +23,13 @@ from msgspec import Struct, structs
 from ecluse.api.errors import ExhaustedError, NotFoundError, Reason
 from ecluse.api.results import Reply, Request
 from ecluse.api.verdict import Answer
+from ecluse.sessions.operations.proposals import Proposal
+from ecluse.sessions.scope import SessionScope
 
 MAX_REQUESTS = 1000
 MAX_REQUESTS_PER_AGENT = 50  # with its sub-agents
 
+_ALL = SessionScope()
 _WORDS = {
     Answer.EXPIRED: "Nobody answered in time.",
     Answer.WITHDRAWN: "The request was withdrawn.",
@@ -36,6 +39,7 @@ _WORDS = {
 
 class Asker(Struct, frozen=True):
     lineage: tuple[str, ...]  # session ids, from the top agent's down to the one that asks
+    workspace: str
     timeout: float
     only_if_attended: bool
 
@@ -45,38 +49,47 @@ class Pending(Struct, frozen=True):
     asker: Asker
     #: Await it through `asyncio.shield`: a caller that leaves must not cancel it for the watchers.
     reply: asyncio.Future[Reply]
+    proposal: Proposal | None = None  # a plan or a question has none
 
 
 class Approvals:
     def __init__(self) -> None:
         self._pending: dict[str, Pending] = {}
-        self._watchers: dict[asyncio.Event, str] = {}  # to the session watched, or "" for all
+        self._watchers: dict[asyncio.Event, SessionScope] = {}
 
     @property
     def approvers(self) -> int:
         return len(self._watchers)
 
-    def is_attended(self, lineage: tuple[str, ...]) -> bool:
-        return any(not watched or watched in lineage for watched in self._watchers.values())
+    def is_attended(self, asker: Asker) -> bool:
+        return any(each.covers(asker.lineage, asker.workspace) for each in self._watchers.values())
 
-    def waiting(self, session_id: str = "") -> dict[str, Pending]:
-        """Oldest first: all, or those of a session and its sub-agents."""
+    def waiting(self, scope: SessionScope = _ALL) -> dict[str, Pending]:
+        """Oldest first."""
         return {
             key: pending
             for key, pending in self._pending.items()
-            if not session_id or session_id in pending.asker.lineage
+            if scope.covers(pending.asker.lineage, pending.asker.workspace)
         }
 
+    def find(self, request_id: str) -> Pending:
+        if request_id not in self._pending:
+            message = "no such request waits: it was answered, withdrawn or expired"
+            raise NotFoundError(message, Reason.REQUEST_NOT_FOUND)
+        return self._pending[request_id]
+
     @contextmanager
-    def asking(self, request: Request, asker: Asker) -> Iterator[Pending]:
+    def asking(
+        self, request: Request, asker: Asker, proposal: Proposal | None = None
+    ) -> Iterator[Pending]:
         """Keeps the request in the queue for at most as long as the block lasts."""
         if len(self._pending) >= MAX_REQUESTS:
             raise ExhaustedError(f"{MAX_REQUESTS} requests already wait for an answer")
-        if len(self.waiting(asker.lineage[0])) >= MAX_REQUESTS_PER_AGENT:
+        if len(self.waiting(SessionScope(asker.lineage[0]))) >= MAX_REQUESTS_PER_AGENT:
             raise ExhaustedError(f"{MAX_REQUESTS_PER_AGENT} of this agent's requests already wait")
         loop, key = asyncio.get_running_loop(), secrets.token_hex(8)
         request = structs.replace(request, id=key, expires_at=time.time() + asker.timeout)
-        pending = self._pending[key] = Pending(request, asker, loop.create_future())
+        pending = self._pending[key] = Pending(request, asker, loop.create_future(), proposal)
         expiry = loop.call_later(asker.timeout, self._settle, key, Answer.EXPIRED)
         self._wake_watchers()
         self._settle_if_unattended(pending)
@@ -87,37 +100,42 @@ class Approvals:
             self._settle(key, Answer.WITHDRAWN)
 
     def answer(self, request_id: str, accept: bool, message: str) -> None:
-        if request_id not in self._pending:
-            message = "no such request waits: it was answered, withdrawn or expired"
-            raise NotFoundError(message, Reason.REQUEST_NOT_FOUND)
+        self.find(request_id)
         self._settle(request_id, Answer.ACCEPTED if accept else Answer.REJECTED, message)
 
     def withdraw(self, session_id: str) -> None:
-        for key in self.waiting(session_id):
+        """The session has ended, and with it its requests and the watches that name it."""
+        for key in self.waiting(SessionScope(session_id)):
             self._settle(key, Answer.WITHDRAWN)
+        for changed, scope in list(self._watchers.items()):
+            if scope.session_id == session_id:
+                del self._watchers[changed]
+                changed.set()
 
     async def watch(
-        self, session_id: str, emit: Callable[[Request | Reply], Awaitable[None]]
+        self, scope: SessionScope, emit: Callable[[Request | Reply], Awaitable[None]]
     ) -> None:
-        """Emits each request as it comes and its reply as it goes, until it is cancelled.
+        """Emits each request as it comes and its reply as it goes, until the scope's session ends.
 
         A slow watcher is told how the queue differs from what it knows, so nothing piles up.
         """
         changed, known = asyncio.Event(), dict[str, Pending]()
-        self._watchers[changed] = session_id
+        self._watchers[changed] = scope
         try:
             while True:
                 changed.clear()
-                now = self.waiting(session_id)
+                now, is_last = self.waiting(scope), changed not in self._watchers
                 for key in known.keys() - now.keys():
                     await emit(known[key].reply.result())
                 for key, pending in now.items():
                     if key not in known:
                         await emit(pending.request)
+                if is_last:
+                    return
                 known = now
                 await changed.wait()
         finally:
-            del self._watchers[changed]
+            self._watchers.pop(changed, None)
             for pending in self.waiting().values():
                 self._settle_if_unattended(pending)
 
@@ -127,7 +145,7 @@ class Approvals:
             self._wake_watchers()
 
     def _settle_if_unattended(self, pending: Pending) -> None:
-        if pending.asker.only_if_attended and not self.is_attended(pending.asker.lineage):
+        if pending.asker.only_if_attended and not self.is_attended(pending.asker):
             self._settle(pending.request.id, Answer.UNATTENDED)
 
     def _wake_watchers(self) -> None:

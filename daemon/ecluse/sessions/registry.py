@@ -196,6 +196,7 @@ class Sessions:
 def describe(session: Session, *, approver: bool) -> SessionInfo:
     policy, options = session.policy(), session.options
     notices = modes.notices(session.mode, session.workspace, session.is_contained)
+    ceiling = session.parent.mode if session.parent else Mode.SKIP
     return SessionInfo(
         id=session.id,
         parent_id=options.parent_id if approver else "",  # with it, a child could act as its parent
@@ -210,6 +211,8 @@ def describe(session: Session, *, approver: bool) -> SessionInfo:
         scratch=session.scratch,
         priming=session.history(policy).progress,
         job_ids=tuple(session.jobs),
+        permitted_modes=tuple(mode for mode in sorted(policy.modes) if mode <= ceiling),
+        running_jobs=tuple(run.info() for run in session.jobs.values() if run.job.alive),
     )
 
 

@@ -8,6 +8,7 @@ from importlib import metadata
 
 from ecluse import settings
 from ecluse.api import calls
+from ecluse.api.changes import FileVersions, Preview
 from ecluse.api.errors import InvalidError
 from ecluse.api.results import (
     Checked,
@@ -17,14 +18,26 @@ from ecluse.api.results import (
     Permit,
     Reply,
     Request,
+    SessionEvent,
     SessionInfo,
     Status,
+    Topic,
+    TrailPage,
     Undone,
 )
 from ecluse.api.verdict import Answer, Mode
-from ecluse.sessions import modes
-from ecluse.sessions.operations import checking, commands, file_access, jobs, plans, review
+from ecluse.sessions import events, modes
+from ecluse.sessions.operations import (
+    checking,
+    commands,
+    file_access,
+    inspecting,
+    jobs,
+    plans,
+    review,
+)
 from ecluse.sessions.registry import Sessions, describe
+from ecluse.sessions.scope import scope_of
 from ecluse.sessions.work import WorkQueue
 
 MAX_ANSWER = 100_000  # characters
@@ -40,8 +53,9 @@ class AgentService:
 
     async def get_status(self, _call: calls.GetStatusRequest) -> Status:
         shared, problems = self._sessions.shared, self._sessions.problems()
+        policy = self._sessions.policies.policy()
         try:
-            default_mode = modes.default_mode(self._sessions.policies.policy())
+            default_mode = modes.default_mode(policy)
         except settings.SettingsError as error:
             default_mode = None
             problems.append(str(error))
@@ -54,6 +68,7 @@ class AgentService:
             requests=len(shared.approvals.waiting()),
             approvers=shared.approvals.approvers,
             problems=tuple(problems),
+            permitted_modes=tuple(sorted(policy.modes)),
         )
 
     async def open_session(self, call: calls.OpenSessionRequest) -> SessionInfo:
@@ -86,7 +101,7 @@ class AgentService:
         await commands.execute(self._sessions.get(call.session_id), call, emit)
 
     async def read_job(self, call: calls.ReadJobRequest) -> JobState:
-        return await self._job(call.session_id, call.job_id).read(call.wait)
+        return await self._job(call.session_id, call.job_id).read(call.wait, call.until_end)
 
     async def write_job(self, call: calls.WriteJobRequest) -> None:
         await self._job(call.session_id, call.job_id).write(call.data, call.close)
@@ -133,15 +148,37 @@ class ApproverService:
     async def watch_requests(
         self, call: calls.WatchRequestsRequest, emit: Callable[[Request | Reply], Awaitable[None]]
     ) -> None:
-        await self._approvals.watch(call.session_id, emit)
+        if call.session_id:
+            self._sessions.get(call.session_id)
+        await self._approvals.watch(scope_of(call.session_id, call.workspaces), emit)
 
     async def list_requests(self, call: calls.ListRequestsRequest) -> tuple[Request, ...]:
-        return tuple(each.request for each in self._approvals.waiting(call.session_id).values())
+        waiting = self._approvals.waiting(scope_of(call.session_id, call.workspaces))
+        return tuple(each.request for each in waiting.values())
 
     async def answer_request(self, call: calls.AnswerRequestRequest) -> None:
         if len(call.message) > MAX_ANSWER:
             raise InvalidError(f"an answer has at most {MAX_ANSWER} characters")
+        if call.mode:
+            self._move_past_plan(call, call.mode)
         self._approvals.answer(call.request_id, call.accept, call.message)
+
+    async def preview_request(self, call: calls.PreviewRequestRequest) -> Preview:
+        pending = self._approvals.find(call.request_id)
+        session = self._sessions.get(pending.request.session_id)
+        return await inspecting.preview(session, pending.proposal)
+
+    async def get_file_versions(self, call: calls.GetFileVersionsRequest) -> FileVersions:
+        proposal = self._approvals.find(call.request_id).proposal
+        return await asyncio.to_thread(inspecting.versions, proposal, call.path)
+
+    async def watch_sessions(
+        self, call: calls.WatchSessionsRequest, emit: Callable[[SessionEvent], Awaitable[None]]
+    ) -> None:
+        await events.watch(self._sessions, scope_of("", call.workspaces), emit)
+
+    async def read_trail(self, call: calls.ReadTrailRequest) -> TrailPage:
+        return await asyncio.to_thread(events.read_trail, call, self._sessions.shared.trail.path)
 
     async def list_sessions(self, _call: calls.ListSessionsRequest) -> tuple[SessionInfo, ...]:
         return tuple(describe(each, approver=True) for each in self._sessions.by_id.values())
@@ -156,3 +193,11 @@ class ApproverService:
         return await asyncio.to_thread(
             review.take_back, session, call.operation_id, dry_run=call.dry_run
         )
+
+    def _move_past_plan(self, call: calls.AnswerRequestRequest, mode: Mode) -> None:
+        """Comes before the answer, so that the plan still waits if the mode is refused."""
+        request = self._approvals.find(call.request_id).request
+        if request.topic is not Topic.PLAN or not call.accept or mode is Mode.PLAN:
+            raise InvalidError("only the approval of a plan takes a mode, and that is not `plan`")
+        change = calls.SetModeRequest(request.session_id, mode, call.skip_answers)
+        self._sessions.set_mode(change, approver=True)

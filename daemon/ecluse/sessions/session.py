@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from ecluse import locations
 from ecluse.api.calls import OpenSessionRequest
@@ -25,8 +25,10 @@ from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
 from ecluse.sandbox.machine import Machine
 from ecluse.sandbox.session import Sandbox
+from ecluse.sessions.activity import Activity
 from ecluse.sessions.approvals import Approvals, Asker
 from ecluse.sessions.bans import LiveBans
+from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.work import WorkQueue
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
 from ecluse_classifiers.places import is_within
@@ -44,6 +46,7 @@ class Shared(Struct, frozen=True):
     trail: AuditTrail
     checkpoints: Store
     approvals: Approvals
+    activity: Activity = field(default_factory=Activity)
 
 
 class Session:
@@ -152,14 +155,21 @@ class Session:
         """Raises AuditError, in which case what was to be recorded must not happen."""
         fields = {"mode": self.mode, "client": self.options.client, **fields}
         record = Record(event=event, session=self.id, workspace=self.workspace, **fields)
-        self.shared.trail.append(record)
+        try:
+            self.shared.trail.append(record)
+        finally:
+            self.shared.activity.note(self.id)
 
     def is_attended(self) -> bool:
         """Whether an approver would see this session's requests now."""
-        return self.shared.approvals.is_attended(self._asker().lineage)
+        return self.shared.approvals.is_attended(self._asker())
 
     async def ask(
-        self, request: Request, emit: Callable[[Waiting], Awaitable[None]], **fields: Any
+        self,
+        request: Request,
+        emit: Callable[[Waiting], Awaitable[None]],
+        proposal: Proposal | None = None,
+        **fields: Any,
     ) -> Reply:
         """Puts a request to the approvers, and records how it ends, with `fields`."""
         self.require_open()
@@ -171,7 +181,7 @@ class Session:
             mode=self.mode,
         )
         reply = Reply("", Answer.WITHDRAWN)
-        with self.shared.approvals.asking(request, self._asker()) as pending:
+        with self.shared.approvals.asking(request, self._asker(), proposal) as pending:
             try:
                 if not pending.reply.done():
                     await emit(Waiting(pending.request.id))
@@ -192,6 +202,7 @@ class Session:
         self._has_ended = True
         self.on_close.close()
         self.shared.approvals.withdraw(self.id)
+        self.shared.activity.note(self.id)
 
     async def wind_up(self) -> None:
         """Returns once the processes of an ended session are gone, and their outcomes recorded."""
@@ -202,4 +213,6 @@ class Session:
 
     def _asker(self) -> Asker:
         lineage = tuple(each.id for each in self.lineage)
-        return Asker(lineage, self.options.approval_timeout, self.options.only_if_attended)
+        return Asker(
+            lineage, self.workspace, self.options.approval_timeout, self.options.only_if_attended
+        )

@@ -55,6 +55,7 @@ class GetStatusResponse(_message.Message):
     REQUESTS_FIELD_NUMBER: _builtins.int
     APPROVERS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    PERMITTED_MODES_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """Of Ecluse."""
     pid: _builtins.int
@@ -73,6 +74,10 @@ class GetStatusResponse(_message.Message):
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Broken policy or settings files, and why the sandbox is not the full one."""
 
+    @_builtins.property
+    def permitted_modes(self) -> _containers.RepeatedScalarFieldContainer[_verdict_pb2.Mode.ValueType]:
+        """The modes that this machine's policy permits, lowest first. A workspace may permit fewer."""
+
     def __init__(
         self,
         *,
@@ -84,10 +89,11 @@ class GetStatusResponse(_message.Message):
         requests: _builtins.int = ...,
         approvers: _builtins.int = ...,
         problems: _abc.Iterable[_builtins.str] | None = ...,
+        permitted_modes: _abc.Iterable[_verdict_pb2.Mode.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers", b"approvers", "default_mode", b"default_mode", "level", b"level", "pid", b"pid", "problems", b"problems", "requests", b"requests", "sessions", b"sessions", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers", b"approvers", "default_mode", b"default_mode", "level", b"level", "permitted_modes", b"permitted_modes", "pid", b"pid", "problems", b"problems", "requests", b"requests", "sessions", b"sessions", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -623,22 +629,26 @@ class ReadJobRequest(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     JOB_ID_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    UNTIL_END_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The job's session."""
     job_id: _builtins.str
     """Which job."""
     wait: _builtins.float
-    """Wait up to this many seconds for its end first."""
+    """If it has no unread output, wait up to this many seconds for some, or for its end."""
+    until_end: _builtins.bool
+    """Wait for its shell's end, even if output is ready."""
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
         job_id: _builtins.str = ...,
         wait: _builtins.float = ...,
+        until_end: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "session_id", b"session_id", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "session_id", b"session_id", "until_end", b"until_end", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

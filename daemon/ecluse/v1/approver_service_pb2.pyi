@@ -7,6 +7,7 @@ from collections import abc as _abc
 from ecluse.v1 import approvals_pb2 as _approvals_pb2
 from ecluse.v1 import changes_pb2 as _changes_pb2
 from ecluse.v1 import sessions_pb2 as _sessions_pb2
+from ecluse.v1 import trail_pb2 as _trail_pb2
 from ecluse.v1 import verdict_pb2 as _verdict_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -29,16 +30,22 @@ class WatchRequestsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
+    WORKSPACES_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """Only this session and its sub-agents. Empty for all."""
+    @_builtins.property
+    def workspaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only sessions whose workspace is one of these folders, lies in one or holds one. Empty for all."""
+
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
+        workspaces: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "workspaces", b"workspaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -83,16 +90,22 @@ class ListRequestsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
+    WORKSPACES_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """Only this session and its sub-agents. Empty for all."""
+    @_builtins.property
+    def workspaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only sessions whose workspace is one of these folders, lies in one or holds one. Empty for all."""
+
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
+        workspaces: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "workspaces", b"workspaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -132,6 +145,8 @@ class AnswerRequestRequest(_message.Message):
     ACCEPT_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     REMEMBER_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    SKIP_ANSWERS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Which one."""
     accept: _builtins.bool
@@ -140,6 +155,12 @@ class AnswerRequestRequest(_message.Message):
     """For the agent: a reason, comments on a plan, or the answer to a question."""
     remember: _approvals_pb2.Remember.ValueType
     """Makes an acceptance last. It must be one of the request's offers."""
+    mode: _verdict_pb2.Mode.ValueType
+    """The mode that an approved plan leads to. Unset for the one that the request names."""
+    @_builtins.property
+    def skip_answers(self) -> _sessions_pb2.SkipAnswers:
+        """Needed if that is `skip`."""
+
     def __init__(
         self,
         *,
@@ -147,10 +168,12 @@ class AnswerRequestRequest(_message.Message):
         accept: _builtins.bool = ...,
         message: _builtins.str = ...,
         remember: _approvals_pb2.Remember.ValueType = ...,
+        mode: _verdict_pb2.Mode.ValueType = ...,
+        skip_answers: _sessions_pb2.SkipAnswers | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["skip_answers", b"skip_answers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "message", b"message", "remember", b"remember", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "message", b"message", "mode", b"mode", "remember", b"remember", "request_id", b"request_id", "skip_answers", b"skip_answers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -172,6 +195,242 @@ class AnswerRequestResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AnswerRequestResponse: _TypeAlias = AnswerRequestResponse  # noqa: Y015
+
+@_typing.final
+class PreviewRequestRequest(_message.Message):
+    """Asks for a deep preview."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """A waiting request to run a command."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewRequestRequest: _TypeAlias = PreviewRequestRequest  # noqa: Y015
+
+@_typing.final
+class PreviewRequestResponse(_message.Message):
+    """What the command did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def preview(self) -> _changes_pb2.Preview:
+        """On the copy."""
+
+    def __init__(
+        self,
+        *,
+        preview: _changes_pb2.Preview | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewRequestResponse: _TypeAlias = PreviewRequestResponse  # noqa: Y015
+
+@_typing.final
+class GetFileVersionsRequest(_message.Message):
+    """Asks for both sides of a change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """As a request's diffs or a list of changes name it."""
+    request_id: _builtins.str
+    """A waiting request. Its versions are UTF-8 text, with secrets masked."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFileVersionsRequest: _TypeAlias = GetFileVersionsRequest  # noqa: Y015
+
+@_typing.final
+class GetFileVersionsResponse(_message.Message):
+    """Both sides of a change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def versions(self) -> _changes_pb2.FileVersions:
+        """The file."""
+
+    def __init__(
+        self,
+        *,
+        versions: _changes_pb2.FileVersions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFileVersionsResponse: _TypeAlias = GetFileVersionsResponse  # noqa: Y015
+
+@_typing.final
+class WatchSessionsRequest(_message.Message):
+    """Watches the sessions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workspaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only sessions whose workspace is one of these folders, lies in one or holds one. Empty for all."""
+
+    def __init__(
+        self,
+        *,
+        workspaces: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workspaces", b"workspaces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchSessionsRequest: _TypeAlias = WatchSessionsRequest  # noqa: Y015
+
+@_typing.final
+class WatchSessionsResponse(_message.Message):
+    """Something has happened. A slow reader skips states of a session, but no entry."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    RECORDED_FIELD_NUMBER: _builtins.int
+    CLOSED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> _sessions_pb2.SessionInfo:
+        """A session is open, or its mode, working folder or jobs have changed."""
+
+    @_builtins.property
+    def recorded(self) -> _trail_pb2.TrailEntry:
+        """A decision, an answer, an outcome, an undo or anything else was recorded."""
+
+    @_builtins.property
+    def closed(self) -> _sessions_pb2.SessionClosed:
+        """A session has ended."""
+
+    def __init__(
+        self,
+        *,
+        session: _sessions_pb2.SessionInfo | None = ...,
+        recorded: _trail_pb2.TrailEntry | None = ...,
+        closed: _sessions_pb2.SessionClosed | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "event", b"event", "recorded", b"recorded", "session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "event", b"event", "recorded", b"recorded", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["session", "recorded", "closed"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___WatchSessionsResponse: _TypeAlias = WatchSessionsResponse  # noqa: Y015
+
+@_typing.final
+class ReadTrailRequest(_message.Message):
+    """Asks for entries of the audit trail. Whatever is given must hold."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    OPERATION_ID_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """This folder, or one below it."""
+    session_id: _builtins.str
+    """An open or closed session. Its start is enough."""
+    operation_id: _builtins.str
+    """An operation. Its start is enough."""
+    after: _builtins.int
+    """Read forwards from the entry after this number. Unset gives the newest entries."""
+    before: _builtins.int
+    """Only entries below this number, to page backwards. 0: no bound."""
+    limit: _builtins.int
+    """At most this many, up to 1,000. 0: 100. A page also ends at about 2 MiB."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Any of these events."""
+
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        operation_id: _builtins.str = ...,
+        events: _abc.Iterable[_builtins.str] | None = ...,
+        after: _builtins.int | None = ...,
+        before: _builtins.int = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after", "before", b"before", "events", b"events", "limit", b"limit", "operation_id", b"operation_id", "session_id", b"session_id", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__after: _TypeAlias = _typing.Literal["after"]  # noqa: Y015
+    _WhichOneofArgType__after: _TypeAlias = _typing.Literal["_after", b"_after"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__after) -> _WhichOneofReturnType__after | None: ...
+
+Global___ReadTrailRequest: _TypeAlias = ReadTrailRequest  # noqa: Y015
+
+@_typing.final
+class ReadTrailResponse(_message.Message):
+    """A page of the audit trail."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
+    """Further entries match: later ones with `after`, and earlier ones without."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[_trail_pb2.TrailEntry]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[_trail_pb2.TrailEntry] | None = ...,
+        more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "more", b"more"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadTrailResponse: _TypeAlias = ReadTrailResponse  # noqa: Y015
 
 @_typing.final
 class ListSessionsRequest(_message.Message):

@@ -50,6 +50,26 @@ class ApproverServiceStub:
                 request_serializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestRequest.SerializeToString,
                 response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestResponse.FromString,
                 _registered_method=True)
+        self.PreviewRequest = channel.unary_unary(
+                '/ecluse.v1.ApproverService/PreviewRequest',
+                request_serializer=ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestResponse.FromString,
+                _registered_method=True)
+        self.GetFileVersions = channel.unary_unary(
+                '/ecluse.v1.ApproverService/GetFileVersions',
+                request_serializer=ecluse_dot_v1_dot_approver__service__pb2.GetFileVersionsRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.GetFileVersionsResponse.FromString,
+                _registered_method=True)
+        self.WatchSessions = channel.unary_stream(
+                '/ecluse.v1.ApproverService/WatchSessions',
+                request_serializer=ecluse_dot_v1_dot_approver__service__pb2.WatchSessionsRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.WatchSessionsResponse.FromString,
+                _registered_method=True)
+        self.ReadTrail = channel.unary_unary(
+                '/ecluse.v1.ApproverService/ReadTrail',
+                request_serializer=ecluse_dot_v1_dot_approver__service__pb2.ReadTrailRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.ReadTrailResponse.FromString,
+                _registered_method=True)
         self.ListSessions = channel.unary_unary(
                 '/ecluse.v1.ApproverService/ListSessions',
                 request_serializer=ecluse_dot_v1_dot_approver__service__pb2.ListSessionsRequest.SerializeToString,
@@ -73,7 +93,8 @@ class ApproverServiceServicer:
 
     def WatchRequests(self, request, context):
         """Streams the requests that wait, then each that comes or goes. While this call lasts, an
-        approver counts as attached.
+        approver counts as attached to the sessions that it covers. If it names a session, it ends when
+        that session does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -88,6 +109,35 @@ class ApproverServiceServicer:
 
     def AnswerRequest(self, request, context):
         """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewRequest(self, request, context):
+        """Runs a waiting request's command on a throwaway copy of the workspace. The request still waits.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFileVersions(self, request, context):
+        """Gives a file's contents before and after a waiting request, an operation or a session.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchSessions(self, request, context):
+        """Streams the open sessions, then each that opens, changes or closes, and each step of their
+        operations.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadTrail(self, request, context):
+        """Gives a page of the audit trail.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -131,6 +181,26 @@ def add_ApproverServiceServicer_to_server(servicer, server):
                     servicer.AnswerRequest,
                     request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestRequest.FromString,
                     response_serializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestResponse.SerializeToString,
+            ),
+            'PreviewRequest': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewRequest,
+                    request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestResponse.SerializeToString,
+            ),
+            'GetFileVersions': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFileVersions,
+                    request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.GetFileVersionsRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_approver__service__pb2.GetFileVersionsResponse.SerializeToString,
+            ),
+            'WatchSessions': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchSessions,
+                    request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.WatchSessionsRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_approver__service__pb2.WatchSessionsResponse.SerializeToString,
+            ),
+            'ReadTrail': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadTrail,
+                    request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.ReadTrailRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_approver__service__pb2.ReadTrailResponse.SerializeToString,
             ),
             'ListSessions': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSessions,
@@ -230,6 +300,114 @@ class ApproverService:
             '/ecluse.v1.ApproverService/AnswerRequest',
             ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestRequest.SerializeToString,
             ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewRequest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.ApproverService/PreviewRequest',
+            ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestRequest.SerializeToString,
+            ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFileVersions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.ApproverService/GetFileVersions',
+            ecluse_dot_v1_dot_approver__service__pb2.GetFileVersionsRequest.SerializeToString,
+            ecluse_dot_v1_dot_approver__service__pb2.GetFileVersionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ecluse.v1.ApproverService/WatchSessions',
+            ecluse_dot_v1_dot_approver__service__pb2.WatchSessionsRequest.SerializeToString,
+            ecluse_dot_v1_dot_approver__service__pb2.WatchSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadTrail(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.ApproverService/ReadTrail',
+            ecluse_dot_v1_dot_approver__service__pb2.ReadTrailRequest.SerializeToString,
+            ecluse_dot_v1_dot_approver__service__pb2.ReadTrailResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,12 +35,23 @@ class ApproverServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ApproverServiceAsyncStub: ...
     WatchRequests: _grpc.UnaryStreamMultiCallable[_approver_service_pb2.WatchRequestsRequest, _approver_service_pb2.WatchRequestsResponse]
     """Streams the requests that wait, then each that comes or goes. While this call lasts, an
-    approver counts as attached.
+    approver counts as attached to the sessions that it covers. If it names a session, it ends when
+    that session does.
     """
     ListRequests: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.ListRequestsRequest, _approver_service_pb2.ListRequestsResponse]
     """Gives the requests that wait now."""
     AnswerRequest: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.AnswerRequestRequest, _approver_service_pb2.AnswerRequestResponse]
     """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND."""
+    PreviewRequest: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.PreviewRequestRequest, _approver_service_pb2.PreviewRequestResponse]
+    """Runs a waiting request's command on a throwaway copy of the workspace. The request still waits."""
+    GetFileVersions: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.GetFileVersionsRequest, _approver_service_pb2.GetFileVersionsResponse]
+    """Gives a file's contents before and after a waiting request, an operation or a session."""
+    WatchSessions: _grpc.UnaryStreamMultiCallable[_approver_service_pb2.WatchSessionsRequest, _approver_service_pb2.WatchSessionsResponse]
+    """Streams the open sessions, then each that opens, changes or closes, and each step of their
+    operations.
+    """
+    ReadTrail: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.ReadTrailRequest, _approver_service_pb2.ReadTrailResponse]
+    """Gives a page of the audit trail."""
     ListSessions: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.ListSessionsRequest, _approver_service_pb2.ListSessionsResponse]
     """Gives the open sessions."""
     SetDefaultMode: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.SetDefaultModeRequest, _approver_service_pb2.SetDefaultModeResponse]
@@ -55,12 +66,23 @@ class ApproverServiceAsyncStub(ApproverServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     WatchRequests: _aio.UnaryStreamMultiCallable[_approver_service_pb2.WatchRequestsRequest, _approver_service_pb2.WatchRequestsResponse]  # type: ignore[assignment]
     """Streams the requests that wait, then each that comes or goes. While this call lasts, an
-    approver counts as attached.
+    approver counts as attached to the sessions that it covers. If it names a session, it ends when
+    that session does.
     """
     ListRequests: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.ListRequestsRequest, _approver_service_pb2.ListRequestsResponse]  # type: ignore[assignment]
     """Gives the requests that wait now."""
     AnswerRequest: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.AnswerRequestRequest, _approver_service_pb2.AnswerRequestResponse]  # type: ignore[assignment]
     """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND."""
+    PreviewRequest: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.PreviewRequestRequest, _approver_service_pb2.PreviewRequestResponse]  # type: ignore[assignment]
+    """Runs a waiting request's command on a throwaway copy of the workspace. The request still waits."""
+    GetFileVersions: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.GetFileVersionsRequest, _approver_service_pb2.GetFileVersionsResponse]  # type: ignore[assignment]
+    """Gives a file's contents before and after a waiting request, an operation or a session."""
+    WatchSessions: _aio.UnaryStreamMultiCallable[_approver_service_pb2.WatchSessionsRequest, _approver_service_pb2.WatchSessionsResponse]  # type: ignore[assignment]
+    """Streams the open sessions, then each that opens, changes or closes, and each step of their
+    operations.
+    """
+    ReadTrail: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.ReadTrailRequest, _approver_service_pb2.ReadTrailResponse]  # type: ignore[assignment]
+    """Gives a page of the audit trail."""
     ListSessions: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.ListSessionsRequest, _approver_service_pb2.ListSessionsResponse]  # type: ignore[assignment]
     """Gives the open sessions."""
     SetDefaultMode: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.SetDefaultModeRequest, _approver_service_pb2.SetDefaultModeResponse]  # type: ignore[assignment]
@@ -78,7 +100,8 @@ class ApproverServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_approver_service_pb2.WatchRequestsResponse], _abc.AsyncIterator[_approver_service_pb2.WatchRequestsResponse]]:
         """Streams the requests that wait, then each that comes or goes. While this call lasts, an
-        approver counts as attached.
+        approver counts as attached to the sessions that it covers. If it names a session, it ends when
+        that session does.
         """
 
     @_abc_1.abstractmethod
@@ -96,6 +119,40 @@ class ApproverServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_approver_service_pb2.AnswerRequestResponse, _abc.Awaitable[_approver_service_pb2.AnswerRequestResponse]]:
         """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND."""
+
+    @_abc_1.abstractmethod
+    def PreviewRequest(
+        self,
+        request: _approver_service_pb2.PreviewRequestRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approver_service_pb2.PreviewRequestResponse, _abc.Awaitable[_approver_service_pb2.PreviewRequestResponse]]:
+        """Runs a waiting request's command on a throwaway copy of the workspace. The request still waits."""
+
+    @_abc_1.abstractmethod
+    def GetFileVersions(
+        self,
+        request: _approver_service_pb2.GetFileVersionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approver_service_pb2.GetFileVersionsResponse, _abc.Awaitable[_approver_service_pb2.GetFileVersionsResponse]]:
+        """Gives a file's contents before and after a waiting request, an operation or a session."""
+
+    @_abc_1.abstractmethod
+    def WatchSessions(
+        self,
+        request: _approver_service_pb2.WatchSessionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_approver_service_pb2.WatchSessionsResponse], _abc.AsyncIterator[_approver_service_pb2.WatchSessionsResponse]]:
+        """Streams the open sessions, then each that opens, changes or closes, and each step of their
+        operations.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadTrail(
+        self,
+        request: _approver_service_pb2.ReadTrailRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approver_service_pb2.ReadTrailResponse, _abc.Awaitable[_approver_service_pb2.ReadTrailResponse]]:
+        """Gives a page of the audit trail."""
 
     @_abc_1.abstractmethod
     def ListSessions(

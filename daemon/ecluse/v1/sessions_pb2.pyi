@@ -187,6 +187,58 @@ class Folder(_message.Message):
 Global___Folder: _TypeAlias = Folder  # noqa: Y015
 
 @_typing.final
+class JobInfo(_message.Message):
+    """A command whose shell, or something that the shell left, is running."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """For ReadJob and SignalJob. It is also the operation's id."""
+    summary: _builtins.str
+    """The start of the command as one line, with secrets masked."""
+    started_at: _builtins.float
+    """When it started, in seconds since the epoch."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        started_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "started_at", b"started_at", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobInfo: _TypeAlias = JobInfo  # noqa: Y015
+
+@_typing.final
+class SessionClosed(_message.Message):
+    """A session has ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """Which one."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SessionClosed: _TypeAlias = SessionClosed  # noqa: Y015
+
+@_typing.final
 class SessionInfo(_message.Message):
     """A session as it is now."""
 
@@ -206,6 +258,8 @@ class SessionInfo(_message.Message):
     PRIMING_FIELD_NUMBER: _builtins.int
     JOB_IDS_FIELD_NUMBER: _builtins.int
     FOLDERS_FIELD_NUMBER: _builtins.int
+    PERMITTED_MODES_FIELD_NUMBER: _builtins.int
+    RUNNING_JOBS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the session in every other call. Whoever has it can act in the session."""
     parent_id: _builtins.str
@@ -244,6 +298,14 @@ class SessionInfo(_message.Message):
     def folders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Folder]:
         """Its further folders, with symlinks resolved."""
 
+    @_builtins.property
+    def permitted_modes(self) -> _containers.RepeatedScalarFieldContainer[_verdict_pb2.Mode.ValueType]:
+        """The modes that its policy and its parent permit, lowest first."""
+
+    @_builtins.property
+    def running_jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobInfo]:
+        """Its jobs that are running, oldest first."""
+
     def __init__(
         self,
         *,
@@ -261,10 +323,12 @@ class SessionInfo(_message.Message):
         priming: _changes_pb2.Progress | None = ...,
         job_ids: _abc.Iterable[_builtins.str] | None = ...,
         folders: _abc.Iterable[Global___Folder] | None = ...,
+        permitted_modes: _abc.Iterable[_verdict_pb2.Mode.ValueType] | None = ...,
+        running_jobs: _abc.Iterable[Global___JobInfo] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "priming", b"priming"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "cwd", b"cwd", "folders", b"folders", "id", b"id", "job_ids", b"job_ids", "limits", b"limits", "mode", b"mode", "notices", b"notices", "parent_id", b"parent_id", "priming", b"priming", "profile", b"profile", "progressive_approval", b"progressive_approval", "scratch", b"scratch", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "cwd", b"cwd", "folders", b"folders", "id", b"id", "job_ids", b"job_ids", "limits", b"limits", "mode", b"mode", "notices", b"notices", "parent_id", b"parent_id", "permitted_modes", b"permitted_modes", "priming", b"priming", "profile", b"profile", "progressive_approval", b"progressive_approval", "running_jobs", b"running_jobs", "scratch", b"scratch", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

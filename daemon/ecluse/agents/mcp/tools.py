@@ -79,7 +79,7 @@ class Tools:
 
     async def read_job(self, job_id: str, wait: _Seconds = 0) -> str:
         """A job's new output and its state. Waits up to `wait` seconds for it to end."""
-        state = await self.client.read_job(self.session, job_id, wait)
+        state = await self.client.read_job(self.session, job_id, wait, until_end=True)
         end = reports.finished(state.finished) if state.finished else "It is still running."
         return f"{reports.OutputText(state.output)}{end}"
 

@@ -64,6 +64,10 @@ class Job:
     def read(self) -> list[Chunk]:
         return self._output.take()
 
+    async def has_output(self) -> None:
+        """Returns once `read` would give something."""
+        await self._output.unread()
+
     async def wait(self) -> Outcome:
         await self._concluded.wait()
         assert self.outcome is not None

@@ -89,6 +89,12 @@ class Output:
             if chunk := self._next():
                 yield chunk
 
+    async def unread(self) -> None:
+        """Returns once `take` would give something."""
+        while not (self._head.chunks or (self._tail.chunks and self._tail_is_due())):
+            self._changed.clear()
+            await self._changed.wait()
+
     def take(self) -> list[Chunk]:
         return list(iter(self._next, None))
 
@@ -128,9 +134,12 @@ class Output:
     def _allowance(self) -> int:
         return self._limit - self._tail_size - self.total
 
+    def _tail_is_due(self) -> bool:
+        """Near the limit the tail is held back, since only the end shows what it will be."""
+        return self._finished or self._allowance() > 0
+
     def _next(self) -> Chunk | None:
-        # Near the limit the tail is held back, since only the end shows what it will be.
-        if not self._head.chunks and (self._finished or self._allowance() > 0):
+        if not self._head.chunks and self._tail_is_due():
             while self._tail.chunks:
                 kept = self._tail.pop()
                 self._head.push(kept.stream, kept.data, self._skipped)

@@ -110,7 +110,7 @@ class Operation:
             return Reply("", Answer.COVERED)
         offer = progressive.offer(session, proposal)
         request = structs.replace(request, grants=request.grants + offer, preview=preview)
-        reply = await session.ask(request, self._emit, **self._naming())
+        reply = await session.ask(request, self._emit, proposal, **self._naming())
         if offer and reply.answer is Answer.ACCEPTED:
             session.accepted.add(proposal.topic)
         return reply

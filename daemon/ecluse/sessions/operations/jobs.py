@@ -3,13 +3,15 @@
 import asyncio
 import math
 import signal
+import time
 
 from ecluse.api.calls import TerminalSize
 from ecluse.api.errors import InvalidError, NotFoundError, NotPermittedError, Reason
-from ecluse.api.results import Finished, JobState
+from ecluse.api.results import Finished, JobInfo, JobState
 from ecluse.api.values import map_text
 from ecluse.sandbox.process.job import Job
 from ecluse.sessions.operations.gate import Operation
+from ecluse.sessions.operations.presenting import headline
 from ecluse.sessions.session import Session
 from ecluse_classifiers.places import is_within
 
@@ -23,17 +25,27 @@ class RecordedJob:
         self.job = job
         self._operation = operation
         self._session = session = operation.session
+        self._started_at = time.time()
+        self._end_was_read = False
         self.finished = session.spawn(self._conclude(keep_cwd))
         ended = [key for key, run in session.jobs.items() if not run.job.alive]
         for key in ended[:-MAX_ENDED_JOBS]:
             del session.jobs[key]
         session.jobs[operation.id] = self
+        session.shared.activity.note(session.id)
 
-    async def read(self, wait: float) -> JobState:
+    def info(self) -> JobInfo:
+        operation = self._operation
+        return JobInfo(operation.id, headline(operation.proposal.text), self._started_at)
+
+    async def read(self, wait: float, until_end: bool = False) -> JobState:
         require_seconds(wait, "wait")
-        # Once the shell has ended, only its list of changes is still to come.
-        await asyncio.wait([self.finished], timeout=None if self.job.outcome else wait)
+        if wait:
+            await (asyncio.wait([self.finished], timeout=wait) if until_end else self._news(wait))
+        if self.job.outcome:  # only its list of changes is still to come
+            await asyncio.wait([self.finished])
         finished = self.finished.result() if self.finished.done() else None
+        self._end_was_read = finished is not None
         return JobState(tuple(self.job.read()), self.job.alive, finished)
 
     async def write(self, data: bytes, close: bool) -> None:
@@ -56,13 +68,23 @@ class RecordedJob:
         else:
             self.job.signal(number)
 
+    async def _news(self, seconds: float) -> None:
+        """Waits for output, or for the end of the shell and then of what the shell left."""
+        end = self.job.gone.wait() if self._end_was_read else self.job.wait()
+        waits = [asyncio.ensure_future(each) for each in (self.job.has_output(), end)]
+        try:
+            await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in waits:
+                each.cancel()
+
     async def _conclude(self, keep_cwd: bool) -> Finished:
         operation, session = self._operation, self._session
         try:
             outcome = await self.job.wait()
             changes = await operation.checkpoint.changes(final=not outcome.left_running)
         finally:
-            if operation.checkpoint.is_taken:
+            if operation.checkpoint.is_taken or self.job.alive:
                 session.spawn(self._await_leftovers())
         if keep_cwd and outcome.cwd and is_within(outcome.cwd, session.workspace):
             session.cwd = outcome.cwd
@@ -81,6 +103,7 @@ class RecordedJob:
         """What the shell left running may still write, so the checkpoint stays open for it."""
         await self.job.gone.wait()
         await self._operation.checkpoint.changes()
+        self._session.shared.activity.note(self._session.id)
 
 
 def find(session: Session, job_id: str) -> RecordedJob:

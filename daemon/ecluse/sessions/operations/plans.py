@@ -76,4 +76,4 @@ async def _put(session: Session, event: Event, request: Request, masker: Masker)
     naming = {"operation": session.new_operation(), "tool": event, "command": request.summary}
     words = msgspec.json.encode(request.plan or request.question).decode()
     session.record(event, targets=request.targets, detail={event.value: words}, **naming)
-    return await session.ask(request, ignore, **naming)
+    return await session.ask(request, ignore, None, **naming)

@@ -42,6 +42,7 @@ class Proposal(Struct, frozen=True):
     file: files.FileRequest | None = None  # with real paths
     change: files.PreparedEdit | None = None
     fingerprint: str = ""  # of the files under the diffs
+    command: str = ""  # as it would run, so not masked
 
     @property
     def text(self) -> str:
@@ -74,7 +75,8 @@ def of_command(
         judged = judge(command, situation, policy)
     # What is too long to judge is too long to keep, and no cut is sure to miss a secret.
     text = command if len(command) <= MAX_TEXT else f"# A command of {len(command)} characters"
-    return _proposal(Topic.COMMAND, COMMAND, text, situation, policy, judged)
+    proposal = _proposal(Topic.COMMAND, COMMAND, text, situation, policy, judged)
+    return structs.replace(proposal, command=command)
 
 
 def of_file(
