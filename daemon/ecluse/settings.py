@@ -1,7 +1,8 @@
 """The user's settings, in `settings.toml` beside their policy."""
 
 import os
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -11,9 +12,12 @@ from ecluse.checkpoints.model import Caps
 from ecluse.limits import LimitError, parse_size
 from ecluse.policy.loading.documents import Document, DocumentError, read_text
 from ecluse.policy.loading.shapes import folded
+from ecluse.policy.model import Policy
 
 _DAY = 24 * 3600
+_RETENTION_DAYS = 90
 _CAPS = Caps()
+_Value = TypeVar("_Value")
 _Size = Annotated[int, Meta(gt=0)] | str
 
 
@@ -29,8 +33,8 @@ class Settings(Struct, frozen=True):
 
 class _File(Struct, forbid_unknown_fields=True):
     version: Literal[1]
-    default_mode: Mode = Mode.MANUAL
-    audit_retention_days: Annotated[int, Meta(ge=0)] = 90
+    default_mode: Mode | None = None
+    audit_retention_days: Annotated[int, Meta(ge=0)] | None = None
     checkpoint_days: Annotated[float, Meta(gt=0)] = _CAPS.age_seconds / _DAY
     checkpoint_file_size: _Size = _CAPS.file_bytes
     checkpoint_workspace_size: _Size = _CAPS.workspace_bytes
@@ -41,9 +45,9 @@ def path() -> str:
     return os.path.join(locations.config_folder(), "settings.toml")
 
 
-def load() -> Settings:
-    """The settings as they are now, or the defaults if there is no file."""
-    return _parse(_read())
+def load(policy: Policy | None = None) -> Settings:
+    """The settings as they are now. Where `policy` sets one too, the stricter holds."""
+    return _parse(_read(), policy)
 
 
 def store_default_mode(mode: Mode) -> None:
@@ -72,7 +76,26 @@ def _read() -> str:
     return text if text.strip() else "version = 1\n"
 
 
-def _parse(text: str) -> Settings:
+def _strictest(
+    key: str,
+    own: _Value | None,
+    usual: _Value,
+    policy: Policy | None,
+    pick: Callable[[list[_Value]], _Value],
+) -> _Value:
+    """A file that can only tighten cannot take the place of the usual value."""
+    trusted, others = [] if own is None else [own], list[_Value]()
+    for file in policy.files if policy else ():
+        if (value := getattr(file.settings, key)) is not None:
+            (others if file.source.only_tightens else trusted).append(value)
+    return pick([*(trusted or [usual]), *others])
+
+
+def _longest(days: list[int]) -> int:
+    return max(days) if all(days) else 0
+
+
+def _parse(text: str, policy: Policy | None = None) -> Settings:
     document = Document(path(), text)
 
     def size(key: str) -> int:
@@ -93,4 +116,10 @@ def _parse(text: str) -> Settings:
         store_bytes=size("checkpoint_store_size"),
         age_seconds=file.checkpoint_days * _DAY,
     )
-    return Settings(file.default_mode, file.audit_retention_days, caps)
+    return Settings(
+        _strictest("default_mode", file.default_mode, Mode.MANUAL, policy, min),
+        _strictest(
+            "audit_retention_days", file.audit_retention_days, _RETENTION_DAYS, policy, _longest
+        ),
+        caps,
+    )

@@ -2,6 +2,7 @@ from contextlib import closing
 from itertools import islice
 
 import pytest
+from msgspec.structs import replace
 
 from ecluse.audit import (
     Answer,
@@ -64,7 +65,7 @@ def test_long_trails_from_either_end(trail):
         trail.append(RECORDS[0])
     assert [entry.number for entry in read_entries(path=trail.path)] == list(range(1, 1205))
     last = read_entries(Query(events=("decision", "answer")), trail.path, last=2)
-    assert [entry.record for entry in last] == RECORDS[2:]
+    assert [replace(entry.record, user="", host="") for entry in last] == RECORDS[2:]
 
 
 def test_decisions_come_with_their_answers(trail):

@@ -8,7 +8,7 @@ from ecluse.api.calls import Plan, Question, SomeLimits
 from ecluse.api.changes import Change, Diff, Preview, Progress, WrittenSecret
 from ecluse.api.file_results import Content, Listing, Matches
 from ecluse.api.jobs import Chunk, Level, Outcome
-from ecluse.api.verdict import Answer, Folder, Mode, Remember, Verdict
+from ecluse.api.verdict import Answer, Folder, Mode, PolicySource, Remember, Verdict
 
 
 class Status(Struct, frozen=True):
@@ -21,6 +21,7 @@ class Status(Struct, frozen=True):
     problems: tuple[str, ...]
     default_mode: Mode | None = None  # None while the settings are broken
     permitted_modes: tuple[Mode, ...] = ()
+    policy: tuple[PolicySource, ...] = ()
 
 
 class JobInfo(Struct, frozen=True):
@@ -126,6 +127,7 @@ class Reply(Struct, frozen=True):
     request_id: str
     answer: Answer
     message: str = ""
+    approver: str = ""  # the program in which a person answered; only for the audit trail
 
 
 class Checked(Struct, frozen=True):

@@ -69,6 +69,15 @@ class Folder(Struct, frozen=True, gc=False):
     writable: bool = False
 
 
+class PolicySource(Struct, frozen=True, omit_defaults=True):
+    """A file that the policy in force was read from."""
+
+    path: str
+    tier: Tier
+    hash: str  # SHA-256
+    revision: str = ""
+
+
 class Situation(Struct, frozen=True, gc=False):
     """Where and how a request would be carried out. The paths come from `resolve_workspace`."""
 

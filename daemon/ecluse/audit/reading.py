@@ -38,7 +38,8 @@ class Query(Struct, frozen=True, kw_only=True):
     def matches(self, entry: Entry) -> bool:
         record = entry.record
         return (
-            self.since <= entry.time <= self.until
+            entry.number > self.after
+            and self.since <= entry.time <= self.until
             and (not self.events or record.event in self.events)
             and (not self.verdicts or record.verdict in self.verdicts)
             and (record.session.startswith(self.id) or record.operation.startswith(self.id))
@@ -82,8 +83,14 @@ def follow_entries(
     while True:
         time.sleep(_POLL_SECONDS)
         newest = _newest(path)
+        if newest < seen:  # the trail was started afresh
+            seen = 0
         yield from filter(query.matches, _scan(path, seen + 1, newest))
         seen = newest
+
+
+def entries_after(number: int, path: str) -> Iterator[Entry]:
+    return _scan(path, number + 1, _newest(path))
 
 
 def read_decisions(query: Query = _EVERYTHING, path: str | None = None) -> Iterator[Record]:

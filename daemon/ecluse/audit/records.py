@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ecluse.api.verdict import Answer
+from ecluse.api.verdict import Answer, PolicySource
 
 #: The `tool` of a shell command. File requests and a client's other tools go by their own names.
 COMMAND = "command"
@@ -24,6 +24,8 @@ class Event(StrEnum):
     PLAN = "plan"
     QUESTION = "question"
     UNDO = "undo"
+    POLICY = "policy"  # one of its files was loaded, changed, broken or removed
+    TRIAL = "trial"  # a rule with `enforce = false` would have stopped something
     PRUNED = "pruned"  # written by the trail itself, when retention removes entries
 
 
@@ -31,6 +33,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One event. The records of one operation share `session` and `operation`."""
 
     event: Event
+    user: str = ""
+    host: str = ""
     session: str = ""
     operation: str = ""
     client: str = ""
@@ -45,9 +49,12 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flags: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     answer: Answer | None = None
+    approver: str = ""  # the program in which a person answered
+    approver_user: str = ""
     message: str = ""  # a verdict's reason, an approver's words, or what went wrong
     exit_status: int | None = None
     detail: dict[str, str | int | float | bool] = {}
+    policy: tuple[PolicySource, ...] = ()
 
 
 class Entry(Struct, frozen=True):

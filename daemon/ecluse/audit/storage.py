@@ -27,6 +27,8 @@ _SCHEMA = f"""
     PRAGMA user_version = {VERSION};
     COMMIT;
 """
+# What the trail last said of each policy file. It is no evidence, and may be lost without harm.
+_POLICY_FILES = "CREATE TABLE IF NOT EXISTS policy_files (path BLOB PRIMARY KEY, state TEXT)"
 _LOCK_WAIT_SECONDS = 2
 
 
@@ -89,6 +91,7 @@ def open_to_write(path: str) -> sqlite3.Connection:
         database.execute("PRAGMA synchronous = NORMAL")
         if is_new:
             database.executescript(_SCHEMA)
+        database.execute(_POLICY_FILES)
     except BaseException:
         database.close()
         raise

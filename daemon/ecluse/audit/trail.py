@@ -2,17 +2,25 @@
 
 import json
 import os
+import socket
 import sqlite3
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from weakref import WeakSet
 
 import msgspec
 from msgspec.structs import replace
 
-from ecluse.audit import storage
+from ecluse.api.verdict import PolicySource
+from ecluse.audit import policy_changes, storage
+from ecluse.audit.export import progress
 from ecluse.audit.records import AuditError, Event, Record
 from ecluse.audit.storage import Link
+from ecluse.policy.loading.schema import ExportEntry
+from ecluse.policy.model import Policy
+from ecluse.policy.rules.conditions import user_name
 from ecluse.text.masking import Masker
 
 _DAY = 86_400_000_000  # microseconds
@@ -28,6 +36,10 @@ class AuditTrail:
         """With `retention_days` of 0, everything is kept."""
         self.path = path or storage.default_path()
         self.retention_days = retention_days
+        self._destinations: Sequence[ExportEntry] = ()
+        self._user, self._host = user_name(), socket.gethostname()
+        self._noted = WeakSet[Policy]()
+        self._sources: tuple[PolicySource, ...] = ()  # of the machine, for the trail's own entries
         self._lock = threading.Lock()
         try:
             self._open()
@@ -35,19 +47,62 @@ class AuditTrail:
         except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from error
 
-    def append(self, record: Record) -> int:
-        """Stores the record, masked, and returns its number. Raises AuditError if it cannot."""
-        body = _encode(_masked(record))
+    def append(self, record: Record, policy: Policy | None = None) -> int:
+        """Stores the record, masked, and returns its number. Raises AuditError if it cannot.
+
+        It is stamped with the user, the host and the files of `policy`, which is the one in force.
+        """
+        body = self._body(record, policy.sources if policy else ())
         with self._lock:
             try:
-                if self._identity != _identity(self.path):
-                    self._reopen()
-                if time.monotonic() >= self._next_prune:
-                    self._prune()
+                self._prepare(policy)
                 self._advance(self._insert(body))
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
             return self._last.number
+
+    def note(self, policy: Policy) -> None:
+        """Records how the machine's policy has changed, without waiting for another entry."""
+        with self._lock:
+            self._sources = policy.sources
+            try:
+                self._prepare(policy)
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from error
+
+    def retain(self, days: int, destinations: Sequence[ExportEntry] = ()) -> None:
+        """Removes what is older than `days` from now on, once every destination has had it."""
+        with self._lock:
+            self.retention_days, self._destinations = days, destinations
+            try:
+                self._prune()
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from error
+
+    def _prepare(self, policy: Policy | None) -> None:
+        if self._identity != _identity(self.path):
+            self._reopen()
+        if policy and policy not in self._noted:
+            self._record_changes(policy)
+            self._noted.add(policy)
+        if time.monotonic() >= self._next_prune:
+            self._prune()
+
+    def _record_changes(self, policy: Policy) -> None:
+        rows = self._database.execute("SELECT path, state FROM policy_files")
+        known = {os.fsdecode(path): state for path, state in rows}
+        for path, state, record in policy_changes.changes(known, policy):
+            self._advance(self._insert(self._body(record, policy.sources)))
+            row = os.fsencode(path), state
+            self._database.execute("INSERT OR REPLACE INTO policy_files VALUES (?,?)", row)
+
+    def _body(self, record: Record, sources: tuple[PolicySource, ...]) -> bytes:
+        # Only this user, or root, can open the approver socket.
+        approver_user = self._user if record.approver else ""
+        stamped = replace(
+            record, user=self._user, host=self._host, approver_user=approver_user, policy=sources
+        )
+        return _encode(_masked(stamped))
 
     def close(self) -> None:
         with self._lock:
@@ -69,6 +124,7 @@ class AuditTrail:
         self._database.close()
         self._head.close()
         self._identity = (-1, -1)  # so that a failure here is tried again
+        self._noted.clear()
         self._open()
 
     def _find_last(self) -> Link:
@@ -104,7 +160,7 @@ class AuditTrail:
         )
         self._database.execute("BEGIN IMMEDIATE")
         try:
-            link = self._insert(_encode(record))
+            link = self._insert(self._body(record, self._sources))
             self._database.execute("DELETE FROM entries WHERE number <= ?", (through.number,))
             self._database.commit()
         finally:
@@ -126,7 +182,10 @@ class AuditTrail:
         expired = []
         oldest = "SELECT number, hash, time < ?, time <= ? FROM entries ORDER BY number LIMIT ?"
         rows = self._database.execute(oldest, (cutoff, now, _PRUNE_BATCH)).fetchall()
+        sent = min((progress.delivered(d, self.path) for d in self._destinations), default=None)
         for number, digest, is_old, is_past in rows:
+            if sent is not None and number > sent:
+                break
             if is_old:
                 expired.append(Link(number, digest))
             elif is_past:  # an entry dated in the future goes when a later one does

@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("--deep previews one command, not a batch.")
     store = PolicyStore()
     try:
-        mode = mode or store.policy().permitted(settings.load().default_mode)
+        mode = mode or store.policy().permitted(settings.load(store.policy()).default_mode)
         if text is None:
             _answer_batch(store, mode, workspace, profile)
             return

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import click
 
-from ecluse.api.verdict import Decision, Verdict
+from ecluse.api.verdict import Decision, PolicySource, Verdict
 from ecluse.text.terminal import one_line
 from ecluse_classifiers.analysis import Span
 
@@ -73,3 +73,8 @@ def _width(text: str) -> int:
         0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
         for c in _shown(text)
     )
+
+
+def describe_source(source: PolicySource) -> str:
+    revision = f", revision {source.revision}" if source.revision else ""
+    return f"{source.path} ({source.tier}{revision}, SHA-256 {source.hash[:12]})"

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import click
@@ -14,7 +14,8 @@ import msgspec
 
 from ecluse import audit, locations
 from ecluse.api.verdict import Decision
-from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record
+from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record, wording
+from ecluse.audit.export.sending import catch_up
 from ecluse.checkpoints.model import CheckpointError, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.cli.explain import COLOURS, styled
@@ -56,13 +57,21 @@ def _choice(values: Iterable[str]) -> click.Choice[str]:
 @click.option("--grep", "text", help="Only with this text, in any letter case.")
 @click.option("--since", callback=_moment, metavar="WHEN", help="An age (2h, 7d), or a date.")
 @click.option("--until", callback=_moment, metavar="WHEN", help="Likewise.")
+@click.option("--after", type=click.IntRange(0, 1 << 62), metavar="N", help="After entry N.")
 @click.option("-n", "--last", type=click.IntRange(0, sys.maxsize), metavar="N", help="The last N.")
 @click.option("-f", "--follow", is_flag=True, help="Go on to show entries as they come.")
 @click.option("--json", "as_json", is_flag=True, help="Export as JSON Lines.")
 @click.option("--verify", is_flag=True, help="Check the whole hash chain; exit 1 if it is broken.")
 @click.option("--diff", is_flag=True, help="Show what ID, or the last operation, changed.")
+@click.option("--export", is_flag=True, help="Send what is new to the policy's destinations.")
 def command(
-    last: int | None, follow: bool, as_json: bool, verify: bool, diff: bool, **filters: Any
+    last: int | None,
+    follow: bool,
+    as_json: bool,
+    verify: bool,
+    diff: bool,
+    export: bool,
+    **filters: Any,
 ) -> None:
     """Show the audit trail: every decision, answer and outcome.
 
@@ -71,8 +80,12 @@ def command(
     if verify + diff + follow > 1 or (diff and as_json):
         raise click.UsageError("Choose one of --verify, --diff and --follow; a diff is not JSON.")
     query = Query(**{name: value for name, value in filters.items() if value is not None})
+    if export and (verify or diff or follow or as_json or last is not None or query != Query()):
+        raise click.UsageError("--export sends every entry, and goes with no other option.")
     try:
-        if verify:
+        if export:
+            _export()
+        elif verify:
             _verify(as_json)
         elif diff:
             _show_diff(query)
@@ -83,54 +96,47 @@ def command(
 
 
 def _show(query: Query, last: int | None, follow: bool, as_json: bool) -> None:
-    is_watched = sys.stdout.isatty() and not as_json
-    if last is None and (follow or (is_watched and query == Query())):
+    is_watched = (follow or sys.stdout.isatty()) and not as_json
+    if last is None and is_watched and query == Query():
         last = _SHOWN_ON_A_TERMINAL
         if not follow:
             click.echo(f"At most the last {last} entries; -n shows more.", err=True)
     if follow:
         with suppress(KeyboardInterrupt):
             for entry in audit.follow_entries(query, last=last):
-                click.echo(_json(entry) if as_json else _line(entry))
+                click.echo(wording.as_json(entry) if as_json else _line(entry))
     elif as_json:
-        sys.stdout.writelines(f"{_json(entry)}\n" for entry in audit.read_entries(query, last=last))
+        sys.stdout.writelines(
+            f"{wording.as_json(entry)}\n" for entry in audit.read_entries(query, last=last)
+        )
     else:
         for entry in audit.read_entries(query, last=last):
             click.echo(_line(entry))
 
 
-def _json(entry: Entry) -> str:
-    """In ASCII, so that even on a terminal it is only text."""
-    moment = datetime.fromtimestamp(entry.time, UTC).isoformat(timespec="microseconds")
-    record = msgspec.to_builtins(entry.record)
-    return json.dumps({"number": entry.number, "time": moment, **record, "hash": entry.hash})
-
-
 def _line(entry: Entry) -> str:
     record = entry.record
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
-    word = _word(record)
+    word = wording.word(record)
     label = styled(f"{word:<10}", _COLOURS[word]) if word in _COLOURS else f"{one_line(word):<10}"
     ids = one_line(f"{record.session[:8]:<8} {record.operation[:8]:<8}")
-    return f"{moment} {ids} {label} {_particulars(record)}".rstrip()
+    return f"{moment} {ids} {label} {wording.particulars(record)}".rstrip()
 
 
-def _word(record: Record) -> str:
-    if record.event is Event.OUTCOME and record.exit_status is not None:
-        return f"exit {record.exit_status}"
-    if record.event is Event.DECISION:
-        return record.verdict
-    return record.answer or record.event
-
-
-def _particulars(record: Record) -> str:
-    subject, notes = record.command, [record.message]
-    if record.event in (Event.OPENED, Event.MODE):
-        subject = f"{record.client or 'an agent'} in {record.workspace}, {record.mode} mode"
-    elif record.event is Event.DECISION:
-        notes = [*record.flags, record.rule and f"{record.tier} rule {record.rule}"]
-    note = one_line(", ".join(filter(None, notes)), 200)
-    return f"{one_line(subject, 200)}  {f'({note})' if note and subject else note}".strip()
+def _export() -> None:
+    policy = PolicyStore().policy()
+    if not policy.exports:
+        cause = policy.broken[0] if policy.broken else "The policy has no [[export]] table."
+        raise click.ClickException(one_line(str(cause)))
+    failed = False
+    for destination in policy.exports:
+        try:
+            count = catch_up(destination, audit.default_path())
+            click.echo(f"Sent {count} entries to {one_line(destination.title)}.")
+        except AuditError as error:
+            click.echo(one_line(str(error)), err=True)
+            failed = True
+    sys.exit(failed)
 
 
 def _verify(as_json: bool) -> None:

@@ -86,7 +86,7 @@ def _undo(history: History, selection: OperationFilter | None, dry_run: bool, ye
     if not yes:
         click.confirm("Undo?", abort=True, err=True)
     with closing(AuditTrail()) as trail:
-        trail.append(_audit_record(history, plan))
+        trail.append(_audit_record(history, plan), PolicyStore().policy(history.recorder.root))
     outcome = undo.apply(history, plan)
     _show_refused(outcome.refused[len(plan.refused) :])
     if outcome.changes:

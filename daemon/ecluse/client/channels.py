@@ -1,6 +1,8 @@
 """The blocking client and the asyncio client. They differ only in how they wait."""
 
 import os
+import re
+import sys
 import threading
 from collections.abc import AsyncGenerator, Generator
 from contextlib import ExitStack
@@ -16,7 +18,20 @@ from ecluse.api.wire import MAX_MESSAGE_BYTES, pack, unpack
 from ecluse.client.declaring import Awaited, Blocking
 from ecluse.client.methods import Methods
 
+_NO_SCRIPT = ("", "-", "-c", "-m")
+
+
+def _own_name() -> str:
+    """What the audit trail calls this program, if it answers a request."""
+    name = os.path.basename(sys.argv[0].removesuffix("/__main__.py"))
+    words = (
+        [name, *sys.argv[1:2]] if name == "ecluse" else ["python" if name in _NO_SCRIPT else name]
+    )
+    return re.sub(r"[^ -~]", "?", " ".join(words))
+
+
 _OPTIONS = (
+    ("grpc.primary_user_agent", _own_name()),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.default_authority", "localhost"),
     ("grpc.enable_http_proxy", 0),

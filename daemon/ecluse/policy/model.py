@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
-from ecluse.api.verdict import Mode, Situation, Tier
+from ecluse.api.verdict import Mode, PolicySource, Situation, Tier
 from ecluse.limits import UNLIMITED, Limits
 from ecluse.policy.installation import Installation
 from ecluse.policy.loading.documents import DocumentProblem, read_text
-from ecluse.policy.loading.files import PolicyFile, Source, load, places_of
+from ecluse.policy.loading.files import PolicyFile, Source, load, places_of, source_of
+from ecluse.policy.loading.schema import ExportEntry
 from ecluse.policy.loading.shapes import did_you_mean, folded
 from ecluse.policy.rules.conditions import EVERYWHERE, Circumstances, StandingGrant
 from ecluse.policy.rules.index import Rule, RuleIndex
@@ -29,6 +30,10 @@ def shipped_profile(name: str) -> PolicyFile:
     return load(Source(path, Tier.USER), read_text(path), BUILT_IN, "/")
 
 
+def _profile_names(text: str) -> list[str]:
+    return sorted({*map(folded, text.split(","))} - {""}) if text else []
+
+
 class Policy:
     """Never changes once it is made: a reload makes another."""
 
@@ -42,6 +47,7 @@ class Policy:
         root: str = "",
         base: "Policy | None" = None,
         circumstances: Circumstances | None = None,
+        program_files: Sequence[PolicySource] = (),
     ) -> None:
         """`files` start with those of `base`, whose indexes are then shared and not built again."""
         self.machine = machine
@@ -54,6 +60,7 @@ class Policy:
         self.root = root
         self.system: SystemBans = base.system if base else SystemBans(machine)
         self.circumstances: Circumstances = circumstances or Circumstances.current()
+        self._program_files = program_files
         self._base = base
         self._added = self.files[len(base.files) :] if base else self.files
         self._indexes: dict[str, list[RuleIndex]] = {}
@@ -75,6 +82,23 @@ class Policy:
     @property
     def rules(self) -> list[Rule]:
         return [rule for file in self.files for rule in file.rules]
+
+    @cached_property
+    def sources(self) -> tuple[PolicySource, ...]:
+        """Every file in force, with those that describe programs."""
+        added = (
+            source_of(file.path, file.tier, file.document.text, file.settings.revision)
+            for file in self._added
+        )
+        return (*(self._base.sources if self._base else self._program_files), *added)
+
+    @property
+    def exports(self) -> list[ExportEntry]:
+        """Where the audit trail goes. A workspace has no say in that."""
+        if self._base:
+            return self._base.exports
+        entries = (entry for file in reversed(self.files) for entry in file.settings.export)
+        return list({entry.title: entry for entry in entries}.values())  # the highest tier's
 
     @cached_property
     def standing_grants(self) -> tuple[StandingGrant, ...]:
@@ -111,8 +135,9 @@ class Policy:
             file = self.file_forbidding(mode)
             permitted = ", ".join(sorted(self.modes)) or "none"
             return f"{file.path} forbids the {mode} mode (permitted: {permitted})"
-        if profile and folded(profile) not in self.profiles:
-            return f"there is no profile `{profile}`{did_you_mean(profile, self.profiles)}"
+        for name in _profile_names(profile):
+            if name not in self.profiles:
+                return f"there is no profile `{name}`{did_you_mean(name, self.profiles)}"
         return None
 
     def permitted(self, wanted: Mode) -> Mode:
@@ -138,13 +163,13 @@ class Policy:
         return None
 
     def matchers(self, profile: str = "") -> list[Matcher]:
-        """The rules in force in a session that has chosen `profile`, if there is such a one."""
-        profile = folded(profile)
+        """The rules in force in a session that has chosen `profile`: names, with commas between."""
         if profile not in self._matchers:
-            if profile and profile not in self.profiles:
-                return self.matchers()
-            indexes = self._indexes_of("") + (self._indexes_of(profile) if profile else [])
-            if scoped := [r for r in self._scoped_rules if r.profile in ("", profile)]:
+            names = ["", *(name for name in _profile_names(profile) if name in self.profiles)]
+            if profile != (plain := ",".join(names[1:])):  # so that only real choices are kept
+                return self.matchers(plain)
+            indexes = [index for name in names for index in self._indexes_of(name)]
+            if scoped := [r for r in self._scoped_rules if r.profile in names]:
                 indexes.append(RuleIndex(scoped))
             self._matchers[profile] = [Matcher(index, self.root) for index in indexes]
         return self._matchers[profile]

@@ -17,6 +17,7 @@ from ecluse.api.errors import NotPermittedError
 from ecluse.api.values import map_text
 from ecluse.api.wire import AGENT_SERVICE, APPROVER_SERVICE, MAX_MESSAGE_BYTES, pack, unpack
 from ecluse.rpc.status import status_of
+from ecluse.sessions.evidence import approver_program
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.service import AgentService, ApproverService
 
@@ -76,8 +77,11 @@ async def _turn_away(*_arguments: object) -> None:
 
 def _handler(method: MethodDescriptor, serve: Callable[..., Awaitable[object]]) -> Any:
     takes, gives = method.input_type, method.output_type
+    is_approvers = method.containing_service is APPROVER_SERVICE
 
     async def unary(data: bytes, context: _Context) -> bytes:
+        if is_approvers:
+            approver_program.set(_program_of(context))
         try:
             return _pack(gives, await serve(unpack(takes, data)))
         except Exception as error:
@@ -99,6 +103,13 @@ def _handler(method: MethodDescriptor, serve: Callable[..., Awaitable[object]]) 
     if method.server_streaming:
         return grpc.unary_stream_rpc_method_handler(streaming)
     return grpc.unary_unary_rpc_method_handler(unary)
+
+
+def _program_of(context: _Context) -> str:
+    agents = (value for key, value in context.invocation_metadata() or () if key == "user-agent")
+    agent = str(next(agents, ""))
+    # gRPC's libraries add their own names to the one that a program gives.
+    return (agent.partition(" grpc-")[0] or "an unnamed program")[:200]
 
 
 def _pack(descriptor: Descriptor, value: object) -> bytes:

@@ -23,6 +23,7 @@ from msgspec import Struct, structs
 from ecluse.api.errors import ExhaustedError, NotFoundError, Reason
 from ecluse.api.results import Reply, Request
 from ecluse.api.verdict import Answer
+from ecluse.sessions.evidence import approver_program
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.scope import SessionScope
 
@@ -141,7 +142,8 @@ class Approvals:
 
     def _settle(self, key: str, answer: Answer, message: str = "") -> None:
         if pending := self._pending.pop(key, None):
-            pending.reply.set_result(Reply(key, answer, _WORDS.get(answer, message)))
+            program = "" if answer in _WORDS else approver_program.get()
+            pending.reply.set_result(Reply(key, answer, _WORDS.get(answer, message), program))
             self._wake_watchers()
 
     def _settle_if_unattended(self, pending: Pending) -> None:

@@ -12,6 +12,7 @@ from ecluse.audit.trail import AuditTrail
 from ecluse.checkpoints.model import CheckpointError
 from ecluse.checkpoints.store import Store
 from ecluse.sandbox.machine import Machine
+from ecluse.sessions import evidence
 from ecluse.sessions.approvals import Approvals
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.session import Shared
@@ -28,13 +29,14 @@ async def hosting() -> AsyncIterator[Sessions]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     chosen = settings.load()
     async with AsyncExitStack() as stack:
-        trail = AuditTrail(retention_days=chosen.audit_retention_days)
+        trail = AuditTrail()
         stack.callback(trail.close)
         checkpoints = Store(locations.state_folder(), chosen.checkpoints)
         stack.callback(checkpoints.close)
         machine = await Machine.detect()
         stack.push_async_callback(machine.close)
         sessions = Sessions(Shared(machine, trail, checkpoints, Approvals()))
+        stack.enter_context(evidence.following_policy(sessions.policies, trail))
         stack.push_async_callback(sessions.close_all)
         tidying = asyncio.create_task(_keep_tidy(sessions, chosen.checkpoints.age_seconds))
         stack.callback(tidying.cancel)
@@ -47,10 +49,7 @@ def reload(sessions: Sessions) -> None:
     """Logs what is wrong with the policy, which is read anew whenever it changes anyway."""
     for problem in sessions.problems():
         log.warning("%s", problem)
-    try:
-        sessions.shared.trail.retention_days = settings.load().audit_retention_days
-    except settings.SettingsError as error:
-        log.error("%s", error)
+    evidence.apply_retention(sessions.policies.policy(), sessions.shared.trail)
 
 
 async def _keep_tidy(sessions: Sessions, age_seconds: float) -> None:

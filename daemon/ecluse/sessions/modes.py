@@ -15,14 +15,17 @@ _VERSION_CONTROL = (".git", ".hg", ".jj", ".svn")
 
 def default_mode(policy: Policy, at_least: Mode = Mode.PLAN) -> Mode:
     """The user's default or, if the policy forbids that, the highest permitted mode below it."""
-    return policy.permitted(max(settings.load().default_mode, at_least))
+    return policy.permitted(max(settings.load(policy).default_mode, at_least))
 
 
 def store_default(mode: Mode, policy: Policy, trail: AuditTrail) -> None:
     if mode is Mode.SKIP:
         raise InvalidError("skip is never stored: choose it for one session at a time")
     require_permitted(mode, "", policy)
-    trail.append(Record(event=Event.MODE, mode=mode, message="Chosen as the default mode."))
+    for file in policy.files:
+        if (highest := file.settings.default_mode) and highest < mode:
+            raise NotPermittedError(f"{file.path} keeps the default mode at {highest} or below")
+    trail.append(Record(event=Event.MODE, mode=mode, message="Chosen as the default mode."), policy)
     settings.store_default_mode(mode)
 
 

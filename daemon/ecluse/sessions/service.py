@@ -26,6 +26,7 @@ from ecluse.api.results import (
     Undone,
 )
 from ecluse.api.verdict import Answer, Mode
+from ecluse.audit.export import progress
 from ecluse.sessions import events, modes
 from ecluse.sessions.operations import (
     checking,
@@ -54,6 +55,7 @@ class AgentService:
     async def get_status(self, _call: calls.GetStatusRequest) -> Status:
         shared, problems = self._sessions.shared, self._sessions.problems()
         policy = self._sessions.policies.policy()
+        problems += progress.problems(policy.exports, shared.trail.path)
         try:
             default_mode = modes.default_mode(policy)
         except settings.SettingsError as error:
@@ -69,6 +71,7 @@ class AgentService:
             approvers=shared.approvals.approvers,
             problems=tuple(problems),
             permitted_modes=tuple(sorted(policy.modes)),
+            policy=policy.sources,
         )
 
     async def open_session(self, call: calls.OpenSessionRequest) -> SessionInfo:

@@ -151,12 +151,12 @@ class Session:
             session._operations += 1
         return secrets.token_hex(6)
 
-    def record(self, event: Event, **fields: Any) -> None:
+    def record(self, event: Event, policy: Policy | None = None, /, **fields: Any) -> None:
         """Raises AuditError, in which case what was to be recorded must not happen."""
         fields = {"mode": self.mode, "client": self.options.client, **fields}
         record = Record(event=event, session=self.id, workspace=self.workspace, **fields)
         try:
-            self.shared.trail.append(record)
+            self.shared.trail.append(record, policy or self.policy())
         finally:
             self.shared.activity.note(self.id)
 
@@ -187,7 +187,8 @@ class Session:
                     await emit(Waiting(pending.request.id))
                 reply = await asyncio.shield(pending.reply)
             finally:
-                self.record(Event.ANSWER, answer=reply.answer, message=reply.message, **fields)
+                fields |= {"message": reply.message, "approver": reply.approver}
+                self.record(Event.ANSWER, answer=reply.answer, **fields)
         return reply
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

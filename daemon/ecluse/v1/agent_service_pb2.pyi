@@ -56,6 +56,7 @@ class GetStatusResponse(_message.Message):
     APPROVERS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
     PERMITTED_MODES_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """Of Ecluse."""
     pid: _builtins.int
@@ -78,6 +79,10 @@ class GetStatusResponse(_message.Message):
     def permitted_modes(self) -> _containers.RepeatedScalarFieldContainer[_verdict_pb2.Mode.ValueType]:
         """The modes that this machine's policy permits, lowest first. A workspace may permit fewer."""
 
+    @_builtins.property
+    def policy(self) -> _containers.RepeatedCompositeFieldContainer[Global___PolicySource]:
+        """The files of the organisation and the user that are in force."""
+
     def __init__(
         self,
         *,
@@ -90,14 +95,49 @@ class GetStatusResponse(_message.Message):
         approvers: _builtins.int = ...,
         problems: _abc.Iterable[_builtins.str] | None = ...,
         permitted_modes: _abc.Iterable[_verdict_pb2.Mode.ValueType] | None = ...,
+        policy: _abc.Iterable[Global___PolicySource] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers", b"approvers", "default_mode", b"default_mode", "level", b"level", "permitted_modes", b"permitted_modes", "pid", b"pid", "problems", b"problems", "requests", b"requests", "sessions", b"sessions", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers", b"approvers", "default_mode", b"default_mode", "level", b"level", "permitted_modes", b"permitted_modes", "pid", b"pid", "policy", b"policy", "problems", b"problems", "requests", b"requests", "sessions", b"sessions", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class PolicySource(_message.Message):
+    """A file that the policy in force was read from."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    TIER_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """An absolute path."""
+    tier: _verdict_pb2.Tier.ValueType
+    """Whose it is."""
+    hash: _builtins.str
+    """The SHA-256 of its text, in hexadecimal."""
+    revision: _builtins.str
+    """Its `revision`, if it has one."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        tier: _verdict_pb2.Tier.ValueType = ...,
+        hash: _builtins.str = ...,
+        revision: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "path", b"path", "revision", b"revision", "tier", b"tier"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PolicySource: _TypeAlias = PolicySource  # noqa: Y015
 
 @_typing.final
 class OpenSessionRequest(_message.Message):

@@ -10,6 +10,7 @@ from ecluse import locations
 from ecluse.api.changes import Progress
 from ecluse.api.results import SessionInfo, Status
 from ecluse.api.sockets import is_listening
+from ecluse.cli.explain import describe_source
 from ecluse.client import Client, ClientError
 from ecluse.text.terminal import one_line
 
@@ -45,6 +46,7 @@ def _lines(status: Status, sessions: tuple[SessionInfo, ...]) -> Iterator[str]:
     yield f"Approver socket  {locations.approver_socket()}"
     yield f"Sandbox          {status.level}"
     yield f"Default mode     {status.default_mode or 'unknown'}"
+    yield from (f"Policy           {describe_source(each)}" for each in status.policy)
     yield f"Requests         {status.requests} waiting, {status.approvers} approvers attached"
     yield f"Sessions         {len(sessions)}"
     for each in sessions:

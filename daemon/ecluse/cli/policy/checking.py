@@ -89,7 +89,9 @@ def _setting_lines(policy: Policy) -> Iterable[str]:
     defaults = PolicyDocument(version=1)
     for file in policy.files:
         for key, value in msgspec.structs.asdict(file.settings).items():
-            if key not in ("ban", "ask", "allow", "grant") and value != getattr(defaults, key):
+            if key not in ("ban", "ask", "allow", "grant", "export") and value != getattr(
+                defaults, key
+            ):
                 yield f"{key} = {json.dumps(value, ensure_ascii=False)}  ({file.tier}, {file.path})"
 
 

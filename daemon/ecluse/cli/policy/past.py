@@ -79,7 +79,7 @@ def _fallback(workspace: str | None, profile: str, is_needed: bool) -> Situation
     root = workspace_if_any(workspace)
     if is_needed and not root:
         raise WorkspaceError("this folder cannot be a workspace; name one with --workspace")
-    return Situation(root, root, settings.load().default_mode, True, profile)
+    return Situation(root, root, settings.load(PolicyStore().policy()).default_mode, True, profile)
 
 
 def _audited() -> list[PastRequest]:

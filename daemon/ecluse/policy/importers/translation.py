@@ -38,10 +38,10 @@ class Translation:
         except DocumentError as error:
             self.leave_out(origin, error.problems[0].message)
             if kind != "allow" and entry.command:
-                self.lose_commands(re.findall(r"(?:^|[|&;])\s*([^\s|&;]+)", entry.command))
+                self.lose_commands(re.findall(r"(?:^|[|&;])\s*([^\s|&;]+)", str(entry.command)))
         else:
             if isinstance(entry, AllowEntry) and entry.command:
-                entry = structs.replace(entry, waive=_own_flags(entry.command))
+                entry = structs.replace(entry, waive=_own_flags(str(entry.command)))
             self._drafts.setdefault((kind, repr(entry)), Draft(kind, entry, origin))
 
     def add_prefix(self, origin: str, kind: str, words: list[str], reason: str = "") -> None:
@@ -76,7 +76,7 @@ class Translation:
         return drafts, list(dict.fromkeys(left_out))
 
     def _overlaps_loss(self, entry: RuleEntry) -> bool:
-        name = (entry.command or entry.tool or "").split()[0]
+        name = str(entry.command or entry.tool or "").split()[0]
         losses = self._lost_commands if entry.command else self._lost_tools
         return any("*" in name or fnmatchcase(name, lost) for lost in losses)
 

@@ -1,16 +1,19 @@
 """Turns one policy file into rules, and tries the rules on their own examples."""
 
+import hashlib
 import os
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 
 from msgspec import Struct
 
-from ecluse.api.verdict import Decision, Tier
+from ecluse.api.verdict import Decision, Mode, PolicySource, Tier
 from ecluse.limits import NAMES, UNLIMITED, LimitError
 from ecluse.policy.loading.documents import Document, DocumentError
 from ecluse.policy.loading.examples import example_faults
+from ecluse.policy.loading.exports import export_fault
 from ecluse.policy.loading.schema import AllowEntry, GrantEntry, PolicyDocument, RuleEntry, listed
 from ecluse.policy.loading.shapes import Keys, did_you_mean, folded
 from ecluse.policy.rules.conditions import Scope, StandingGrant
@@ -33,6 +36,7 @@ from ecluse_classifiers.programs import Catalogue
 from ecluse_classifiers.programs.arguments import unknown_invocation
 
 _SUBJECTS = ("command", "flag", "path", "host", "tool")
+_LONGEST_REVISION = 100  # it stands in every entry of the audit trail
 _ACCESSES = {
     "list": {Access.LIST},
     "read": {Access.READ},
@@ -69,11 +73,17 @@ class PolicyFile(Struct, frozen=True, eq=False):
         return self.source.tier
 
 
+def source_of(path: str, tier: Tier, text: str, revision: str = "") -> PolicySource:
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return PolicySource(os.path.abspath(path), tier, digest, revision)
+
+
 def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFile:
     """Raises DocumentError with the problems of the settings, or else of every rule."""
     document = Document(source.path, text)
     settings = document.parse(PolicyDocument)
-    if problems := [document.problem(*fault) for fault in _setting_faults(settings)]:
+    wrong_settings = chain(_setting_faults(settings), _audit_faults(settings))
+    if problems := [document.problem(*fault) for fault in wrong_settings]:
         raise DocumentError(*problems)
     places = cache(lambda: places_of([settings], home))
     faults: list[tuple[Keys, str]] = []
@@ -157,6 +167,16 @@ def _setting_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
                 place_pattern(path)
             except PatternError as error:
                 yield (key,), f"`{path}`: {error}"
+
+
+def _audit_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
+    if settings.default_mode is Mode.SKIP:
+        yield ("default_mode",), "skip is never the default mode"
+    if len(settings.revision) > _LONGEST_REVISION:
+        yield ("revision",), f"a revision has at most {_LONGEST_REVISION} characters"
+    for position, entry in enumerate(settings.export):
+        if fault := export_fault(entry):
+            yield ("export", position), fault
 
 
 def _subjects(entry: RuleEntry) -> list[str]:

@@ -65,12 +65,29 @@ class GrantEntry(Struct, frozen=True, forbid_unknown_fields=True):
     reason: Annotated[str, _says("Why; for those who read the policy.")] = ""
 
 
+class ExportEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    """A place that every entry of the audit trail is sent to."""
+
+    to: Annotated[Literal["journald", "syslog", "otlp"], _says("The kind of receiver.")]
+    address: Annotated[str, _says("A URL or a socket's path. Default: this machine's.")] = ""
+    headers: Annotated[dict[str, str], _says("HTTP headers for an OTLP receiver.")] = {}
+    ca_file: Annotated[str, _says("The certificates to trust, in place of the usual ones.")] = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.to} at {self.address}" if self.address else self.to
+
+
 class PolicyDocument(Struct, frozen=True, forbid_unknown_fields=True):
     """An Ecluse policy file. Of the settings in several files, the strictest holds."""
 
     version: Annotated[Literal[1], _says("The version of this format.")]
     revision: Annotated[str, _says("Your name for this edition, for the audit trail.")] = ""
     modes: Annotated[tuple[Mode, ...], _says("The permitted modes.")] = tuple(Mode)
+    default_mode: Annotated[Mode | None, _says("The highest mode that is the default.")] = None
+    audit_retention_days: Annotated[
+        Annotated[int, Meta(ge=0)] | None, _says("The least time that entries stay. 0: for ever.")
+    ] = None
     progressive_approval: Annotated[bool, _says("False forbids progressive approval.")] = True
     lasting_answers: Annotated[
         bool, _says("False forbids answers that last for a session or add a rule.")
@@ -90,3 +107,4 @@ class PolicyDocument(Struct, frozen=True, forbid_unknown_fields=True):
     ask: tuple[RuleEntry, ...] = ()
     allow: tuple[AllowEntry, ...] = ()
     grant: tuple[GrantEntry, ...] = ()
+    export: tuple[ExportEntry, ...] = ()

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ecluse import locations
-from ecluse.api.verdict import Tier
+from ecluse.api.verdict import PolicySource, Tier
 from ecluse.disk.paths import stamp
 from ecluse.policy.installation import Installation
 from ecluse.policy.loading.documents import (
@@ -18,7 +18,7 @@ from ecluse.policy.loading.documents import (
     read_text,
     require_root_owned,
 )
-from ecluse.policy.loading.files import PolicyFile, Source, load
+from ecluse.policy.loading.files import PolicyFile, Source, load, source_of
 from ecluse.policy.model import Policy
 from ecluse.policy.rules.conditions import Circumstances
 from ecluse_classifiers.programs import BUILT_IN, Catalogue, CatalogueError
@@ -28,6 +28,7 @@ WORKSPACE_FILE = ".ecluse.toml"
 _REMEMBERED_WORKSPACES = 1024
 
 _Value = TypeVar("_Value")
+_Programs = tuple[Catalogue, tuple[PolicySource, ...]]
 
 
 class _LastGood(Generic[_Value]):
@@ -79,7 +80,7 @@ class PolicyStore:
         self._stamps: object = None
         self._files = _LastGood[PolicyFile | None]()
         self._listings = _LastGood[list[str]]()
-        self._catalogues = _LastGood[Catalogue]()
+        self._catalogues = _LastGood[_Programs]()
         self._policy: Policy | None = None
         self._workspaces: dict[str, _Workspace] = {}
         self._watched: list[str] = []
@@ -108,9 +109,11 @@ class PolicyStore:
         for memory in memories:
             memory.start_round()
         programs = {Tier.SYSTEM: BUILT_IN}
+        known: _Programs = BUILT_IN, ()
         files = []
-        for tier, above in ((Tier.ORGANISATION, Tier.SYSTEM), (Tier.USER, Tier.ORGANISATION)):
-            programs[tier] = self._programs(tier, programs[above], watch)
+        for tier in (Tier.ORGANISATION, Tier.USER):
+            known = self._programs(tier, known, watch)
+            programs[tier] = known[0]
             for source in self._sources(tier, watch):
                 watch(source.path)
                 files.append(self._file(self._files, source, programs[tier]))
@@ -122,6 +125,7 @@ class PolicyStore:
             [problem for memory in memories for problem in memory.broken],
             [problem for memory in memories for problem in memory.stale],
             circumstances=self._circumstances(),
+            program_files=known[1],
         )
         return _unless_same(policy, self._policy)
 
@@ -136,7 +140,7 @@ class PolicyStore:
             *(Source(path, tier, only_tightens=True) for path in self._machine.extra_policies),
         ]
 
-    def _programs(self, tier: Tier, known: Catalogue, watch: Callable[[str], str]) -> Catalogue:
+    def _programs(self, tier: Tier, known: _Programs, watch: Callable[[str], str]) -> _Programs:
         """What is known above a tier, and the `programs.d` next to its policy."""
         given = self._given[tier]
         root_owned = given is None and tier is Tier.ORGANISATION
@@ -144,7 +148,7 @@ class PolicyStore:
         for beside in dict.fromkeys(map(os.path.dirname, [own] if given is None else given)):
             folder = watch(os.path.join(beside, "programs.d"))
             paths = [watch(path) for path in self._list(folder, root_owned)]
-            extend = partial(_extended, known, paths, root_owned)
+            extend = partial(_extended, known, tier, paths, root_owned)
             known = self._catalogues.read(f"{tier}:{folder}", extend) or known
         return known
 
@@ -208,12 +212,12 @@ def _toml_files(folder: str, root_owned: bool) -> list[str]:
     return [f"{folder}/{n}" for n in names if n.lower().endswith(".toml") and not n.startswith(".")]
 
 
-def _extended(known: Catalogue, paths: Iterable[str], root_owned: bool) -> Catalogue:
+def _extended(known: _Programs, tier: Tier, paths: Iterable[str], root_owned: bool) -> _Programs:
     for path in paths:
         text = read_text(path, root_owned)
         Document(path, text).parse(dict)  # names the line of a mistake in the TOML itself
         try:
-            known = known.extended([(path, text)])
+            known = known[0].extended([(path, text)]), (*known[1], source_of(path, tier, text))
         except CatalogueError as error:
             raise DocumentError(
                 DocumentProblem(path, None, str(error).removeprefix(f"{path}: "))

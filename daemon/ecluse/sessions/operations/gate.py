@@ -140,6 +140,7 @@ async def record_decision(
     record = partial(
         session.record,
         Event.DECISION,
+        proposal.policy,
         operation=operation_id,
         cwd=proposal.situation.cwd,
         mode=proposal.situation.mode,

@@ -1,0 +1,1 @@
+"""Sending the trail to journald, syslog or an OpenTelemetry receiver."""
