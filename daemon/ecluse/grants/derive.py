@@ -36,10 +36,12 @@ def grants_for(
     environment: Mapping[str, str],
     permits_registry: Callable[[str], bool] = lambda host: True,
     asked: bool = True,
+    shared: bool = False,
 ) -> Grants:
     """What the command gets if it is allowed. `environment` is the client's.
 
     `asked` says that a person will read the grants. An allow rule has only judged the analysis.
+    `shared` says that code which is not in the analysis will have the grants too.
     """
     flags = analysis.flags
     if flags <= _ORDINARY:
@@ -51,7 +53,7 @@ def grants_for(
     if flags - _ORDINARY - {Flag.GIT_WRITE} and _uses(analysis, Resource.MACHINE):
         return Grants(write_workspace=True, change_git=True, unconfined=True)
     user = User(context.workspace, environment, context.places)
-    return _Derivation(analysis, context, user, permits_registry).grants(asked)
+    return _Derivation(analysis, context, user, permits_registry).grants(asked, shared)
 
 
 def _edits(analysis: Analysis, workspace: str) -> bool:
@@ -97,11 +99,13 @@ class _Derivation:
         self.credentials: set[str] = set()
         self.variables: set[str] = set()
 
-    def grants(self, asked: bool) -> Grants:
+    def grants(self, asked: bool, shared: bool) -> Grants:
         analysis, flags = self.analysis, self.flags
         shared_with = self._other_code()
         if flags & {*_READING, Flag.PROTECTED_PATH}:
-            self.paths += outside.path_grants(analysis.paths, self.context, bool(shared_with))
+            self.paths += outside.path_grants(
+                analysis.paths, self.context, shared or bool(shared_with)
+            )
             self.spellings.update(e.named for e in analysis.paths if e.named != e.path)
             if flags & {*_OPAQUE, *_GIT, Flag.PACKAGE_INSTALL}:
                 self._add_installations()
@@ -157,8 +161,16 @@ class _Derivation:
         if Flag.PACKAGE_INSTALL in self.flags:
             names.append("the packages' install scripts")
         if self.flags & _GIT:
-            names += [f"the {hook} hook" for hook in self._hooks()]
+            names += [f"the {hook} hook" for hook in self._hooks() if self._may_run(hook)]
         return names
+
+    def _may_run(self, hook: str) -> bool:
+        calls = self.analysis.invocations
+        changing = {f.invocation for f in self.analysis.findings if f.flag in _GIT}
+        only_fetches = all(i != SHELL and calls[i].words[:1] == ("fetch",) for i in changing)
+        if only_fetches:
+            return hook == "reference-transaction"
+        return hook != "pre-push" or Flag.GIT_PUSH in self.flags
 
     def _name_of(self, invocation: int) -> str:
         call = None if invocation == SHELL else self.analysis.invocations[invocation]

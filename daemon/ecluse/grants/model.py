@@ -56,10 +56,17 @@ class Grants(Struct, frozen=True):
     shared_with: tuple[str, ...] = ()  # other code that runs with these grants
     unconfined: bool = False
     wide: bool = False  # the user's own rights, less what system and organisation bans protect
+    #: All that it has beyond the workspace are standing grants, which every command there has.
+    lasting: bool = False
+
+    @property
+    def ends_with_command(self) -> bool:
+        """Whether other commands, and processes that it leaves behind, must not have these."""
+        return self.beyond_workspace and not self.lasting
 
     @property
     def beyond_workspace(self) -> bool:
-        """Whether there is anything here that must end when the command does."""
+        """Whether it has more than its workspace."""
         plain = Grants(self.write_workspace, spellings=self.spellings, shared_with=self.shared_with)
         return self != plain
 

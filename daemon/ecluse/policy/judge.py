@@ -12,6 +12,7 @@ from ecluse.policy.model import Policy
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.patterns import tool_invocation
+from ecluse.policy.standing import granted_matches, is_granted_secret
 from ecluse.policy.table import NO_ALLOWANCES, RequestKind
 from ecluse_classifiers import analyse, analyse_accesses
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
@@ -74,6 +75,8 @@ def _judge(
         if policy.broken:
             return Judgement(_NOTHING, broken_policy(policy))
         analysis, matches, confined = examine(analyser, situation, policy)
+        if request is RequestKind.FILES:  # what these read is not masked
+            matches = [match for match in matches if not is_granted_secret(match)]
         known = allowances(analysis, situation, policy) if confined else NO_ALLOWANCES
         verdict = decide(analysis, matches, situation.mode, request, confined, known)
         if verdict.decision is not Decision.DENY or verdict.tier is None:
@@ -112,6 +115,8 @@ def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str)
         return matches  # no rule can change that, so nothing need search the tree of `rm -r /`
     for matcher in policy.matchers(profile):
         matches += matcher.matches(analysis, context.files, context.sandboxed)
+    if policy.standing_grants and analysis.findings:
+        matches += granted_matches(analysis, context, policy)
     if analysis.uses:
         matches += _setting_matches(analysis, policy)
     return [match.placed_in(analysis) for match in matches]

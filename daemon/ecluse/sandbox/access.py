@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ecluse.api.jobs import Blocked
 from ecluse.grants.model import Grants
@@ -49,6 +49,7 @@ class SessionAccess:
         self._base = Base(folder, layers, 0, mounts_work=False)
         self._network = Network(banned_host)
         self._ordinary: Provisions | None = None
+        self._standing = Grants()  # what `_ordinary` was made for
         self._fresh_until = 0.0
 
     @property
@@ -85,8 +86,11 @@ class SessionAccess:
                     caller.refusals += await asyncio.to_thread(stages.carry_over)
 
     async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
-        ordinary = not (grants.beyond_workspace or grants.spellings)
-        if ordinary and self._ordinary and time.monotonic() < self._fresh_until:
+        has_own_folders = grants.paths or grants.registries or grants.remotes
+        ordinary = not (grants.ends_with_command or grants.spellings or has_own_folders)
+        standing = structs.replace(grants, write_workspace=False, shared_with=())
+        is_fresh = standing == self._standing and time.monotonic() < self._fresh_until
+        if ordinary and self._ordinary and is_fresh:
             return self._ordinary
         user = User(self._workspace, self._environment, self._places)
         try:
@@ -98,5 +102,6 @@ class SessionAccess:
         except OSError as error:
             raise SandboxError(f"the command's grants cannot be set up: {error}") from None
         if ordinary:
+            self._standing = standing
             self._ordinary, self._fresh_until = given, time.monotonic() + _FRESH_SECONDS
         return given

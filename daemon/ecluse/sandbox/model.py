@@ -73,5 +73,6 @@ class Command(Struct, frozen=True):
     interactive: bool = False  # input stays open after `stdin`, for `Job.write`
     terminal: tuple[int, int] | None = None  # rows and columns of a pty
     read_only: tuple[str, ...] = ()  # more paths to keep from change, at the full level
+    masked: tuple[str, ...] = ()  # values that its output must not show
     #: An empty folder. The workspace is then an overlay whose changes go to `upper` in there.
     preview: str = ""

@@ -119,6 +119,8 @@ class Run:
             await job.shell_ended.wait()
             await self._deal_with_leftovers()
             await self._sweep()
+            if grants.lasting and job.alive:  # what it left running keeps its ports and hosts
+                claims.push_async_exit(granted.pop_all())
         job.note(lease.refusals)
         job.note(self._obstacles(container, lease))
         resources.pool.share(container)
@@ -190,7 +192,7 @@ class Run:
             await each.guard.refresh(thorough=again)
         view, environment = planner.view(command, resources, lease, guarded, places)
         masks = planner.masks(command, view, guarded, places)
-        alone = view.level is Level.NONE or (command.grants.beyond_workspace and not view.wide)
+        alone = view.level is Level.NONE or (command.grants.ends_with_command and not view.wide)
         container = await resources.pool.claim(view, masks, resources.network, alone)
         claim.callback(resources.pool.release, container)
         if container.is_new and guarded:  # the user may have changed something while it was made
@@ -274,7 +276,7 @@ class Run:
 def _must_not_outlast(command: Command) -> bool:
     """The network is withdrawn from living processes. Mounts and variables cannot be."""
     offline = structs.replace(command.grants, hosts=(), host_ports=(), published_ports=())
-    return bool(command.preview) or (offline.beyond_workspace and not offline.wide)
+    return bool(command.preview) or (offline.ends_with_command and not offline.wide)
 
 
 def _for_user(error: Exception) -> Exception:

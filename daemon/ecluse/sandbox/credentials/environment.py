@@ -32,7 +32,7 @@ def variables_for(user: User, grants: Grants, proxy_port: int) -> dict[str, str]
     variables = _ordinary(user) | _granted(user, grants) | proxy_variables(proxy_port)
     if grants.hosts:
         variables |= tools_proxy_variables(variables, proxy_port)
-    if grants.beyond_workspace and not grants.shared_with:
+    if grants.ends_with_command and not grants.shared_with:
         # No other code shares these grants, so nor may what an earlier command has left behind.
         variables["PATH"] = user.trusted_environment["PATH"]
     return variables

@@ -77,7 +77,7 @@ def for_confined(
     paths = [*(PathGrant(os.path.realpath(path), Reach.STORE) for path in stores), *grants.paths]
     mounts = [mount for mount in mounts if not _is_there_already(mount, user)]
     shown = arranged(with_outside(mounts, paths, stages, undo))
-    if grants.beyond_workspace and not (grants.shared_with and base.mounts_work):
+    if grants.ends_with_command and not (grants.shared_with and base.mounts_work):
         variables["GIT_CONFIG_GLOBAL"] = _git_settings(user, shown, base)
     return Provisions(shown, variables, _proxies(user, config, grants), broker, ecosystems(user))
 
@@ -107,7 +107,7 @@ def _git_settings(user: User, shown: tuple[Mount, ...], base: Base) -> str:
 
 def _needs_own_home(user: User, grants: Grants) -> bool:
     """An earlier command may have left a ~/.curlrc, say. Git is pointed at its copy instead."""
-    beyond_git = structs.replace(grants, change_git=False).beyond_workspace
+    beyond_git = structs.replace(grants, change_git=False).ends_with_command
     can_be_covered = user.home != "/" and not is_within(user.home, user.workspace)
     return beyond_git and not grants.shared_with and can_be_covered
 

@@ -36,7 +36,7 @@ class Job:
         self.last_resort: Callable[[], None] = lambda: None
         self._bans = bans
         self._shell: Shell | None = None
-        self._output = Output(command.limits.output, lambda: self.stop_at("output"))
+        self._output = Output(command.limits.output, lambda: self.stop_at("output"), command.masked)
         self._input: Input | None = None
         self._code = -signal.SIGKILL
         self._wall_time = 0.0

@@ -4,10 +4,11 @@ import asyncio
 import fcntl
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 
 from ecluse.api.jobs import Chunk, Stream
+from ecluse.text.known_values import StreamMasker
 
 _KEPT = 512 << 10  # of the head of unread output, and again of its tail
 _READ_SIZE = 256 << 10
@@ -53,7 +54,10 @@ class _Queue:
 class Output:
     """While a reader streams, the command waits for it. Otherwise the middle is dropped."""
 
-    def __init__(self, limit: int, on_flood: Callable[[], None]) -> None:
+    def __init__(
+        self, limit: int, on_flood: Callable[[], None], masked: Sequence[str] = ()
+    ) -> None:
+        self._maskers = {stream: StreamMasker(masked) for stream in Stream if masked}
         self.total = 0
         self.recent = dict.fromkeys(Stream, b"")
         self._limit = limit
@@ -123,6 +127,7 @@ class Output:
 
     def finish(self) -> None:
         """The shell has ended, and streaming ends with it."""
+        self._release_held()
         self._finished = True
         self.detach()
         self._changed.set()
@@ -130,6 +135,12 @@ class Output:
     def close(self) -> None:
         for descriptor in list(self._sources):
             self._drop(descriptor)
+        self._release_held()
+
+    def _release_held(self) -> None:
+        for stream, masker in self._maskers.items():
+            if held := masker.flush():
+                self.add(stream, held)
 
     def _allowance(self) -> int:
         return self._limit - self._tail_size - self.total
@@ -163,6 +174,7 @@ class Output:
             with suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _LARGE_PIPE)
         stream = self._sources[descriptor]
+        data = self._maskers[stream].feed(data) if self._maskers else data
         self.recent[stream] = (self.recent[stream] + data[-_RECENT:])[-_RECENT:]
         self.add(stream, data)
         if self.total > self._limit + _FLOOD:

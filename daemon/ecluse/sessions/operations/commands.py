@@ -127,6 +127,7 @@ async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> 
         limits=limits.updated(call.limits).capped(limits) if call.limits else limits,
         stdin=call.stdin,
         interactive=call.interactive,
+        masked=proposal.masked_values,
         terminal=jobs.dimensions(call.terminal) if call.terminal else None,
         read_only=() if is_vouched_for(permit, proposal) else operation.checkpoint.uncovered,
     )

@@ -15,7 +15,7 @@ from ecluse.audit.records import AuditError, Event
 from ecluse.sessions.operations import progressive
 from ecluse.sessions.operations.checkpointing import OperationCheckpoint
 from ecluse.sessions.operations.presenting import GivenInput, headline, present, targets
-from ecluse.sessions.operations.proposals import Proposal
+from ecluse.sessions.operations.proposals import Proposal, as_question
 from ecluse.sessions.session import Session
 from ecluse.sessions.work import by_size
 
@@ -54,7 +54,7 @@ class Operation:
         """Whether it may go ahead. If so and `protected`, the caller must end `checkpoint`."""
         self.proposal, irreversible = await self._propose(), ""
         for _ in range(_MAX_ROUNDS):
-            proposal = _as_question(self.proposal, irreversible) if irreversible else self.proposal
+            proposal = as_question(self.proposal, irreversible) if irreversible else self.proposal
             permit = await self._settle(proposal, asks, may_cover=not irreversible)
             if not permit.granted:
                 return permit
@@ -157,8 +157,3 @@ async def record_decision(
         detail=detail,
     )
     await by_size(len(proposal.text), record)
-
-
-def _as_question(proposal: Proposal, reason: str) -> Proposal:
-    verdict = structs.replace(proposal.verdict, decision=Decision.ASK, reason=reason)
-    return structs.replace(proposal, verdict=verdict)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct, structs
 
@@ -14,11 +15,13 @@ from ecluse.api.values import map_text
 from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.audit.records import COMMAND
 from ecluse.files.state import look
+from ecluse.grants import standing
 from ecluse.grants.derive import grants_for
 from ecluse.grants.extra import analyse_extra
-from ecluse.grants.model import WIDE, Grants
+from ecluse.grants.model import WIDE, Grants, Reach
 from ecluse.policy.judge import Judgement, judge, judge_files, judge_tool
 from ecluse.policy.model import Policy
+from ecluse.policy.standing import is_grant
 from ecluse.text.masking import Masker, find_secrets
 from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
 from ecluse_classifiers.values import ANY_PART, Selection
@@ -39,6 +42,7 @@ class Proposal(Struct, frozen=True):
     analysis: Analysis
     verdict: Verdict  # masked
     grants: Grants | None = None  # for a command that Ecluse will run
+    masked_values: tuple[str, ...] = ()  # of its standing grants
     file: files.FileRequest | None = None  # with real paths
     change: files.PreparedEdit | None = None
     fingerprint: str = ""  # of the files under the diffs
@@ -125,12 +129,37 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
         return proposal
     if situation.mode is Mode.SKIP:
         unconfined = any(use.resource is Resource.MACHINE for use in analysis.uses)
-        grants = structs.replace(WIDE, unconfined=unconfined)
-    else:
-        context = policy.context(situation)
-        asked = proposal.verdict.decision is Decision.ASK
-        grants = grants_for(analysis, context, environment, policy.permits_registry, asked)
+        return structs.replace(proposal, grants=structs.replace(WIDE, unconfined=unconfined))
+    derive = partial(
+        grants_for, analysis, policy.context(situation), environment, policy.permits_registry
+    )
+    grants = derive(asked=proposal.verdict.decision is Decision.ASK)
+    if doubt := _doubt(proposal, grants):
+        proposal, grants = as_question(proposal, doubt), derive(asked=True)
+    has_standing = policy.standing_grants and situation.sandboxed and situation.mode > Mode.PLAN
+    if has_standing and (given := standing.standing_grants(situation, policy, environment)):
+        values = standing.granted_values(given, environment)
+        return structs.replace(
+            proposal, grants=standing.joined(grants, given), masked_values=values
+        )
     return structs.replace(proposal, grants=grants)
+
+
+def as_question(proposal: Proposal, reason: str) -> Proposal:
+    verdict = structs.replace(proposal.verdict, decision=Decision.ASK, reason=reason)
+    return structs.replace(proposal, verdict=verdict)
+
+
+def _doubt(proposal: Proposal, grants: Grants) -> str:
+    """Why what the mode or a grant allows must be asked about, now that its grants are known."""
+    verdict = proposal.verdict
+    if verdict.decision is not Decision.ALLOW or (verdict.rule and not is_grant(verdict.rule)):
+        return ""
+    if stores := [each.path for each in grants.paths if each.reach is Reach.STORE]:
+        return f"It installs into {stores[0]}, which is outside the workspace."
+    if not verdict.rule and (grants.credentials or grants.remotes) and grants.shared_with:
+        return f"Your login would be shared with {', '.join(grants.shared_with)}."
+    return ""
 
 
 def with_contents(proposal: Proposal) -> Proposal:

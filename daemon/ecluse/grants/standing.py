@@ -1,0 +1,87 @@
+"""What a project's `[[grant]]` tables add to each of its commands. All of this blocks."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import structs
+
+from ecluse.api.verdict import Decision, Situation
+from ecluse.disk.paths import entries
+from ecluse.grants import outside
+from ecluse.grants.derive import grants_for
+from ecluse.grants.extra import GrantError, analyse_extra
+from ecluse.grants.model import Grants
+from ecluse.grants.user import read_text
+from ecluse.policy.judge import examine
+from ecluse.policy.model import Policy
+from ecluse.text.known_values import values_in_file, worth_masking
+
+# A published port belongs to one job, so it is given only to a request that names it.
+_ON_REQUEST = "publish:"
+_JOINED = (
+    *("spellings", "secrets", "protected", "hosts", "registries", "remotes", "host_ports"),
+    *("credentials", "variables"),
+)
+
+
+def why_void(name: str, situation: Situation, policy: Policy) -> str:
+    """Why a standing grant of this name gives nothing. Empty if it holds."""
+    context = structs.replace(policy.context(situation), cwd=policy.root)
+    try:
+        asked = analyse_extra([name], context)
+    except GrantError as error:
+        return str(error)
+    _, matches, _ = examine(lambda _: asked, situation, policy)
+    for match in matches:
+        if match.rule.decision is not Decision.ALLOW:
+            return f"the {match.rule.tier} rule `{match.rule.id}` stands against it"
+    if not set(asked.findings) <= {match.fact for match in matches}:
+        return "it cannot be granted for good, or it leads through a link in the workspace"
+    return ""
+
+
+def standing_grants(
+    situation: Situation, policy: Policy, environment: Mapping[str, str]
+) -> Grants | None:
+    names = dict.fromkeys(grant.name for grant in policy.standing_grants)
+    held = [
+        name
+        for name in names
+        if not name.lower().startswith(_ON_REQUEST) and not why_void(name, situation, policy)
+    ]
+    if not held:
+        return None
+    context = structs.replace(policy.context(situation), cwd=policy.root)
+    asked = analyse_extra(held, context)
+    return grants_for(asked, context, environment, policy.permits_registry, shared=True)
+
+
+def joined(own: Grants, standing: Grants) -> Grants:
+    """Every command gets them, so that a project's commands can share one sandbox."""
+    if own.unconfined or own.wide:
+        return own
+    both = _union(own, standing)
+    plain = Grants(own.write_workspace, spellings=own.spellings, shared_with=own.shared_with)
+    if both != _union(plain, standing):
+        return both
+    return structs.replace(both, lasting=True)
+
+
+def _union(own: Grants, standing: Grants) -> Grants:
+    lists = {
+        name: tuple(sorted({*getattr(own, name), *getattr(standing, name)})) for name in _JOINED
+    }
+    return structs.replace(own, paths=outside.merged([*own.paths, *standing.paths]), **lists)
+
+
+def granted_values(standing: Grants, environment: Mapping[str, str]) -> tuple[str, ...]:
+    """The values to mask in the output of a command that has these grants."""
+    named = [(name, environment[name]) for name in standing.variables if name in environment]
+    for path in _files(standing.secrets):
+        named += values_in_file(read_text(path))
+    return worth_masking(named)
+
+
+def _files(paths: tuple[str, ...]) -> Iterator[str]:
+    for path in paths:
+        yield path
+        yield from entries(path)  # of a folder such as ~/.aws
