@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from ecluse_classifiers.facts import NameFacts, WorkspaceFacts
 from ecluse_classifiers.files import FileSystem, RealFileSystem
 from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import BUILT_IN, Catalogue
@@ -17,6 +18,12 @@ class Context(Struct, frozen=True):
     sandboxed: bool = True
     programs: Catalogue = BUILT_IN
     files: FileSystem = RealFileSystem()
+    #: Without them, paths go by their names alone, and no git repository is known.
+    given_facts: WorkspaceFacts | None = None
+
+    @property
+    def facts(self) -> WorkspaceFacts:
+        return self.given_facts or NameFacts(self.workspace, self.places, self.files)
 
     def is_scratch(self, path: str) -> bool:
         """Whether a real path is in the sandbox's own /tmp."""

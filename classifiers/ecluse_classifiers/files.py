@@ -2,8 +2,12 @@
 
 import os
 import stat
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import Protocol
+
+from ecluse_classifiers.blocking import about_to_block
 
 
 class Kind(Enum):
@@ -53,8 +57,7 @@ class RealFileSystem:
 
     def entries(self, folder: str) -> dict[str, Kind] | None:
         try:
-            with os.scandir(folder) as found:
-                return {entry.name: _entry_kind(entry) for entry in found}
+            return list_folder(folder)
         except (OSError, ValueError):
             return None
 
@@ -70,10 +73,37 @@ class RealFileSystem:
             return None
 
 
-def _entry_kind(entry: os.DirEntry[str]) -> Kind:
-    if entry.is_symlink():
-        return Kind.LINK
-    return Kind.FOLDER if entry.is_dir() else Kind.FILE if entry.is_file() else Kind.OTHER
+def list_folder(folder: str | int) -> dict[str, Kind]:
+    """By path or by descriptor. Raises OSError."""
+    about_to_block()
+    file = Kind.FILE
+    with os.scandir(folder) as found:
+        return {e.name: file if e.is_file(follow_symlinks=False) else _other_kind(e) for e in found}
+
+
+def walk(
+    top: str,
+    entries: Callable[[str], Mapping[str, Kind] | None],
+    enters: Callable[[str], bool],
+    later: Callable[[str], bool] = lambda folder: False,
+) -> Iterator[tuple[str, Mapping[str, Kind]]]:
+    """Each folder that can be listed, with its entries. No link is followed.
+
+    It goes depth first, except that a folder for which `later` holds waits for those already seen.
+    """
+    pending, folder_kind = deque([top]), Kind.FOLDER
+    while pending:
+        if (found := entries(folder := pending.popleft())) is None:
+            continue
+        yield folder, found
+        prefix = folder.rstrip("/") + "/"
+        below = [prefix + name for name, kind in found.items() if kind is folder_kind]
+        for path in filter(enters, reversed(below)):
+            (pending.append if later(path) else pending.appendleft)(path)
+
+
+def _other_kind(entry: os.DirEntry[str]) -> Kind:
+    return Kind.LINK if entry.is_symlink() else Kind.FOLDER if entry.is_dir() else Kind.OTHER
 
 
 def _open_without_waiting(path: str, flags: int) -> int:

@@ -7,9 +7,16 @@ import tomllib
 from collections.abc import Iterable
 from functools import cached_property
 
+from ecluse_classifiers.globs import matched_lengths
+
 with open(os.path.join(os.path.dirname(__file__), "places.toml"), "rb") as _file:
     _LISTS: dict[str, list[str]] = tomllib.load(_file)
 
+#: What editors and people add to the name of a file's copy.
+_COPY_ENDINGS = ("~", "#", " copy", ".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo")
+_COPY_MARKS = re.compile(
+    rf"(?:\.un~|\.~\d+~|{'|'.join(map(re.escape, _COPY_ENDINGS))}){{1,3}}(?=/|$)|(?<=/)#", re.I
+)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -23,10 +30,23 @@ class Names:
         self._endings = tuple(p[1:] for p in endings)
         rest = [p for p in self.patterns if p not in self._exact and p not in endings]
         self._rest = re.compile("|".join(map(fnmatch.translate, rest)) or "(?!)").match
+        self._starts = tuple(_WILDCARD.split(pattern, 1)[0] for pattern in rest)
 
     def __contains__(self, name: str) -> bool:
         name = name.lower()
-        return name in self._exact or name.endswith(self._endings) or self._rest(name) is not None
+        if name in self._exact or name.endswith(self._endings):
+            return True
+        return name.startswith(self._starts) and self._rest(name) is not None
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Those that match. Most do not, and are told so without a call."""
+        exact, endings, starts = self._exact, self._endings, self._starts
+        return [
+            name
+            for name in names
+            if ((low := name.lower()) in exact or low.endswith(endings) or low.startswith(starts))
+            and name in self
+        ]
 
 
 class PathPatterns:
@@ -34,9 +54,9 @@ class PathPatterns:
 
     def __init__(self, patterns: Iterable[str], home: str) -> None:
         self.patterns = [home + p[1:] if p.startswith("~/") else p for p in patterns]
-        self._by_last = [p.lower().rstrip("/").split("/") for p in self.patterns]
+        self._parts = [p.lower().rstrip("/").split("/") for p in self.patterns]
         #: The last component of each pattern: no path matches unless one of its names is here.
-        self.names = Names(components[-1] for components in self._by_last)
+        self.names = Names(components[-1] for components in self._parts)
 
     def match(self, path: str, start: int = 0) -> str | None:
         """The shortest leading part of `path` that matches, ending after offset `start`."""
@@ -47,12 +67,15 @@ class PathPatterns:
         return None
 
     def _ends_at(self, components: list[str]) -> bool:
-        backwards = [name.lower() for name in reversed(components)]
-        return any(
-            len(pattern) <= len(backwards)
-            and all(map(fnmatch.fnmatchcase, backwards, reversed(pattern)))
-            for pattern in self._by_last
-        )
+        names = [name.lower() for name in components]
+        return any(matched_lengths(parts, names[-len(parts) :]) for parts in self._parts)
+
+
+def _originals(path: str, start: int) -> list[str]:
+    """What the path may be a copy of. Vim also puts a dot before the name."""
+    plain = path[:start] + _COPY_MARKS.sub("", path[start:])
+    folder, _, name = plain.rpartition("/")
+    return [plain, f"{folder}/{name[1:]}"] if name[:1] == "." else [plain]
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -65,27 +88,56 @@ class Places:
 
     def __init__(self, home: str, secret: Iterable[str] = (), protected: Iterable[str] = ()):
         self.home = home
-        self._added_secret = PathPatterns(secret, home)
-        self.secret = PathPatterns([*_LISTS["secret"], *self._added_secret.patterns], home)
+        secret, protected = list(secret), list(protected)
+        self.added = (*secret, *protected)
+        #: Equal for equal places.
+        self.key = (home, *secret, "", *protected)
+        self.added_secret = PathPatterns(secret, home)
+        self.secret = PathPatterns([*_LISTS["secret"], *self.added_secret.patterns], home)
         self.protected = PathPatterns([*_LISTS["protected"], *protected], home)
         self.secret_if_login = frozenset(_LISTS["secret_if_login"])
+        self.packages = tuple(_LISTS["packages"])
         self.harmless = frozenset(_LISTS["harmless"])
         self.system = tuple(folder + "/" for folder in _LISTS["system"])
         self.power = frozenset(_LISTS["power"])
         self.program_folders = frozenset(_LISTS["program_folders"])
 
     def is_secret(self, path: str, workspace: str = "") -> bool:
-        """Whether the path holds credentials. The workspace's own name does not count."""
+        """Whether it is named like a secret or its copy. The workspace's name does not count."""
         start = len(workspace) if is_within(path, workspace) else 0
+        if _COPY_MARKS.search(path, start) is None:
+            return self._is_secret(path, start)
+        originals = _originals(path, start)
+        is_shared = os.path.basename(originals[0]) in self._not_secret
+        return any(self._is_secret(each, start) for each in originals + [path] * (not is_shared))
+
+    def may_hold_login(self, path: str) -> bool:
+        """Whether it is named like a settings file that is secret if it does."""
+        name = path[path.rfind("/") :].lower()
+        names = _originals(name, 0) if name.endswith(_COPY_ENDINGS) else [name]
+        return any(each[1:] in self.secret_if_login for each in names)
+
+    def may_be_secret(self, path: str, workspace: str) -> bool:
+        return self.is_secret(path, workspace) or self.may_hold_login(path)
+
+    def _is_secret(self, path: str, start: int) -> bool:
         if self.secret.match(path, start) is None:
             return False
         shared = os.path.basename(path) in self._not_secret
-        return not shared or self._added_secret.match(path, start) is not None
+        return not shared or self.added_secret.match(path, start) is not None
 
     def is_protected(self, path: str, workspace: str = "") -> bool:
         """Whether changing the path changes what later runs outside the sandbox."""
         start = len(workspace) if is_within(path, workspace) else 0
         return self.protected.match(path, start) is not None
+
+    @cached_property
+    def notable(self) -> list[str]:
+        """Name patterns, one of which a path has wherever it begins to be secret or protected."""
+        lists = self.secret.names, self.protected.names, self.protected_parents
+        copies = [f"*{ending}" for ending in _COPY_ENDINGS]
+        named = [pattern for names in lists for pattern in names.patterns]
+        return [*named, *self.secret_if_login, *self.packages, *copies]
 
     @cached_property
     def protected_parents(self) -> Names:

@@ -15,6 +15,7 @@ class Selection(Struct, frozen=True):
     follow: bool = False
     hidden: bool = True
     ignored: bool = True
+    copied: bool = False  # into a copy or an archive, which must not lack a hidden file
 
 
 EVERYTHING = Selection()

@@ -113,7 +113,9 @@ async def test_through_a_symlink(box):
     assert (await box.run("cat .env settings/local")).out == ""
 
 
-@pytest.mark.parametrize("name", [".env.example", ".env/bin/x", "env/lib/site-packages/roots.pem"])
+@pytest.mark.parametrize(
+    "name", [".env.example", ".env/bin/x", "env/lib/site-packages/certifi/roots.pem"]
+)
 async def test_not_secret(box, name):
     box.write(".env/pyvenv.cfg")
     box.write(name, "shown")

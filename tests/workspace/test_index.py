@@ -1,16 +1,16 @@
 import os
 import random
 import shutil
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 
 from ecluse.sandbox.inside.inotify import Inotify
 from ecluse.workspace.index import Index
-from ecluse_classifiers.places import Places
+from ecluse_classifiers.blocking import WouldBlock, without_blocking
 
-PLACES = Places("/home/someone")
-NAMES = ["a", "b", ".env", ".claude", "settings.json", ".vscode", "target", ".git", "x.pem"]
+SOUGHT = [".env", ".claude", "settings.json", ".git", "*.pem"]
+NAMES = ["a", "b", ".env", ".claude", "settings.json", "packages", ".git", "x.pem"]
 
 
 def change(root, chance):
@@ -23,34 +23,71 @@ def change(root, chance):
 
 
 def found(index):
-    secrets, protected = index.update()
-    return sorted(secrets), protected
+    index.refresh()
+    return dict(index.found)
 
 
 def refuse(*_):
     raise OSError(28, "No space left on device")
 
 
-@pytest.mark.parametrize("broken", ["", "", "", "watch", "__init__"])
+@pytest.mark.parametrize("broken", ["", "", "", "", "watch", "__init__"])
 def test_it_keeps_up_with_any_change(tmp_path, monkeypatch, request, broken):
     if broken:
         monkeypatch.setattr(Inotify, broken, refuse)
     root, chance = str(tmp_path), random.Random(request.node.name)
-    with closing(Index(root, PLACES, ())) as index:
-        for _ in range(100):
-            for _ in range(chance.randrange(8)):
-                change(root, chance)
-            assert found(index) == found(Index(root, PLACES, (), budget=1e9))
-        assert all(found(index))
+    index, before, version = Index(root, SOUGHT, ["packages"], watched=True), {}, 0
+    for _ in range(100):
+        for _ in range(chance.randrange(8)):
+            change(root, chance)
+        assert found(index) == found(Index(root, SOUGHT, ["packages"]))
+        assert index.found == before or index.version > version
+        before, version = found(index), index.version
+    assert before
 
 
-def test_ordinary_edits_cost_no_new_look(tmp_path):
-    with closing(Index(str(tmp_path), PLACES, ())) as index:
-        index.update()
-        (tmp_path / "main.py").touch()
-        assert not index.is_stale()
-        (tmp_path / ".env").touch()
-        assert index.is_stale()
+def test_an_unchanged_tree_is_not_read_again(tmp_path):
+    index = Index(str(tmp_path), SOUGHT, watched=True)
+    index.refresh()
+    without_blocking(index.refresh)
+    (tmp_path / ".env").touch()
+    with pytest.raises(WouldBlock):
+        without_blocking(index.refresh)
+    assert list(found(index)) == [str(tmp_path / ".env")]
+
+
+def test_ordinary_edits_leave_its_version(tmp_path):
+    index = Index(str(tmp_path), SOUGHT, watched=True)
+    (tmp_path / ".env").touch()
+    index.refresh()
+    version = index.version
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/main.py").touch()
+    index.refresh()
+    assert index.version == version
+
+
+def test_more_changes_than_the_kernel_remembers(tmp_path):
+    index = Index(str(tmp_path), SOUGHT, watched=True)
+    (tmp_path / "src").mkdir()
+    index.refresh()
+    with open("/proc/sys/fs/inotify/max_queued_events") as limit:
+        for _ in range(min(int(limit.read()), 100_000) // 2 + 1):
+            os.mknod(tmp_path / "a")
+            os.unlink(tmp_path / "a")
+    (tmp_path / "src/.env").touch()
+    assert list(found(index)) == [str(tmp_path / "src/.env")]
+
+
+def test_a_root_that_is_made_anew(tmp_path):
+    root = tmp_path / "root"
+    root.mkdir()
+    index = Index(str(root), SOUGHT, watched=True)
+    index.refresh()
+    root.rmdir()
+    root.mkdir()
+    (root / ".env").touch()
+    assert list(found(index)) == [str(root / ".env")]
 
 
 def test_a_tree_too_deep_to_name(tmp_path):
@@ -61,5 +98,4 @@ def test_a_tree_too_deep_to_name(tmp_path):
         os.close(parent)
     os.close(folder)
     (tmp_path / ".env").touch()
-    with closing(Index(str(tmp_path), PLACES, ())) as index:
-        assert found(index) == ([str(tmp_path / ".env")], {})
+    assert list(found(Index(str(tmp_path), SOUGHT))) == [str(tmp_path / ".env")]

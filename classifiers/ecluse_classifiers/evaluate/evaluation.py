@@ -16,6 +16,7 @@ from ecluse_classifiers.analysis import (
     Span,
     Use,
 )
+from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.evaluate.paths.overlay import Overlay
 from ecluse_classifiers.evaluate.state import Outcome, State, States
@@ -25,6 +26,7 @@ from ecluse_classifiers.values import UNKNOWN, Piece, Value, prefix_of, text_of
 
 #: Steps (commands and expanded words) allowed beyond one for every two characters of the text.
 _SPARE_STEPS = 30_000
+_QUICK_STEPS = 300  # a few milliseconds
 #: Entries of folders that one analysis may look at.
 MAX_ENTRIES = 200_000
 _SHOWN_CHARACTERS = 80
@@ -63,13 +65,14 @@ class Evaluation(ABC):
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
     loops: tuple[tuple[States, States], ...] = ()  # states at each `break` and `continue`
     returns: States | None = None
-    hooks_folder: str | None = None  # None until it has been looked up
 
     def __init__(self, context: Context, size: int) -> None:
         self.context = context
+        self.facts = context.facts
         self.files = Overlay(context.files)
         self.state = State(context.cwd, context.cwd)
         self.steps = _SPARE_STEPS + size // 2
+        self._long_from = self.steps - _QUICK_STEPS
         self.findings: list[Finding] = []
         self.invocations: list[Invocation] = []
         self.paths: list[PathEffect] = []
@@ -129,6 +132,8 @@ class Evaluation(ABC):
 
     def exhausted(self) -> bool:
         """Whether to stop repeating work. Each part of the text is still visited once."""
+        if self.steps < self._long_from:
+            about_to_block()
         if self.steps < 0 and not self.gave_up:
             self.gave_up = True
             self.unknown("The command repeats too much to be followed in full.")

@@ -45,6 +45,7 @@ class Behaviour(Struct, frozen=True):
     default: str | None = None
     recursive: bool = False
     follow: bool = False
+    packs: bool = False
     hidden: bool = True
     ignored: bool = True
     input: str = ""

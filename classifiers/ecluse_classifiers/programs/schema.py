@@ -53,6 +53,7 @@ class BehaviourKeys(Struct, forbid_unknown_fields=True):
     default: str | None = None
     recursive: bool | None = None
     follow: bool | None = None
+    packs: bool | None = None
     hidden: bool | None = None
     ignored: bool | None = None
     touches: dict[str, str] | None = None

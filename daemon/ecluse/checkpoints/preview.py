@@ -77,7 +77,7 @@ def _changes(sandbox: Sandbox, folder: str) -> Preview:
         return places.is_secret(path, workspace) or any(is_within(path, each) for each in hidden)
 
     upper = Tree(f"{folder}/upper", ledger=f"{folder}/loans")
-    rebuildable = Rebuildable(places.rebuildable, state_folder="")
+    rebuildable = Rebuildable(places, state_folder="")
     overlay = UpperLayer(Tree(workspace), upper, rebuildable, Caps().file_bytes)
     review = Review(workspace, places, overlay.read)
     steps = overlay.steps()

@@ -38,7 +38,7 @@ class Store:
         folder = os.path.join(self._workspaces, name)
         with self._lock:
             if folder not in self._histories:
-                rebuildable = Rebuildable(places.rebuildable, self._state_folder)
+                rebuildable = Rebuildable(places, self._state_folder)
                 recorder = Recorder(workspace, folder, rebuildable, self._caps)
                 self._histories[folder] = History(recorder, places, self._caps)
             history = self._open[folder] = self._histories[folder]

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from ecluse.checkpoints.journal import OperationState, PastOperation, Scope, new
 from ecluse.checkpoints.model import CheckpointError, OperationFilter, OperationRecord
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.restore import EDITED, Restorer
+from ecluse.workspace.git import GitError
 from ecluse.workspace.repository import Repository
 
 
@@ -192,7 +194,11 @@ def _staged(repository: str, index: Iterable[bytes]) -> list[str] | None:
     with tempfile.NamedTemporaryFile() as file:
         file.writelines(index)
         file.flush()
-        return Repository.at(repository).ask("ls-files", "--stage", "-z", GIT_INDEX_FILE=file.name)
+        with suppress(GitError):
+            return Repository.at(repository).ask(
+                "ls-files", "--stage", "-z", GIT_INDEX_FILE=file.name
+            )
+    return None
 
 
 def _same_bytes(one: PathState, other: PathState | None) -> bool:

@@ -24,6 +24,7 @@ from ecluse.policy.model import Policy
 from ecluse.sandbox.levels import detect_level
 from ecluse.text.masking import Masker
 from ecluse.text.terminal import one_line
+from ecluse.workspace.model import QUICK_LOOK, Workspace
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
 
 EXIT_STATUS = {Decision.ALLOW: 0, Decision.ASK: 3, Decision.DENY: 4}
@@ -74,6 +75,8 @@ def command(
         raise BadInput(one_line(str(error))) from None
     situation = Situation(root, cwd, mode, detect_level()[0] is Level.FULL, profile)
     policy = store.policy(root)
+    if not deep:
+        Workspace.budget = QUICK_LOOK
     masker = Masker(text)
     verdict = map_text(judge(text, situation, policy).verdict, masker.mask)
     preview = _preview(text, situation, policy, verdict) if deep else None
@@ -132,6 +135,7 @@ class _Line(msgspec.Struct):
 
 
 def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile: str) -> None:
+    Workspace.watches = True
     for programs in store.policy().programs.values():
         programs.load_all()
     gc.freeze()  # what has been loaded stays, so no collection need look through it again

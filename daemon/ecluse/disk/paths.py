@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 # File times move in ticks, so a file this fresh may yet change again and keep its times.
 _TICK_NANOSECONDS = 20_000_000
+_MOST_LINKS = 40  # as many as the kernel follows
 
 
 def stamp(path: str) -> object:
@@ -43,3 +44,20 @@ def outermost(paths: Iterable[str]) -> list[str]:
     """Those that lie within none of the others."""
     unique = set(paths)
     return sorted(path for path in unique if unique.isdisjoint(between("/", path)))
+
+
+def links_along(path: str) -> list[str]:
+    """The symlinks that the kernel follows to resolve a path."""
+    links: list[str] = []
+    folder, ahead = "/", path.split("/")
+    while ahead and len(links) < _MOST_LINKS:
+        step = os.path.normpath(os.path.join(folder, ahead.pop(0)))
+        try:
+            text = os.readlink(step)
+        except OSError:
+            folder = step
+            continue
+        links.append(step)
+        folder = "/" if os.path.isabs(text) else folder
+        ahead = text.split("/") + ahead
+    return links

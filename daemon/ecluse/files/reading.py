@@ -2,7 +2,6 @@
 
 import errno
 import os
-import stat
 import time
 from contextlib import suppress
 
@@ -20,7 +19,6 @@ MAX_FILE_BYTES = MAX_COMPARED_BYTES
 MAX_RESULT_BYTES = 3 << 20
 MAX_ITEMS = 10_000
 MAX_SECONDS = 10
-_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
 
 
 def read(request: Read) -> Content:
@@ -58,14 +56,14 @@ def list_folder(request: ListFolder, banned: Predicate) -> Listing:
     items: list[Item] = []
     room, more = MAX_RESULT_BYTES, False
     with reporting(request.path):
-        for path, entry, _ in browse(request.path, banned, request.recursive):
+        for path, kind, folder in browse(request.path, banned, request.recursive):
             is_wanted = wanted(path)
             if time.monotonic() > deadline or (is_wanted and (len(items) == limit or room < 0)):
                 more = True
                 break
             if is_wanted:
                 with suppress(OSError):  # gone since the folder was read
-                    items.append(_item(path, entry))
+                    items.append(_item(path, kind, folder))
                 room -= len(os.fsencode(path))
     return Listing(request.path, tuple(sorted(items, key=lambda item: item.path)), more)
 
@@ -74,10 +72,9 @@ def result_limit(asked: int, most: int) -> int:
     return asked if 0 < asked < most else most
 
 
-def _item(path: str, entry: os.DirEntry[str]) -> Item:
-    status = entry.stat(follow_symlinks=False)
-    kind = _KINDS.get(stat.S_IFMT(status.st_mode), Kind.OTHER)
-    return Item(path, kind, status.st_size if kind is Kind.FILE else 0)
+def _item(path: str, kind: Kind, folder: int) -> Item:
+    size = os.lstat(os.path.basename(path), dir_fd=folder).st_size if kind is Kind.FILE else 0
+    return Item(path, kind, size)
 
 
 def _fitting(lines: list[str]) -> int:

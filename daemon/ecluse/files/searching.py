@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import re2  # type: ignore[import-untyped]
@@ -13,7 +14,9 @@ from ecluse.disk.nofollow import open_parent
 from ecluse.files.reading import MAX_SECONDS, read_bytes, result_limit
 from ecluse.files.walking import Predicate, browse, glob_filter
 from ecluse.text.decoding import decode
+from ecluse.workspace.git import GitEnvironment, GitError
 from ecluse.workspace.repository import Repository
+from ecluse_classifiers.files import Kind
 
 MAX_MATCHES = 1000
 MAX_SHOWN_BYTES = 500
@@ -25,13 +28,15 @@ _WINDOW = 16 << 10
 _OVERLAP = 4 << 10
 
 
-def search(request: Search, banned: Predicate, secret: Predicate) -> Matches:
+def search(
+    request: Search, banned: Predicate, secret: Predicate, git: GitEnvironment = ()
+) -> Matches:
     pattern, wanted = _compile(request), glob_filter(request.glob)
     limit, deadline = result_limit(request.max_results, MAX_MATCHES), time.monotonic() + MAX_SECONDS
     matches: list[Match] = []
     skipped = 0
     with reporting(request.path):
-        for path, real, folder in _files(request.path, banned, deadline):
+        for path, real, folder in _files(request.path, banned, deadline, git):
             if not wanted(path):
                 continue
             text = None if secret(real) else _text(os.path.basename(path), folder)
@@ -64,28 +69,29 @@ def _compile(request: Search) -> Any:
     return pattern
 
 
-def _files(root: str, banned: Predicate, deadline: float) -> Iterator[tuple[str, str, int]]:
+def _files(
+    root: str, banned: Predicate, deadline: float, git: GitEnvironment
+) -> Iterator[tuple[str, str, int]]:
     """Each regular file's path to show, its real path, and its open folder."""
     if os.path.isfile(root):
         with open_parent(root) as (folder, name):
             if not banned(root):
                 yield name, root, folder
         return
-    ignored = _ignored(root)
-    for path, entry, folder in browse(root, lambda path: path in ignored or banned(path)):
+    ignored = _ignored(root, git)
+    for path, kind, folder in browse(root, lambda path: path in ignored or banned(path)):
         if time.monotonic() > deadline:
             return
-        if entry.is_file(follow_symlinks=False):
+        if kind is Kind.FILE:
             yield path, os.path.join(root, path), folder
 
 
-def _ignored(root: str) -> set[str]:
+def _ignored(root: str, git: GitEnvironment) -> set[str]:
     """What git ignores below a folder. Naming an ignored folder is the way to search it."""
-    if (repository := Repository.around(root)) is None:
-        return set()
-    listing = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]
-    found = repository.ask("--literal-pathspecs", *listing, "--", root) or ()
-    return {os.path.join(repository.worktree, path.rstrip("/")) for path in found}
+    with suppress(GitError):  # then more is searched, and secrets are left out all the same
+        if repository := Repository.around(root, git):
+            return repository.ignored_below(root)
+    return set()
 
 
 def _text(name: str, folder: int) -> bytes | None:

@@ -40,8 +40,10 @@ def _state(path: str, name: str, folder: int) -> FileState:
     digest = hashlib.sha256(_stamp(status) if content is None else content)
     entries = 0
     if stat.S_ISDIR(status.st_mode):
-        for below, entry, _ in islice(walk(path, lambda _: True), _MAX_FINGERPRINTED_ENTRIES):
-            digest.update(os.fsencode(below) + _stamp(entry.stat(follow_symlinks=False)))
+        for below, _, parent in islice(walk(path, lambda _: True), _MAX_FINGERPRINTED_ENTRIES):
+            digest.update(
+                os.fsencode(below) + _stamp(os.lstat(os.path.basename(below), dir_fd=parent))
+            )
             entries += 1
     return FileState(status.st_mode, content, f"{status.st_mode:o}-{digest.hexdigest()}", entries)
 

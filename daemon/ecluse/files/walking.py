@@ -1,12 +1,13 @@
 """Going through a folder's tree without following links, and choosing paths by glob."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 from ecluse.api.file_results import FileError, Problem
 from ecluse.disk.nofollow import open_folder
+from ecluse_classifiers import files
+from ecluse_classifiers.files import Kind, list_folder
 from ecluse_classifiers.globs import alternatives, matched_lengths
 from ecluse_classifiers.places import Places
 
@@ -17,49 +18,42 @@ _MAX_ALTERNATIVES = 64
 _REBUILDABLE = Places(home="/").rebuildable
 
 
-def walk(root: str, enters: Predicate) -> Iterator[tuple[str, os.DirEntry[str], int]]:
-    """Each entry's path below `root`, the entry, and its open folder, good until the next one.
+def walk(root: str, enters: Predicate) -> Iterator[tuple[str, Kind, int]]:
+    """Each entry's path below `root`, its kind, and its open folder, good until the next one.
 
     Folders such as node_modules come last, so that a limit is spent on the project's own files.
     """
-    pending = deque([""])
-    while pending:
-        below = pending.popleft()
+    descriptor = -1
+
+    def entries(folder: str) -> dict[str, Kind] | None:
+        nonlocal descriptor
+        held.close()
         try:
-            with _listed(os.path.join(root, below)) as (folder, entries):
-                for entry in entries:
-                    yield below + entry.name, entry, folder
-                names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            with open_folder(folder) as passed:
+                descriptor = os.open(".", os.O_RDONLY, dir_fd=passed)
+            held.callback(os.close, descriptor)
+            return dict(sorted(list_folder(descriptor).items()))
         except OSError:
-            if not below:
+            if folder == root:
                 raise
-            continue  # closed to this user, or gone
-        for name in reversed(names):
-            if enters(below + name):
-                (pending.append if name in _REBUILDABLE else pending.appendleft)(f"{below}{name}/")
+            return None  # closed to this user, or gone
+
+    def is_last(folder: str) -> bool:
+        return os.path.basename(folder) in _REBUILDABLE
+
+    with ExitStack() as held:
+        for folder, found in files.walk(root, entries, enters, is_last):
+            below = f"{folder[len(root) :]}/".lstrip("/")
+            yield from ((below + name, kind, descriptor) for name, kind in found.items())
 
 
-def browse(
-    root: str, banned: Predicate, recursive: bool = True
-) -> Iterator[tuple[str, os.DirEntry[str], int]]:
+def browse(root: str, banned: Predicate, recursive: bool = True) -> Iterator[tuple[str, Kind, int]]:
     """What an agent is shown of a tree: nothing banned, and not git's own files."""
 
-    def enters(path: str) -> bool:
-        is_git = os.path.basename(path) == ".git"
-        return recursive and not is_git and not banned(os.path.join(root, path))
+    def enters(folder: str) -> bool:
+        return recursive and not folder.endswith("/.git") and not banned(folder)
 
     return (found for found in walk(root, enters) if not banned(os.path.join(root, found[0])))
-
-
-@contextmanager
-def _listed(path: str) -> Iterator[tuple[int, list[os.DirEntry[str]]]]:
-    with open_folder(path) as passed:
-        folder = os.open(".", os.O_RDONLY, dir_fd=passed)
-    try:
-        with os.scandir(folder) as entries:
-            yield folder, sorted(entries, key=lambda entry: entry.name)
-    finally:
-        os.close(folder)
 
 
 def glob_filter(glob: str) -> Predicate:

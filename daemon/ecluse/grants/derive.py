@@ -10,11 +10,13 @@ from functools import cached_property
 
 from ecluse.grants import outside, registries
 from ecluse.grants.extra import published_ports
-from ecluse.grants.git_config import GitConfig, git_in
+from ecluse.grants.git_config import GitConfig
 from ecluse.grants.installations import installation
 from ecluse.grants.knowledge import Tool, logins, tools
 from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.user import User, read_text
+from ecluse.workspace.git import git_environment
+from ecluse.workspace.hooks import hooks_folder
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.addresses import as_url, parse_address
 from ecluse_classifiers.analysis import CHANGES, SHELL, Access, Analysis, Flag, Resource, Use
@@ -186,8 +188,9 @@ class _Derivation:
 
     @cached_property
     def _hooks_folder(self) -> str:
-        asked = self.user.ask([*git_in(self.user), "rev-parse", "--git-path", "hooks"]).rstrip("\n")
-        return asked and os.path.normpath(os.path.join(self.context.workspace, asked))
+        environment = git_environment(self.user.home, self.user.environment)
+        found = Repository.around(self.context.workspace, environment)
+        return hooks_folder(found) if found and found.exists else ""
 
     def _add_path(self, path: str, reach: Reach) -> None:
         real = os.path.realpath(path)
@@ -226,20 +229,19 @@ class _Derivation:
             self._add_path(top, Reach.WRITE)
 
     def _add_secrets(self) -> None:
-        is_secret, workspace = self.context.places.is_secret, self.context.workspace
+        is_secret = self.context.facts.is_secret
         for effect in self.analysis.paths:
-            named = is_secret(effect.path, workspace) or is_secret(effect.named, workspace)
+            named = is_secret(effect.path) or is_secret(effect.named)
             if named and effect.access is not Access.LIST:
                 self.secrets.add(effect.path)
         self.secrets.update(filter(os.path.isabs, self._targets(Flag.SECRET)))
         self.variables.update(self._names(Resource.VARIABLE))
 
     def _protected(self) -> set[str]:
-        places, workspace = self.context.places, self.context.workspace
         protected = set(filter(os.path.isabs, self._targets(Flag.PROTECTED_PATH)))
         if Flag.PROTECTED_PATH in self.flags:
             changed = [effect.path for effect in self.analysis.paths if effect.access in CHANGES]
-            protected.update(path for path in changed if places.is_protected(path, workspace))
+            protected.update(filter(self.context.facts.protection, changed))
         return protected
 
     def _add_network(self) -> None:

@@ -3,12 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
 
 from ecluse.disk.nofollow import open_parent, open_regular
 from ecluse.grants.user import User
 from ecluse.text.masking import find_secrets
-from ecluse.workspace.repository import ask_git
+from ecluse.workspace.git import GitError, git_environment
+from ecluse.workspace.git_settings import Settings, settings_in, settings_of
+from ecluse.workspace.repository import Repository
 from ecluse_classifiers.addresses import parse_address
 
 _Entry = tuple[str, str]  # a key, with its section and name in lower case, and its value
@@ -31,9 +33,14 @@ class GitConfig:
     """What git on the host makes of its configuration for the workspace, with all includes."""
 
     def __init__(self, user: User) -> None:
-        listing = user.ask([*git_in(user), "config", "--list", "--show-scope", "-z"]).split("\0")
-        scoped = list(zip(listing[::2], map(_entry, listing[1::2]), strict=False))
-        self._entries = [entry for _, entry in scoped]
+        environment = git_environment(user.home, user.environment)
+        repository, settings = Repository.around(user.workspace, environment), Settings()
+        # Where git cannot read them, it does not get so far as to need them in a sandbox either.
+        with suppress(GitError):
+            settings = settings_in("/", (), environment)
+            settings = repository.settings() if repository else settings
+        self._entries = settings.entries
+        scoped = zip(settings.scopes, settings.entries, strict=True)
         self._users = [entry for scope, entry in scoped if scope in ("global", "command")]
 
     def get(self, key: str) -> str:
@@ -81,10 +88,6 @@ class GitConfig:
         return url
 
 
-def git_in(user: User) -> list[str]:
-    return ["git", "-C", user.workspace]
-
-
 def record_branch_keys(config: str) -> bool:
     """Does git's rename of `config.lock` for it, if only branches' upstreams differ.
 
@@ -102,13 +105,13 @@ def record_branch_keys(config: str) -> bool:
                 file.write(new)
                 file.truncate()
             os.unlink(f"{name}.lock", dir_fd=folder)
-    except (OSError, ValueError):
+    except (OSError, GitError):
         return False
     return True
 
 
 def _only_branches_differ(old_text: bytes, new_text: bytes) -> bool:
-    old, new = list(_parse(old_text)), list(_parse(new_text))
+    old, new = list(settings_of(old_text).entries), list(settings_of(new_text).entries)
 
     def fixed(entries: list[_Entry]) -> list[_Entry]:
         return [entry for entry in entries if not entry[0].startswith("branch.")]
@@ -122,18 +125,6 @@ def _only_branches_differ(old_text: bytes, new_text: bytes) -> bool:
         or (key.rpartition(".")[2], value) in known
         for key, value in Counter(new) - Counter(old)
     )
-
-
-def _parse(text: bytes) -> Iterator[_Entry]:
-    items = ask_git("config", "--file", "-", "--no-includes", "--list", "-z", stdin=text)
-    if items is None:
-        raise ValueError("git cannot read it")
-    return map(_entry, items)
-
-
-def _entry(text: str) -> _Entry:
-    key, has_value, value = text.partition("\n")
-    return key, value if has_value else "true"
 
 
 def _is_private(key: str, value: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ecluse.grants.knowledge import Tool, system, tools
+from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import Names, Places, is_within
 
@@ -126,6 +127,7 @@ class User:
 
     def ask(self, argv: Sequence[str]) -> str:
         """What a program on the host prints, or nothing if it fails."""
+        about_to_block()
         try:
             done = subprocess.run(
                 argv,

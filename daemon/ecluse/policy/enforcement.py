@@ -76,7 +76,7 @@ def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
     """What the sandbox must hide or hold read-only, so that path bans hold for any code."""
     hidden, read_only = map(set[str], policy.machine.real_paths)
     for matcher in policy.matchers():
-        for path in matcher.paths.candidates(_FILES):
+        for path in matcher.paths.candidates(policy.workspace(policy.root or situation.workspace)):
             if _is_banned(matcher, path, situation.mode, Access.READ):
                 hidden.add(os.path.realpath(path))
             # No mount lets a file be written but not deleted, so both are stopped.

@@ -8,6 +8,7 @@ from functools import cached_property
 import ecluse
 import ecluse_classifiers
 from ecluse import locations
+from ecluse.workspace.git import GitEnvironment, git_environment
 
 # Guarded whatever the XDG variables say here, since the daemon may have been started without them.
 _CONFIG = "/.config/ecluse"
@@ -20,16 +21,23 @@ class Installation:
     """The user's home and Ecluse's folders in it."""
 
     def __init__(
-        self, home: str, config: str, state: str, sockets: str, extra_policies: Iterable[str] = ()
+        self,
+        home: str,
+        config: str,
+        state: str,
+        sockets: str,
+        extra_policies: Iterable[str] = (),
+        git: GitEnvironment = (),
     ) -> None:
         self.home = os.path.normpath(home)
+        self.git = git or git_environment(self.home, {})
         self.config = config
         self.state = state
         self.sockets = sockets
         self.extra_policies = sorted({os.path.abspath(path) for path in extra_policies if path})
 
     @classmethod
-    def current(cls, extra_policy: str = "") -> "Installation":
+    def current(cls, extra_policy: str = "", git: GitEnvironment = ()) -> "Installation":
         """`extra_policy` is a client's ECLUSE_ORG_POLICY, which adds to this process's own."""
         return cls(
             os.path.expanduser("~"),
@@ -37,6 +45,7 @@ class Installation:
             locations.state_folder(),
             locations.socket_folder(),
             [os.environ.get("ECLUSE_ORG_POLICY", ""), extra_policy],
+            git or git_environment(os.path.expanduser("~"), os.environ),
         )
 
     @classmethod

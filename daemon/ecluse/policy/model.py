@@ -16,6 +16,8 @@ from ecluse.policy.rules.index import Rule, RuleIndex
 from ecluse.policy.rules.matching import Matcher
 from ecluse.policy.rules.patterns import Fit, HostPattern
 from ecluse.policy.system import SystemBans
+from ecluse.workspace.facts import Facts
+from ecluse.workspace.model import Workspace, shared
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import BUILT_IN, Catalogue
@@ -120,6 +122,9 @@ class Policy:
             return self._base.places
         return places_of([file.settings for file in self.files], self.machine.home)
 
+    def workspace(self, root: str) -> Workspace:
+        return shared(root, self.places, self.machine.git, self.machine.state)
+
     def context(self, situation: Situation) -> Context:
         return Context(
             situation.workspace,
@@ -127,6 +132,7 @@ class Policy:
             self.places,
             situation.sandboxed,
             self.programs[Tier.USER],
+            given_facts=Facts(self.workspace(situation.workspace)),
         )
 
     def objection(self, mode: Mode, profile: str = "") -> str | None:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,12 +19,13 @@ from ecluse.sandbox.process.cgroups import claim_delegated
 from ecluse.sandbox.process.watchdog import Watchdog
 from ecluse.sandbox.protection.guard import Guard
 from ecluse.sandbox.protection.memory import Memory
+from ecluse.workspace.git import git_environment
+from ecluse.workspace.model import QUICK_LOOK, Workspace, shared
 from ecluse_classifiers.places import Places
 
 #: How long a workspace's index is kept after its last session, for the next `ecluse run`.
 _KEEP_SECONDS = 600
 _MOST_KEPT = 8
-_OUTSIDE_ENTRIES = 20_000
 _LAYERS = "layers"
 
 
@@ -64,18 +65,10 @@ class Machine:
         for folder in folders:
             await asyncio.to_thread(remove_tree, os.path.join(folder, f"{_LAYERS}.old"))
 
-    def acquire_guard(self, workspace: str, places: Places) -> Guard:
-        # A new folder of the same name is another workspace.
-        key = (
-            workspace,
-            inode_of(workspace),
-            *places.secret.patterns,
-            "",
-            *places.protected.patterns,
-        )
+    def acquire_guard(self, workspace: Workspace) -> Guard:
+        key = workspace, inode_of(workspace.root)  # a new folder of the same name is another
         if key not in self._guards:
-            memory = Memory(self._folder_for(workspace))
-            self._guards[key] = Guard(workspace, places, memory, skipped=[self._state])
+            self._guards[key] = Guard(workspace, Memory(self._folder_for(workspace.root)))
         guard = self._guards[key]
         self._users[guard] += 1
         if timer := self._expiry.pop(guard, None):
@@ -90,9 +83,12 @@ class Machine:
             if len(self._expiry) > _MOST_KEPT:
                 self._drop(next(iter(self._expiry)))
 
+    def model(self, root: str, places: Places, environment: Mapping[str, str]) -> Workspace:
+        return shared(root, places, git_environment(places.home, environment), self._state)
+
     def guard_once(self, folder: str, workspace: str, places: Places) -> Guard:
         """For one command that was granted this folder, which may be huge."""
-        return Guard(folder, places, skipped=[workspace, self._state], budget=_OUTSIDE_ENTRIES)
+        return Guard(Workspace(folder, places, (), [workspace, self._state], QUICK_LOOK))
 
     def approve(self, path: str) -> None:
         """Says that a protected path which is about to appear is no running command's doing."""
@@ -114,7 +110,6 @@ class Machine:
             timer.cancel()
         self._guards = {key: other for key, other in self._guards.items() if other is not guard}
         del self._users[guard]
-        guard.close()
 
 
 def inode_of(workspace: str) -> int:

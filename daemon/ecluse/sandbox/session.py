@@ -122,7 +122,9 @@ class Sandbox:
         key = self.places, inode_of(self.workspace)
         if key not in self._guards:
             self._resources.pool.retire_all()  # they may show a former workspace
-            self._guards[key] = self._machine.acquire_guard(self.workspace, self.places)
+            self._guards[key] = self._machine.acquire_guard(
+                self._machine.model(self.workspace, self.places, self._environment)
+            )
         return RunContext(
             self._machine,
             self.workspace,

@@ -16,6 +16,7 @@ from ecluse.sessions import evidence
 from ecluse.sessions.approvals import Approvals
 from ecluse.sessions.registry import Sessions
 from ecluse.sessions.session import Shared
+from ecluse.workspace.model import forget_unused
 
 _TIDY_SECONDS = 600
 _THREADS = 64  # many only wait, as for a workspace's first checkpoint
@@ -56,6 +57,7 @@ async def _keep_tidy(sessions: Sessions, age_seconds: float) -> None:
     await asyncio.sleep(1)  # the first request goes first
     while True:
         sessions.close_idle()
+        forget_unused(_TIDY_SECONDS)
         in_use = [session.workspace for session in sessions.by_id.values()]
         await sessions.shared.machine.prune_layers(in_use, age_seconds)
         try:

@@ -1,11 +1,12 @@
 """Keeps slow work off the event loop, and safe from being cancelled halfway."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
 from typing import TypeVar
+
+from ecluse_classifiers.blocking import WouldBlock, without_blocking
 
 T = TypeVar("T")
 
@@ -16,8 +17,6 @@ _SMALL = 2000
 _LARGE = 100_000
 _LARGE_TEXTS = ThreadPoolExecutor(1, "large-texts")
 
-_QUICK_SECONDS = 0.005
-_PENALTY = 20  # seconds off the event loop, for each second that a judgement is not quick
 _CALLS_IN_A_ROW = 64
 _LULL_SECONDS = 0.0001  # for each call that waits, lest a pause in a flood be taken for its end
 _THREADS = 8
@@ -30,7 +29,6 @@ class WorkQueue:
         self._turn = asyncio.Lock()
         self._threads = asyncio.Semaphore(_THREADS)
         self._arrivals = self._served = 0
-        self._slow_until = 0.0
 
     async def judge(self, characters: int, work: Callable[[], T], *, may_block: bool = False) -> T:
         """Does work whose cost grows with a text, one at a time and in order."""
@@ -40,23 +38,15 @@ class WorkQueue:
             self._served = number
             if number % _CALLS_IN_A_ROW == 0:
                 await self._await_lull()
-            if characters < _SMALL and not may_block and time.monotonic() >= self._slow_until:
-                return self._timed(work)
-            return await uninterrupted(_aside(characters, partial(self._timed, work)))
+            if characters < _SMALL and not may_block:
+                with suppress(WouldBlock):
+                    return without_blocking(work)
+            return await uninterrupted(_aside(characters, work))
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """Does work that blocks, without taking all of the daemon's threads."""
         async with self._threads:
             return await asyncio.to_thread(work)
-
-    def _timed(self, work: Callable[[], T]) -> T:
-        """A short command can be slow too, as with nested loops or a pattern over a large tree."""
-        started = time.thread_time()
-        try:
-            return work()
-        finally:
-            if (excess := time.thread_time() - started - _QUICK_SECONDS) > 0:
-                self._slow_until = time.monotonic() + excess * _PENALTY
 
     async def _await_lull(self) -> None:
         """gRPC has one queue for all clients. Meanwhile, a flood moves from there to this queue."""

@@ -1,169 +1,174 @@
-"""Finds the secret and protected paths below a folder, and keeps up with changes cheaply."""
+"""Finds the paths with certain names below a folder, and keeps up with changes cheaply."""
 
 import math
 import os
-from collections import deque
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from ecluse.sandbox.inside.inotify import ADDED, IS_FOLDER, OVERFLOW, REMOVED, Inotify
-from ecluse.workspace.paths import Identity, identity, unlocked
-from ecluse_classifiers.places import Names, Places
+from ecluse.disk.paths import stamp
+from ecluse.workspace.paths import unlocked
+from ecluse.workspace.watcher import Watcher
+from ecluse_classifiers.blocking import about_to_block
+from ecluse_classifiers.files import Kind, RealFileSystem, list_folder, walk
+from ecluse_classifiers.places import Names
 
-#: Installed packages hold certificates and test keys that they need, and none of the user's.
-_PACKAGES = frozenset({"site-packages", "__pycache__"})
 #: Nothing can be opened or mounted by a path of 4096 bytes.
 _LONGEST_FOLDER = 3500
+_FILES = RealFileSystem()
 
 
-class _Listing(Struct):
+class _Folder(Struct, gc=False):
     watch: int | None
-    folders: set[str]
-    secrets: list[str]
-    protected: dict[str, Identity]
+    stamp: object
+    subfolders: set[str]
+    found: set[str]
 
 
 class Index:
-    """With a budget of entries it looks only so far, nearest first, and watches nothing."""
+    """Not thread-safe. With a budget of entries it looks only so far, nearest first.
+
+    It lists a folder with one of the `shallow` names, but none below it. It never enters `.git`.
+    """
 
     def __init__(
-        self, root: str, places: Places, skipped: Collection[str], budget: float = math.inf
+        self,
+        root: str,
+        patterns: Iterable[str],
+        shallow: Collection[str] = (),
+        skipped: Collection[str] = (),
+        watched: bool = False,
+        budget: float = math.inf,
     ) -> None:
+        self.names = Names(patterns)
+        self.shallow = shallow
+        self.found: dict[str, Kind] = {}
+        #: Rises whenever `found` changes, or a watched file in it is written.
+        self.version = 0
         self.complete = True
-        self._root, self._places, self._skipped, self._budget = root, places, skipped, budget
-        patterns = [*places.secret.patterns, *places.protected.patterns]
-        #: A symlink with such a name could lead a longer pattern to a folder of any name.
-        self._leading = Names(
-            name for p in patterns if p[0] != "/" for name in p.split("/")[:-1] if name.strip("*")
-        )
-        self._notable = Names(
-            [
-                *places.secret.names.patterns,
-                *places.protected.names.patterns,
-                *self._leading.patterns,
-            ]
-        )
-        self._listings: dict[str, _Listing] = {}
-        self._watched: dict[int, str] = {}
+        self._root, self._skipped, self._budget = root, skipped, budget
+        self._wants_watcher = watched
+        self._watcher: Watcher | None = None
+        self._folders: dict[str, _Folder] = {}
         self._unwatched: set[str] = set()
-        self._changed = {root}
-        self._replaced: set[str] = set()
-        self._inotify: Inotify | None = None
-        if budget == math.inf:
-            with suppress(OSError):  # without it every look is a full one
-                self._inotify = Inotify()
+        self._inode: int | None = None
 
-    def is_stale(self) -> bool:
-        for watch, kind, name in self._inotify.events() if self._inotify else ():
-            if kind & OVERFLOW:
-                self._replaced.add(self._root)
-                self._changed.add(self._root)
-            elif watch in self._watched and (kind & IS_FOLDER or name in self._notable):
-                self._changed.add(self._watched[watch])
-                self._replaced.add(os.path.join(self._watched[watch], name))
-        return bool(self._changed or self._unwatched)
+    @property
+    def is_watched(self) -> bool:
+        return not self._unwatched
 
-    def update(self) -> tuple[list[str], dict[str, Identity]]:
-        """The secret paths and the protected ones."""
-        self.is_stale()
-        if self._inotify is None:
+    @property
+    def descriptor(self) -> int | None:
+        return self._watcher.descriptor if self._watcher else None
+
+    def refresh(self) -> None:
+        inode, watcher = _inode(self._root), self._watcher
+        if inode == self._inode and not self._unwatched and not (watcher and watcher.has_news()):
+            return
+        about_to_block()
+        if self._wants_watcher and watcher is None:
+            watcher = self._watcher = Watcher(self._root)
+        is_new, self._inode = inode != self._inode, None  # so that a failure means a new start
+        touched = watcher.touched(self.names) if watcher else set()
+        if is_new:
             self._forget(self._root)
-            self._changed = {self._root}
-        while self._replaced:
-            self._forget(self._replaced.pop())
-        changed = self._changed | self._unwatched
-        waiting = deque(path for path in changed if path in self._listings or path == self._root)
-        self._changed, budget = set(), self._budget
-        try:
-            while waiting and budget > 0:
-                budget -= self._list(waiting.popleft(), waiting)
-        except OSError:  # as when descriptors run out: the next look starts afresh
-            self._replaced, self._changed = {self._root}, {self._root}
-            raise
-        self.complete = not waiting
-        listings = self._listings.values()
-        secrets = [path for listing in listings for path in listing.secrets]
-        return secrets, {p: key for listing in listings for p, key in listing.protected.items()}
+            self._read_tree(self._root)
+        else:
+            self._catch_up(touched)
+        self._inode = inode
 
-    def close(self) -> None:
-        if self._inotify is not None:
-            self._inotify.close()
-            self._inotify = None
+    def _catch_up(self, touched: set[str] | None) -> None:
+        self.version += touched is None
+        for path in touched or ():
+            self._forget(path)  # all first, since a moved folder's watch goes with it
+        for path in sorted(touched or ()):
+            self._look_at(path)
+        for path in list(self._folders if touched is None else self._unwatched):
+            if path in self._folders and self._folders[path].stamp != stamp(path):
+                self._read_tree(path)
 
-    def _list(self, folder: str, waiting: deque[str]) -> int:
+    def _look_at(self, path: str) -> None:
+        above, _, name = path.rpartition("/")
+        if (folder := self._folders.get(above)) is None:
+            return
+        kind = _FILES.kind(path)
+        if name in self.names:
+            self.version += 1
+            folder.found.add(path)
+            self.found.pop(path, None)
+            if kind is not None:
+                self.found[path] = kind
+        folder.subfolders.discard(path)
+        if kind is Kind.FOLDER and self._enters(path):
+            folder.subfolders.add(path)
+            self._read_tree(path)
+
+    def _read_tree(self, top: str) -> None:
+        """Reads a folder anew, and those below it that are not known yet."""
+
+        def is_new(path: str) -> bool:
+            above = self._folders[path.rpartition("/")[0]]
+            return path in above.subfolders and path not in self._folders
+
+        left = self._budget
+        for _, entries in walk(top, self._read, is_new, later=lambda _: True):
+            if (left := left - len(entries)) < 0:
+                self.complete = False
+                break
+
+    def _read(self, path: str) -> dict[str, Kind] | None:
         try:
-            listing, size = self._read(folder)
-        except PermissionError:
             try:
-                with unlocked(self._root, folder):
-                    listing, size = self._read(folder)
-            except OSError:  # another user's, so a command cannot list it either
-                listing, size = _Listing(None, set(), [], {}), 0
+                return self._list(path)
+            except PermissionError:  # a command may have locked it, to unlock it in the next one
+                with unlocked(self._root, path):
+                    return self._list(path)
+        except PermissionError:  # another user's, so a command cannot list it either
+            return None
         except (FileNotFoundError, NotADirectoryError):
-            self._forget(folder)
-            return 0
-        if before := self._listings.get(folder):
-            for gone in before.folders - listing.folders:
+            self._forget(path)
+            return None
+
+    def _list(self, path: str) -> dict[str, Kind]:
+        os.stat(f"{path}/.")  # fails if it can be listed but not entered
+        watch, now = self._watcher.watch(path) if self._watcher else None, stamp(path)
+        entries = list_folder(path) if len(os.fsencode(path)) < _LONGEST_FOLDER else {}
+        below = (f"{path}/{name}" for name in entries if entries[name] is Kind.FOLDER)
+        found = {f"{path}/{name}": entries[name] for name in self.names.among(entries)}
+        folder = _Folder(watch, now, set(filter(self._enters, below)), set(found))
+        if before := self._folders.get(path):
+            for gone in before.subfolders - folder.subfolders:
                 self._forget(gone)
-        self._listings[folder] = listing
-        waiting.extend(path for path in listing.folders if path not in self._listings)
-        return size
+            self._drop(before.found)
+        self._folders[path] = folder
+        (self._unwatched.add if watch is None else self._unwatched.discard)(path)
+        self.found |= found
+        self.version += bool(found)
+        return entries
 
-    def _read(self, folder: str) -> tuple[_Listing, int]:
-        listing = _Listing(self._watch(folder), set(), [], {})
-        # What a build makes again is not searched, but a user may put a secret at its top.
-        shallow = folder != self._root and os.path.basename(folder) in self._places.rebuildable
-        os.stat(f"{folder}/.")  # fails if it can be listed but not entered
-        with os.scandir(folder) as found:
-            entries = list(found)
-        for entry in entries if len(os.fsencode(folder)) < _LONGEST_FOLDER else ():
-            if entry.name in self._notable and self._record(entry, listing, shallow):
-                continue
-            if shallow or entry.name in _PACKAGES or entry.path in self._skipped:
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                listing.folders.add(entry.path)
-        return listing, len(entries)
-
-    def _record(self, entry: os.DirEntry[str], listing: _Listing, shallow: bool) -> bool:
-        """Notes what the entry is, and says whether that settles all that is below it."""
-        path, places = entry.path, self._places
-        protected = places.is_protected(path, os.path.dirname(path))
-        if not shallow and (protected or (entry.name in self._leading and entry.is_symlink())):
-            with suppress(FileNotFoundError):
-                listing.protected[path] = identity(path)
-        # A virtual environment is often called `.env`.
-        if places.is_secret(path, self._root) and not os.path.exists(f"{path}/pyvenv.cfg"):
-            listing.secrets.append(path)
-            return True
-        return entry.name.lower() == ".git"
-
-    def _watch(self, folder: str) -> int | None:
-        if self._inotify is not None:
-            try:
-                watch = self._inotify.watch(folder, ADDED | REMOVED)
-            except (PermissionError, FileNotFoundError):
-                raise
-            except OSError:  # the user's quota of watches is spent
-                pass
-            else:
-                self._watched[watch] = folder
-                self._unwatched.discard(folder)
-                return watch
-        self._unwatched.add(folder)
-        return None
+    def _enters(self, path: str) -> bool:
+        above, _, name = path.rpartition("/")
+        is_too_deep = above != self._root and above.rpartition("/")[2] in self.shallow
+        return not (name == ".git" or is_too_deep or path in self._skipped)
 
     def _forget(self, top: str) -> None:
-        folders = [top]
-        while folders:
-            folder = folders.pop()
-            self._unwatched.discard(folder)
-            if (listing := self._listings.pop(folder, None)) is None:
-                continue
-            folders += listing.folders
-            # A folder that was moved keeps its watch, which its new place may have taken over.
-            if self._inotify and listing.watch and self._watched.get(listing.watch) == folder:
-                del self._watched[listing.watch]
-                self._inotify.forget(listing.watch)
+        paths = [top]
+        while paths:
+            self._unwatched.discard(path := paths.pop())
+            if folder := self._folders.pop(path, None):
+                paths += folder.subfolders
+                self._drop(folder.found)
+                if self._watcher and folder.watch is not None:
+                    self._watcher.forget(folder.watch, path)
+
+    def _drop(self, paths: Collection[str]) -> None:
+        self.version += bool(paths)
+        for path in paths:
+            self.found.pop(path, None)
+
+
+def _inode(folder: str) -> int:
+    try:
+        return os.stat(folder).st_ino
+    except FileNotFoundError:
+        return 0

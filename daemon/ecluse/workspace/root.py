@@ -3,6 +3,7 @@
 import os
 
 from ecluse import locations
+from ecluse.workspace.repository import Repository
 from ecluse_classifiers.places import is_within
 
 #: The kernel takes no longer path, and resolving one would take quadratic time.
@@ -64,11 +65,8 @@ def _existing_folder(path: str, role: str) -> str:
 
 def _git_root(folder: str) -> str | None:
     """The nearest root that may be a workspace, which a home folder kept in git may not."""
-    while not _objection(folder):
-        if os.path.lexists(os.path.join(folder, ".git")):
-            return folder
-        folder = os.path.dirname(folder)
-    return None
+    found = Repository.around(folder)
+    return found.worktree if found and not _objection(found.worktree) else None
 
 
 def _objection(folder: str) -> str | None:

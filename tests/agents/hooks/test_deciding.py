@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_no_sandbox_is_assumed(daemon):
     ],
 )
 def test_a_search_asks_only_if_it_would_read_a_secret(daemon, tool, glob, expected):
-    (daemon.workspace / ".git").mkdir(exist_ok=True)
+    subprocess.run(["git", "init", "-q", daemon.workspace], check=True)
     (daemon.workspace / ".gitignore").write_text(".env\n")
     (daemon.workspace / ".env").write_text("A=1\n")
     search = CLAUDE.call(daemon.workspace, tool, {"pattern": "A", "glob": glob})

@@ -74,7 +74,6 @@ def test_an_install_names_its_packages(shared_project):
         ("find . -type f -exec cat {} +", True),
         ("find . -type f -name '*.md' | xargs cat", False),
         ("find . -name '*.md' -o -type f | xargs cat", True),
-        ("tar -cf build/all.tar .", True),
         ("ls -R", False),
     ],
 )

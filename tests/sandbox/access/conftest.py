@@ -5,6 +5,8 @@ import pytest
 from ecluse.grants.derive import grants_for
 from ecluse.grants.user import User
 from ecluse.sandbox.access import SessionAccess
+from ecluse.workspace.facts import Facts
+from ecluse.workspace.model import Workspace
 from ecluse_classifiers import analyse
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import Places
@@ -21,7 +23,11 @@ class Scene:
             folder.mkdir()
         self.environment = {"PATH": SYSTEM_PATH, "HOME": str(self.home)}
         self.places = Places(str(self.home))
-        self.context = Context(str(self.workspace), str(self.workspace), self.places)
+
+    @property
+    def context(self):
+        root = str(self.workspace)
+        return Context(root, root, self.places, given_facts=Facts(Workspace(root, self.places)))
 
     def write(self, name, text="", mode=0o644):
         path = self.root / name

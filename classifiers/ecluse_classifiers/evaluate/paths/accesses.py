@@ -4,11 +4,13 @@ import os.path
 import re
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.effects import VERBS, is_disk, record
 from ecluse_classifiers.evaluate.paths.overlay import resolve
-from ecluse_classifiers.evaluate.paths.walk import names_secret, walk
+from ecluse_classifiers.evaluate.paths.walk import is_in_rebuildable, names_secret, selected, walk
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
@@ -121,21 +123,36 @@ def _touch_tree(ev: Evaluation, access: Access, root: str, tree: Selection) -> N
         if access is not Access.LIST and is_within(context.places.home, root) and tree.hidden:
             ev.flag(Flag.SECRET, f"{VERBS[access]} the home folder, which holds credentials.")
         return
-    exposed = access is Access.READ and (not context.sandboxed or names_secret(ev, tree))
-    if not (exposed or tree.follow or access in CHANGES):
-        return
-    for path, kind in walk(ev, root, tree, thorough=access is Access.WRITE):
-        if kind is Kind.LINK and tree.follow:
-            record(ev, access, resolve(ev.files, "/", path), path, Extent.SOME)
-        elif (exposed or access in CHANGES) and _is_notable(ev, access, path):
-            record(ev, access, path, path, Extent.ALL if kind is Kind.FOLDER else Extent.ONE)
+    sees_secrets = not context.sandboxed or tree.copied or names_secret(ev, tree)
+    exposed = access is Access.READ and sees_secrets
+    if exposed or access in CHANGES:
+        for path in _notable_below(ev, access, root, tree):
+            extent = Extent.ALL if ev.files.kind(path) is Kind.FOLDER else Extent.ONE
+            record(ev, access, path, path, extent)
+    for path, kind in walk(ev, root, tree, thorough=access is Access.WRITE) if tree.follow else ():
+        if kind is Kind.LINK:
+            target = resolve(ev.files, "/", path)
+            record(ev, access, target, path, Extent.SOME)
+            if is_within(target, context.workspace) and not is_within(target, root):
+                _touch_tree(ev, access, target, structs.replace(tree, follow=False))
 
 
-def _is_notable(ev: Evaluation, access: Access, path: str) -> bool:
-    places, workspace = ev.context.places, ev.context.workspace
-    if places.is_secret(path, workspace):
-        return True
-    return access in CHANGES and places.is_protected(path, workspace)
+def _notable_below(ev: Evaluation, access: Access, root: str, tree: Selection) -> list[str]:
+    """The secrets that it reaches and, if it changes them, the protected paths."""
+    facts, changes = ev.facts, access in CHANGES
+    found: list[str] = []
+    if ev.context.files.kind(root) is Kind.FOLDER:
+        found += facts.secrets_below(root)
+        if access is Access.DELETE:  # a build puts its copies there again
+            found = [path for path in found if not is_in_rebuildable(ev, path)]
+        found += facts.protected_below(root) if changes else ()
+    found = selected(ev, root, found, tree)
+    if ev.files.copies or (changes and ev.files.made):  # which the workspace does not have yet
+        new = (path for path, _ in walk(ev, root, tree) if not ev.context.files.kind(path))
+        found += [
+            path for path in new if facts.is_secret(path) or (changes and facts.protection(path))
+        ]
+    return found
 
 
 def _touch_computed(

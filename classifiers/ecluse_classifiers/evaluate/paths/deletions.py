@@ -3,6 +3,7 @@
 from ecluse_classifiers.analysis import Access, Flag
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import touch
+from ecluse_classifiers.evaluate.paths.walk import is_in_rebuildable
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import EVERYTHING, GlobMatch, Selection, Value
 
@@ -38,6 +39,7 @@ def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
     if path is None or not is_within(path, ev.context.workspace):
         return path is not None and ev.context.is_scratch(path)
     names = path[len(ev.context.workspace) + 1 :].split("/")
-    if any(name in places.rebuildable for name in names):
+    if is_in_rebuildable(ev, path):
         return True
-    return names[0] in places.build_output or names[-1] in places.build_output
+    is_named = names[0] in places.build_output or names[-1] in places.build_output
+    return is_named and not ev.facts.tracked([path])

@@ -1,10 +1,7 @@
 """Records an effect on a real path, and flags what that place means."""
 
-import re
-
 from ecluse_classifiers.analysis import Access, Extent, Flag, PathEffect, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.roles import repository
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
 
@@ -34,24 +31,17 @@ def record(
         flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
     if access is Access.LIST:
         return
-    if places.is_secret(path, workspace) or (named != path and places.is_secret(named, workspace)):
+    facts = ev.facts
+    if facts.is_secret(path) or (named != path and facts.is_secret(named)):
         flag(Flag.SECRET, "which holds credentials")
-    elif access is Access.READ and _may_hold_login(ev, path):
+    elif access is Access.READ and places.may_hold_login(path) and not ev.context.files.kind(path):
         flag(Flag.SECRET, "which may hold a login")
     if access is Access.READ or scratch:
         return
-    protected = any(places.is_protected(name, workspace) for name in {path, named})
-    if protected or repository.is_hook(ev, path):
-        flag(Flag.PROTECTED_PATH, "which decides what later runs outside the sandbox")
+    if reason := facts.protection(path) or (named != path and facts.protection(named)):
+        flag(Flag.PROTECTED_PATH, f"which {reason}")
     if not inside and _changes_machine(ev, access, path):
         flag(Flag.SYSTEM_CHANGE, "which is part of the system")
-
-
-def _may_hold_login(ev: Evaluation, path: str) -> bool:
-    if path.rpartition("/")[2].lower() not in ev.context.places.secret_if_login:
-        return False
-    text = ev.look_into(path)
-    return text is None or re.search(r"(?i)auth|token|password|://[^/\s]+@", text) is not None
 
 
 def _changes_machine(ev: Evaluation, access: Access, path: str) -> bool:

@@ -2,6 +2,8 @@
 
 import os.path
 
+from msgspec import structs
+
 from ecluse_classifiers.analysis import Access, Extent
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import (
@@ -20,6 +22,7 @@ from ecluse_classifiers.values import EVERYTHING, Selection, Value, stand_in
 
 #: The roles of a source. `copy-path` keeps its folders, and `relative-symlink` finds it from here.
 WAYS = ("copy", "copy-path", "move", "hardlink", "symlink", "relative-symlink")
+_MOVED = Selection(copied=True)
 #: Each source with its role.
 Sources = list[tuple[str, Value]]
 
@@ -80,7 +83,7 @@ def _landings(
 
 def _take(ev: Evaluation, how: str, source: Value, tree: Selection | None) -> None:
     if how in ("copy", "copy-path"):
-        touch(ev, Access.READ, source, tree)
+        touch(ev, Access.READ, source, tree and structs.replace(tree, copied=True))
     elif how == "hardlink":
         # The file can afterwards be read and changed under a name that says nothing of it.
         touch(ev, Access.READ, source)
@@ -89,7 +92,7 @@ def _take(ev: Evaluation, how: str, source: Value, tree: Selection | None) -> No
         path = locate(ev, source, follow=False) if isinstance(source, str) else None
         whole = path is None or ev.files.kind(path) is Kind.FOLDER
         for access in (Access.DELETE, Access.READ):
-            touch(ev, access, source, EVERYTHING if whole else None, follow=False)
+            touch(ev, access, source, _MOVED if whole else None, follow=False)
 
 
 def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | None) -> None:
@@ -118,13 +121,13 @@ def _check_new_link(ev: Evaluation, path: str, target: str | None) -> None:
 
 def _check_link_target(ev: Evaluation, path: str) -> None:
     """Programs that are not looked into would follow the link without a word."""
-    secret = ev.context.places.is_secret(path, ev.context.workspace)
+    secret = ev.facts.is_secret(path)
     record(ev, Access.READ if secret else Access.LIST, path, path, Extent.ONE)
 
 
 def _put_tree(ev: Evaluation, origin: str, path: str, tree: Selection) -> None:
     """Judge each entry by the place that it lands in."""
-    places, workspace = ev.context.places, ev.context.workspace
+    facts, workspace = ev.facts, ev.context.workspace
     guard_settings_folder(ev, fill(ev, path))
     if not is_within(origin, workspace):
         return
@@ -132,7 +135,9 @@ def _put_tree(ev: Evaluation, origin: str, path: str, tree: Selection) -> None:
     for entry, kind in list(walk(ev, origin, tree)):
         named = path + entry[len(origin) :]
         landing = (locate(ev, named) if merging else None) or named
-        special = places.is_protected(landing, workspace) or places.is_secret(landing, workspace)
+        # A fixture's copy is no more secret than the fixture.
+        is_secret = facts.is_secret(landing) and (ev.files.kind(landing) or facts.is_secret(entry))
+        special = facts.protection(landing) or is_secret
         if special or landing != named:
             record(ev, Access.WRITE, landing, named, Extent.ONE)
         ev.relinked |= kind is Kind.LINK

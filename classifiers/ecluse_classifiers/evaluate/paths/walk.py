@@ -2,8 +2,9 @@
 
 import fnmatch
 import os.path
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from ecluse_classifiers import files
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.overlay import resolve
 from ecluse_classifiers.files import Kind
@@ -51,6 +52,7 @@ def selection_of(options: Sequence[Given], behaviour: Behaviour) -> Selection:
         behaviour.follow,
         behaviour.hidden,
         behaviour.ignored,
+        behaviour.packs,
     )
 
 
@@ -77,57 +79,79 @@ def walk(
 
     Unless `thorough`, it does not enter `.git` or rebuildable folders such as node_modules.
     """
-    skipped = ev.context.places.rebuildable
-    is_ignored = _ignore_rules(ev) if not selection.ignored else None
-    includes = [pattern.lower() for pattern in selection.includes]
-    pending, seen = [root], {root}
-    while pending:
-        folder = pending.pop()
-        entries = ev.files.entries(folder) or {}
-        ev.entries_left -= len(entries) + 1
-        if ev.entries_left < 0:
-            ev.unknown("Goes through more files than can be checked beforehand.")
-            return
-        for name, kind in entries.items():
-            path = f"{folder}/{name}"
-            included = any(fnmatch.fnmatchcase(name.lower(), pattern) for pattern in includes)
-            if any(fnmatch.fnmatchcase(name, pattern) for pattern in selection.excludes):
-                continue
-            # A pattern that names a file brings it back from among the hidden and the ignored.
-            if not included and _is_passed_over(path, name, selection, is_ignored):
-                continue
-            followed = kind is Kind.LINK and selection.follow
-            if followed or ((included or not includes) and (selection.links or kind != Kind.LINK)):
-                yield path, kind
-            below = resolve(ev.files, "/", path) if followed else path
-            enters = followed and is_within(below, ev.context.workspace) and below not in seen
-            if enters or (
-                kind is Kind.FOLDER and (thorough or (name != ".git" and name not in skipped))
-            ):
-                seen.add(below)
-                pending.append(below)
+
+    def enters(folder: str) -> bool:
+        name = folder.rpartition("/")[2]
+        is_skipped = not thorough and (name == ".git" or ev.facts.is_rebuildable(folder))
+        return not is_skipped and _passes(name, selection)
+
+    tops = [root]
+    for top in tops:
+        for folder, entries in files.walk(top, ev.files.entries, enters):
+            ev.entries_left -= len(entries) + 1
+            if ev.entries_left < 0:
+                ev.unknown("Goes through more files than can be checked beforehand.")
+                return
+            for name, kind in entries.items():
+                if not _passes(name, selection):
+                    continue
+                path = f"{folder}/{name}"
+                if kind is Kind.LINK and selection.follow:
+                    yield path, kind
+                    target = resolve(ev.files, "/", path)
+                    if is_within(target, ev.context.workspace) and target not in tops:
+                        tops.append(target)
+                elif _is_chosen(name, selection) and (selection.links or kind != Kind.LINK):
+                    yield path, kind
 
 
-def _is_passed_over(
-    path: str, name: str, selection: Selection, is_ignored: Callable[[str], bool] | None
-) -> bool:
-    if name[0] == "." and not selection.hidden:
-        return True
-    return is_ignored is not None and (name == ".git" or is_ignored(path))
+def selected(ev: Evaluation, root: str, paths: Iterable[str], selection: Selection) -> list[str]:
+    """Those of the paths below a folder that a walk of it would reach."""
+    reached = [
+        path
+        for path in paths
+        if all(_passes(name, selection) for name in path[len(root) + 1 :].split("/"))
+        and (_is_chosen(path.rpartition("/")[2], selection) or _holds_chosen(ev, path, selection))
+    ]
+    if selection.ignored or not reached or _overrides_git(ev, root):
+        return reached
+    # A pattern that names a file brings it back, and so does starting within what is ignored.
+    ignored = ev.facts.ignored([root, *reached] if root != ev.context.workspace else reached)
+    return [
+        path for path in reached if path not in ignored or root in ignored or selection.includes
+    ]
 
 
-def _ignore_rules(ev: Evaluation) -> Callable[[str], bool]:
-    """The workspace's top `.gitignore`. Deeper ones are not read, which can only add findings."""
-    from pathspec import GitIgnoreSpec  # slow to import, and seldom needed
+def is_in_rebuildable(ev: Evaluation, path: str) -> bool:
+    """Whether the path is such a folder in the workspace, or lies in one."""
+    while len(path) > len(ev.context.workspace):
+        if ev.facts.is_rebuildable(path):
+            return True
+        path = path.rpartition("/")[0]
+    return False
 
-    workspace = ev.context.workspace
-    in_repository = ev.files.kind(workspace + "/.git") is not None
-    contents = ev.files.read(workspace + "/.gitignore", 1 << 16) if in_repository else None
-    rules = GitIgnoreSpec.from_lines((contents or b"").decode(errors="replace").splitlines())
-    places = ev.context.places
 
-    def is_ignored(path: str) -> bool:
-        # Matching is slow, and only matters for what would be flagged.
-        return places.is_secret(path, workspace) and rules.match_file(path[len(workspace) + 1 :])
+def _holds_chosen(ev: Evaluation, path: str, selection: Selection) -> bool:
+    is_searched = ev.files.kind(path) is Kind.FOLDER and not path.endswith("/.git")
+    return is_searched and any(walk(ev, path, selection))
 
-    return is_ignored
+
+def _overrides_git(ev: Evaluation, root: str) -> bool:
+    """Ripgrep and fd have ignore files of their own, which can bring a file back."""
+    names = (".ignore", ".rgignore", ".fdignore")
+    texts = (
+        ev.files.read(f"{top}/{n}", 1 << 16) for top in {root, ev.context.workspace} for n in names
+    )
+    return any(b"!" in text for text in texts if text)
+
+
+def _passes(name: str, selection: Selection) -> bool:
+    if any(fnmatch.fnmatchcase(name, pattern) for pattern in selection.excludes):
+        return False
+    is_shown = name[0] != "." or (selection.hidden and (selection.ignored or name != ".git"))
+    return is_shown or (bool(selection.includes) and _is_chosen(name, selection))
+
+
+def _is_chosen(name: str, selection: Selection) -> bool:
+    includes = selection.includes
+    return not includes or any(fnmatch.fnmatchcase(name.lower(), p.lower()) for p in includes)

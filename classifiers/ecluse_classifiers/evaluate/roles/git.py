@@ -17,10 +17,9 @@ from ecluse_classifiers.values import Value, text_of
 _is_remote_address = re.compile(r"(?!file:)[^/]+:").match
 
 
-def _settings(current: CallState, about: str) -> dict[str, str]:
+def _settings(current: CallState) -> dict[str, str]:
     ev = current.ev
-    found = repository.settings(ev, ev.state.cwd or ev.context.workspace, about)
-    found |= ev.new_git_settings
+    found = ev.facts.git_settings(ev.state.cwd or ev.context.workspace).last | ev.new_git_settings
     for setting in current.git_settings:
         name, _, value = setting.partition("=") if isinstance(setting, str) else ("", "", "")
         found[name.lower()] = value
@@ -40,7 +39,7 @@ def use_repository(current: CallState, folder: Value) -> None:
 def write_git_file(current: CallState, name: Value) -> None:
     ev = current.ev
     folder = ev.state.cwd or ev.context.workspace
-    touch(ev, Access.WRITE, f"{repository.git_folder(ev, folder) or folder + '/.git'}/{name}")
+    touch(ev, Access.WRITE, f"{repository.git_folder(ev, folder)}/{name}")
 
 
 def add_remote(current: CallState, address: Value) -> None:
@@ -69,7 +68,7 @@ def use_remote(current: CallState, remote: Value) -> None:
 
 def _addresses(current: CallState, remote: str) -> list[str]:
     """The URLs that a remote's name, or the default remote, may stand for."""
-    settings = _settings(current, "remote")
+    settings = _settings(current)
     names = [remote] if remote else _default_remotes(current, settings)
     keys = [f"remote.{name}.{key}" for name in names for key in ("url", "pushurl")]
     addresses = [settings[key] for key in keys if settings.get(key)]
@@ -77,9 +76,10 @@ def _addresses(current: CallState, remote: str) -> list[str]:
 
 
 def _default_remotes(current: CallState, settings: dict[str, str]) -> list[str]:
-    branch = f"branch.{repository.current_branch(current.ev)}"
+    found = repository.current(current.ev)
+    branch = f"branch.{found.branch() if found else ''}"
     all_remotes = [
-        found[1] for key in settings if (found := re.fullmatch(r"remote\.(.+)\.url", key))
+        named[1] for key in settings if (named := re.fullmatch(r"remote\.(.+)\.url", key))
     ]
     fetched = settings.get(
         f"{branch}.remote", all_remotes[0] if len(all_remotes) == 1 else "origin"
@@ -89,9 +89,7 @@ def _default_remotes(current: CallState, settings: dict[str, str]) -> list[str]:
 
 def run_alias(current: CallState, words: Sequence[Value]) -> None:
     ev, name = current.ev, words[0]
-    text = (
-        _settings(current, "alias").get(f"alias.{name}".lower()) if isinstance(name, str) else None
-    )
+    text = _settings(current).get(f"alias.{name}".lower()) if isinstance(name, str) else None
     if text is None or (current.call.name, name) in ev.calls:
         ev.unknown(f"{shown(name)} is not a known subcommand of `{current.call.name}`.")
         guess_paths(ev, words[1:])

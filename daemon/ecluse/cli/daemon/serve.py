@@ -14,6 +14,7 @@ from ecluse.api import sockets
 from ecluse.audit.records import AuditError
 from ecluse.rpc import instance
 from ecluse.settings import SettingsError
+from ecluse.workspace.model import Workspace
 
 # A thread that analyses a large command must hand the interpreter back to the event loop soon.
 _SWITCH_SECONDS = 0.0005
@@ -48,6 +49,7 @@ def command() -> None:
 
 def _tune_process() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
+    Workspace.watches = True
     # Children only exec, so gRPC need not stop its threads for each fork.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     if sys.platform == "linux":

@@ -1,23 +1,27 @@
 """Finds the rules on a path, and on what lies below it."""
 
+import glob
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
 
 from ecluse.api.verdict import Decision
-from ecluse.disk.paths import stamp
 from ecluse.policy.rules.index import FolderRules, Rule, RuleIndex, ancestors
 from ecluse.policy.rules.match import RESTRICTIONS, RuleMatch, doubted_kinds
 from ecluse.policy.rules.patterns import WORKSPACE
 from ecluse.policy.rules.transfers import tree_transfers
+from ecluse.workspace.model import Workspace, shared
 from ecluse_classifiers.analysis import (
     CHANGES,
     Access,
     Extent,
     PathEffect,
 )
-from ecluse_classifiers.files import FileSystem, Kind
+from ecluse_classifiers.blocking import about_to_block
+from ecluse_classifiers.files import FileSystem, Kind, walk
 from ecluse_classifiers.places import is_within
 
 #: How many entries of a command's trees are searched for paths that rules name.
@@ -30,8 +34,6 @@ class PathMatcher:
     def __init__(self, index: RuleIndex, root: str) -> None:
         self._index = index
         self._root = root
-        #: For each folder that `candidates` has read: its stamp, its folders, and what rules name.
-        self._searched: dict[str, tuple[object, list[str], list[str]]] = {}
 
     def matches(
         self, effects: Sequence[PathEffect], files: FileSystem, masked: bool
@@ -127,49 +129,34 @@ class PathMatcher:
         bans = self._index.paths.every(Decision.DENY)
         return (rule for pattern, rule in bans if Access.WRITE in pattern.accesses)
 
-    def candidates(self, files: FileSystem) -> Iterator[str]:
+    def candidates(self, workspace: Workspace) -> Iterator[str]:
         """Paths among which are all that bans name. Bare names are sought in the workspace only."""
+        names: dict[str, set[str]] = defaultdict(set)
         for pattern, _ in self._index.paths.every(Decision.DENY):
+            relative = pattern.glob.removeprefix(WORKSPACE)
+            is_relative = relative != pattern.glob
             if pattern.is_literal:
-                relative = pattern.glob.removeprefix(WORKSPACE)
-                yield relative if relative == pattern.glob else self._root + relative
-        starts = self._index.wild.keys()
-        folders = [start for start in starts if start.startswith("/") and start != "/"]
-        folders += [self._root] if starts else []
-        searched = {}
-        while folders:
-            if (folder := folders.pop()) not in searched:
-                _, below, named = searched[folder] = self._search(folder, files)
-                folders += below
-                yield from named
-        self._searched = searched
-
-    def _search(self, folder: str, files: FileSystem) -> tuple[object, list[str], list[str]]:
-        """Every command needs this, so only a folder that has changed is read again."""
-        now = stamp(folder)
-        if (known := self._searched.get(folder)) and known[0] == now:
-            return known
-        entries = self._entries(folder, files, folder)
-        named = [
-            p for p in entries if self.rules_on(p, Access.READ) or self.rules_on(p, Access.DELETE)
-        ]
-        return now, [path for path in entries if entries[path] is Kind.FOLDER], named
+                yield self._root + relative if is_relative else relative
+            elif "**" in relative.split("/"):
+                is_ours = is_relative or is_within(pattern.stem, self._root) or pattern.stem == "/"
+                names[self._root if is_ours else pattern.stem].add(os.path.basename(relative))
+            else:
+                about_to_block()
+                whole = glob.escape(self._root) * is_relative + relative.replace("[^", "[!")
+                yield from glob.iglob(whole, include_hidden=True)
+        for folder, patterns in names.items():
+            model = workspace if folder == workspace.root else shared(folder, workspace.places)
+            yield from model.named(patterns)
 
     def _walk(self, top: str, files: FileSystem, source: str = "") -> Iterator[str]:
         """The entries below `top`, or those that it would get from the folder `source`."""
-        folders = [top]
-        while folders:
-            folder = folders.pop()
-            listed = source + folder[len(top) :] if source else folder
-            for path, kind in self._entries(folder, files, listed).items():
-                yield path
-                if kind is Kind.FOLDER:
-                    folders.append(path)
 
-    def _entries(self, folder: str, files: FileSystem, listed: str) -> dict[str, Kind]:
-        """By path. A folder in which no rule names anything is not read."""
-        found = files.entries(listed) if self._leads_to_rule(folder) else None
-        return {f"{folder.rstrip('/')}/{name}": kind for name, kind in (found or {}).items()}
+        def entries(folder: str) -> dict[str, Kind] | None:
+            listed = source + folder[len(top) :] if source else folder
+            return files.entries(listed) if self._leads_to_rule(folder) else None
+
+        for folder, found in walk(top, entries, lambda _: True):
+            yield from (f"{folder.rstrip('/')}/{name}" for name in found)
 
     def _leads_to_rule(self, folder: str) -> bool:
         below, wild = self._index.below, self._index.wild

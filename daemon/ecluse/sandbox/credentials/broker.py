@@ -14,7 +14,7 @@ from contextlib import suppress
 import msgspec
 
 from ecluse.disk.atomic import write_atomically
-from ecluse.grants.git_config import GitConfig, git_in
+from ecluse.grants.git_config import GitConfig
 from ecluse.grants.model import Grants
 from ecluse.grants.user import User
 from ecluse.sandbox.credentials import relay, ssh
@@ -119,7 +119,7 @@ class Broker:
         for remote in self._grants.remotes:
             if remote.startswith(scheme) and parse_address(remote) == address:
                 fill = 'url=$1; shift; printf "url=%s\\n" "$url" | "$@" credential fill 2>/dev/null'
-                return ["/bin/sh", "-c", fill, "sh", remote, *git_in(self._user)]
+                return ["/bin/sh", "-c", fill, "sh", remote, "git", "-C", self._user.workspace]
         return None
 
     def _ssh_signing_key(self) -> str:

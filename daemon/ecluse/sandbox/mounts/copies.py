@@ -10,7 +10,7 @@ from ecluse.grants.git_config import GitConfig
 from ecluse.grants.knowledge import tools
 from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User, read_text
-from ecluse.sandbox.mounts.mount import Mount, MountKind, links_along, reaching
+from ecluse.sandbox.mounts.mount import Mount, MountKind, link_mounts, reaching
 
 
 def settings_mounts(user: User, folder: str, installing: Collection[str]) -> list[Mount]:
@@ -26,7 +26,7 @@ def settings_mounts(user: User, folder: str, installing: Collection[str]) -> lis
             if name in installing or public == text:
                 mounts += reaching(path, MountKind.READ)
             else:
-                mounts += [*links_along(path), _copy(public, real, folder)]
+                mounts += [*link_mounts(path), _copy(public, real, folder)]
     return mounts
 
 

@@ -17,8 +17,8 @@ from ecluse.sandbox.inside.enter import FREEZE, HIDE, PIN, REPLACE
 from ecluse.sandbox.mounts.mount import MountKind
 from ecluse.sandbox.mounts.view import View
 from ecluse.workspace.paths import around
-from ecluse.workspace.repository import Repository
-from ecluse.workspace.survey import Survey, innermost
+from ecluse.workspace.repository import Repository, innermost
+from ecluse.workspace.survey import Survey
 from ecluse_classifiers.files import Kind, RealFileSystem
 from ecluse_classifiers.places import Places, is_within
 
@@ -56,7 +56,11 @@ def masks_for(
         masks.add(HIDE, around(path, [p for p in shown if is_within(p, path)] + [*grants.secrets]))
     hidden = []
     for survey, local, lent in surveys:
-        hidden += [part for path in survey.hidden for part in around(path, local.secrets)]
+        hidden += [
+            part
+            for path in (*survey.hidden, *survey.unreadable)
+            for part in around(path, local.secrets)
+        ]
         _protect(masks, survey, local, lent)
     masks.add(HIDE, hidden)
     if grants.change_git or grants.rehearse_git:

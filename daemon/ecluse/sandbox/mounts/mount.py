@@ -6,9 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from ecluse.disk.paths import links_along
 from ecluse_classifiers.places import is_within
-
-_MOST_LINKS = 40  # as many as the kernel follows
 
 
 class MountKind(StrEnum):
@@ -33,24 +32,11 @@ def reaching(path: str, kind: MountKind) -> list[Mount]:
     if not os.path.exists(real):
         return []
     own = Mount(kind, real, real)
-    return [own] if real == path else [*links_along(path), own]
+    return [own] if real == path else [*link_mounts(path), own]
 
 
-def links_along(path: str) -> list[Mount]:
-    """The symlinks that the kernel follows to resolve a path."""
-    links: list[Mount] = []
-    folder, ahead = "/", path.split("/")
-    while ahead and len(links) < _MOST_LINKS:
-        step = os.path.normpath(os.path.join(folder, ahead.pop(0)))
-        try:
-            text = os.readlink(step)
-        except OSError:
-            folder = step
-            continue
-        links.append(Mount(MountKind.LINK, text, step))
-        folder = "/" if os.path.isabs(text) else folder
-        ahead = text.split("/") + ahead
-    return links
+def link_mounts(path: str) -> list[Mount]:
+    return [Mount(MountKind.LINK, os.readlink(link), link) for link in links_along(path)]
 
 
 def arranged(mounts: Iterable[Mount]) -> tuple[Mount, ...]:

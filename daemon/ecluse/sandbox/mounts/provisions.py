@@ -17,7 +17,7 @@ from ecluse.grants.user import OWN_FOLDERS, User
 from ecluse.sandbox.credentials import environment, relay, ssh
 from ecluse.sandbox.credentials.broker import Broker, relay_mounts, write_stand_ins
 from ecluse.sandbox.mounts import copies, toolchains
-from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, links_along
+from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, link_mounts
 from ecluse.sandbox.mounts.outside import with_outside
 from ecluse.sandbox.mounts.staging import Stages
 from ecluse_classifiers.addresses import Address, parse_address
@@ -73,7 +73,7 @@ def for_confined(
         variables |= broker.variables(_STAND_INS if base.mounts_work else source, variables["PATH"])
     stores = _stores(user, grants)
     spellings = *stores, *grants.spellings, *user.names_in_workspace()
-    mounts += [link for path in spellings for link in links_along(path)]
+    mounts += [link for path in spellings for link in link_mounts(path)]
     paths = [*(PathGrant(os.path.realpath(path), Reach.STORE) for path in stores), *grants.paths]
     mounts = [mount for mount in mounts if not _is_there_already(mount, user)]
     shown = arranged(with_outside(mounts, paths, stages, undo))

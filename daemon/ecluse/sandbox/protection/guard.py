@@ -1,10 +1,9 @@
 """Keeps a folder's survey current, and sets aside protected paths that commands create."""
 
 import asyncio
-import math
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ecluse.api.jobs import Blocked
@@ -12,9 +11,10 @@ from ecluse.disk.paths import outermost
 from ecluse.sandbox.protection.aside import set_aside
 from ecluse.sandbox.protection.memory import Memory, Unswept
 from ecluse.sandbox.protection.planted import Known, Writer
-from ecluse.workspace.index import Index
-from ecluse.workspace.survey import Survey, take_survey
-from ecluse_classifiers.places import Places, is_within
+from ecluse.threads import here_or_in_thread
+from ecluse.workspace.model import Workspace
+from ecluse.workspace.survey import Survey
+from ecluse_classifiers.places import is_within
 
 _APPROVAL_SECONDS = 5
 _YOUNG_SECONDS = 1
@@ -25,20 +25,12 @@ _LAST_SEEN_SLACK = 1  # running commands are looked at several times a second
 class Guard:
     """One for each folder, whichever sessions work in it."""
 
-    def __init__(
-        self,
-        root: str,
-        places: Places,
-        memory: Memory | None = None,
-        skipped: Collection[str] = (),
-        budget: float = math.inf,
-    ) -> None:
-        self.survey = Survey(root)
-        self._root = root
+    def __init__(self, workspace: Workspace, memory: Memory | None = None) -> None:
+        self.workspace = workspace
+        self.survey = Survey(workspace.root)
+        self._root = workspace.root
         self._memory = memory
-        self._once_hidden = memory.hidden() if memory else set()
         self._interrupted = memory.unswept() if memory else None
-        self._index = Index(root, places, skipped, budget)
         self._writers: list[Writer] = []
         self._unswept: list[Writer] = []  # those that left while looking failed
         self._approved: dict[str, float] = {}
@@ -75,9 +67,8 @@ class Guard:
     async def hidden_now(self) -> Sequence[str]:
         """Looks without sweeping, since a command is at work."""
         async with self._lock:
-            if self._index.is_stale():
-                with self._noting_failure():
-                    await asyncio.to_thread(self._resurvey)
+            with self._noting_failure():
+                await here_or_in_thread(self._resurvey)
         return self.survey.hidden
 
     async def sweep_after(self, writer: Writer) -> None:
@@ -110,9 +101,6 @@ class Guard:
             # A new dictionary, since a sweep may be reading the old one in its thread.
             self._approved = {**self._approved, path: time.monotonic() + _APPROVAL_SECONDS}
 
-    def close(self) -> None:
-        self._index.close()
-
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
         try:
@@ -122,8 +110,9 @@ class Guard:
             raise
 
     async def _look(self, thorough: bool, patient: bool, ending: Writer | None) -> None:
-        if thorough or self._index.is_stale() or self.survey.is_stale():
-            await asyncio.to_thread(self._resurvey)
+        if thorough:
+            self._settled = self._swept = None
+        await here_or_in_thread(self._resurvey)
         if self._settled is self.survey or (patient and self._swept is self.survey):
             return
         if not (writers := self._unswept + self._writers):
@@ -135,11 +124,7 @@ class Guard:
                 writer.report(blocked)
 
     def _resurvey(self) -> None:
-        self.survey = take_survey(self._root, self._index, self._once_hidden)
-        hidden = {path for path in self._once_hidden if os.path.isdir(path)} | {*self.survey.hidden}
-        if self._memory is not None and hidden != self._once_hidden:
-            self._memory.keep_hidden(hidden)
-        self._once_hidden = hidden
+        self.survey = self.workspace.survey()
 
     def _remember_writers(self) -> None:
         if self._memory is None:
@@ -169,7 +154,7 @@ class Guard:
         if not patient:  # or an editor could be caught between deleting a file and writing it
             self._known.forget_gone(survey)
         planted = list(self._known.planted(survey, writers, approved))
-        if not self._index.complete:  # then a path may be new only to the index
+        if not self.workspace.is_complete:  # then a path may be new only to the index
             since = min(writer.since for writer in writers)
             planted = [path for path in planted if _changed_at(path) >= since]
         if ending is not None:

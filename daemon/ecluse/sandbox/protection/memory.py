@@ -2,14 +2,12 @@
 
 import json
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct, structs
 
-from ecluse.disk.atomic import write_atomically
 from ecluse.grants.model import Grants
 from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.protection.planted import Known
@@ -31,20 +29,7 @@ class Unswept(Struct, frozen=True):
 class Memory:
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._hidden, self._unswept = f"{folder}/hidden.json", f"{folder}/unswept.json"
-
-    def hidden(self) -> set[str]:
-        """The paths that earlier sandboxes hid."""
-        try:
-            return _read(self._hidden, set[str])
-        except FileNotFoundError:
-            return set()
-        except ValueError as error:
-            raise SandboxError(f"{self._hidden} is damaged ({error}); delete it") from error
-
-    def keep_hidden(self, paths: Collection[str]) -> None:
-        os.makedirs(self._folder, 0o700, exist_ok=True)
-        write_atomically(self._hidden, _encoded(sorted(paths)))
+        self._unswept = f"{folder}/unswept.json"
 
     def unswept(self) -> Unswept | None:
         """The commands that were running when an earlier daemon was killed."""

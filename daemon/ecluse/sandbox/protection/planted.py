@@ -1,16 +1,29 @@
 """Tells which protected paths a command may have planted."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 from ecluse.api.jobs import Blocked
+from ecluse.disk.paths import entries
 from ecluse.grants.model import Grants
+from ecluse.workspace.git import GitError
+from ecluse.workspace.git_settings import settings_of, text_of
 from ecluse.workspace.paths import Identity, around
-from ecluse.workspace.repository import Repository, harmful_parts
+from ecluse.workspace.repository import Repository, followed
 from ecluse.workspace.survey import Survey
 from ecluse_classifiers.places import is_within
+
+#: What `init`, `clone` and `submodule` write. None of these can name a program.
+_HARMLESS_KEY = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|worktree"
+    r"|precomposeunicode|autocrlf|sparsecheckout(cone)?)|user\.(name|email)|init\.defaultbranch"
+    r"|remote\..+\.(url|fetch|mirror|tagopt|promisor|partialclonefilter)|(commit|tag)\.gpgsign"
+    r"|branch\..+\.(remote|merge|rebase|vscode-merge-base)|submodule\.(.+\.)?(url|active)"
+    r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|gc\.auto"
+)
 
 
 class Writer(Struct, eq=False):
@@ -113,3 +126,24 @@ def _forged_links(dot_git: str, survey: Survey, approved: list[str]) -> list[str
     vouched_for = repository.is_linked or repository.worktree != survey.root
     is_trusted = vouched_for and repository in survey.repositories
     return [] if is_trusted or dot_git in approved else [dot_git]
+
+
+def harmful_parts(control: str) -> list[str]:
+    """What, in a control that has newly appeared, could make git run a program."""
+    name = os.path.basename(control)
+    if os.path.islink(control) or not os.access(control, os.R_OK):
+        return [control]
+    if name == "hooks":
+        return [path for path in entries(control) if not path.endswith(".sample")]
+    if name == "commondir":
+        linked = os.path.basename(os.path.dirname(os.path.dirname(control))) == "worktrees"
+        return (
+            []
+            if linked and followed(control) == os.path.dirname(control).rsplit("/", 2)[0]
+            else [control]
+        )
+    try:
+        keys = settings_of(text_of(control)).last
+    except GitError:
+        return [control]
+    return [] if all(map(_HARMLESS_KEY.fullmatch, keys)) else [control]

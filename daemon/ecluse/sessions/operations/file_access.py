@@ -74,6 +74,8 @@ def _look(proposal: Proposal, permit: Permit) -> FileResult:
     # Scratch space really lies in Ecluse's own folder, but is judged by the name that it was given.
     judged = proposal.analysis.paths[-1].path if proposal.analysis.paths else request.path
 
+    facts = policy.context(situation).facts
+
     def as_judged(path: str) -> str:
         return judged + path.removeprefix(request.path)
 
@@ -81,10 +83,14 @@ def _look(proposal: Proposal, permit: Permit) -> FileResult:
         return ban_on_path(access, as_judged(path), situation, policy) is not None
 
     def is_secret(path: str) -> bool:
-        return policy.places.is_secret(as_judged(path), situation.workspace)
+        return facts.is_secret(as_judged(path))
 
     if isinstance(request, files.Read):
         return result(content=files.read(request))
     if isinstance(request, files.ListFolder):
         return result(listing=files.list_folder(request, partial(is_banned, Access.LIST)))
-    return result(matches=files.search(request, partial(is_banned, Access.READ), is_secret))
+    return result(
+        matches=files.search(
+            request, partial(is_banned, Access.READ), is_secret, policy.machine.git
+        )
+    )

@@ -1,0 +1,154 @@
+"""One workspace, as the classifier, the policy, the sandbox and the checkpoints all share it."""
+
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
+
+from ecluse.workspace.classes import Classes
+from ecluse.workspace.git import GitEnvironment
+from ecluse.workspace.index import Index
+from ecluse.workspace.survey import Survey, link_targets, take_survey
+from ecluse_classifiers.blocking import about_to_block
+from ecluse_classifiers.files import Kind
+from ecluse_classifiers.places import Places, is_within
+
+#: How many entries are searched in a folder that is looked at only once, and may be huge.
+QUICK_LOOK = 20_000
+#: How old an index that nothing watches may be, for the rare link that changes a path's class.
+_LINKS_SECONDS = 2
+_MOST_KEPT = 16
+
+
+class Workspace:
+    """Thread-safe. An answer costs microseconds until something changes, and may then block."""
+
+    #: Set by a process that lives on. Any other looks anew each time, which needs no quota.
+    watches = False
+    #: Lowered by a process that makes one decision and starts no sandbox.
+    budget = math.inf
+
+    def __init__(
+        self,
+        root: str,
+        places: Places,
+        git: GitEnvironment = (),
+        skipped: Collection[str] = (),
+        budget: float = math.inf,
+    ) -> None:
+        self.root, self.places = root, places
+        self.git = git or (("HOME", places.home),)
+        self._skipped, self._budget = skipped, budget
+        self._is_watched = self.watches and budget == math.inf
+        self._lock = threading.RLock()
+        self._index = self._new_index(places.notable, is_deep=bool(places.added))
+        self._refreshed = -math.inf
+        self._survey = Survey(root)
+        self._links: Collection[str] = ()
+        self._survey_of = self._links_of = object()
+
+    def classes(self) -> Classes:
+        return Classes(self.root, self.places, self.git)
+
+    def survey(self, at_once: bool = True) -> Survey:
+        """The same object until something in it changes."""
+        with self._locked():
+            state = self._refresh(at_once)
+            if state != self._survey_of or self._survey.is_stale():
+                about_to_block()
+                classes = self.classes()
+                if self._index.shallow and classes.tracks_packages(self._index.found):
+                    self._index = self._new_index(self._index.names.patterns, is_deep=True)
+                    state = self._refresh(at_once=True)
+                self._survey = take_survey(classes, self._index.found, self._index.is_watched)
+                self._survey_of = state
+            return self._survey
+
+    def survey_below(self, folder: str) -> Survey:
+        """One that is sure to be complete there."""
+        survey = self.survey()
+        if self._index.complete:
+            return survey
+        index = Index(folder, self._index.names.patterns, self._index.shallow, self._skipped)
+        index.refresh()
+        return take_survey(self.classes(), self._index.found | index.found, is_watched=False)
+
+    def secret_link_targets(self) -> Collection[str]:
+        """What the links with a secret's name lead to."""
+        with self._locked():
+            if (state := self._refresh(at_once=False)) != self._links_of:
+                self._links, self._links_of = link_targets(self.classes(), self._index.found), state
+            return self._links
+
+    def named(self, patterns: Collection[str]) -> dict[str, Kind]:
+        """Paths among which are all with these names, in installed packages too."""
+        with self._locked():
+            known = self._index.names.patterns
+            if self._index.shallow or not set(known).issuperset(map(str.lower, patterns)):
+                self._index = self._new_index([*known, *patterns], is_deep=True)
+            self._refresh(at_once=True)
+            return dict(self._index.found)
+
+    @property
+    def is_complete(self) -> bool:
+        return self._index.complete
+
+    @property
+    def descriptor(self) -> int | None:
+        """Readable when the next survey may differ. Ask anew after each survey."""
+        return self._index.descriptor
+
+    def _new_index(self, patterns: Collection[str], is_deep: bool) -> Index:
+        self._refreshed = -math.inf
+        shallow = () if is_deep else self.places.packages
+        return Index(self.root, patterns, shallow, self._skipped, self._is_watched, self._budget)
+
+    def _refresh(self, at_once: bool) -> object:
+        """Gives something that differs whenever the index does."""
+        index, now = self._index, time.monotonic()
+        may_wait = not at_once and self._is_watched and not index.is_watched
+        if not may_wait or now - self._refreshed > _LINKS_SECONDS:
+            index.refresh()
+            self._refreshed = now
+        return index, index.version
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        if not self._lock.acquire(blocking=False):
+            about_to_block()
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+
+_in_use: WeakValueDictionary[object, Workspace] = WeakValueDictionary()
+_recent: OrderedDict[object, tuple[Workspace, float]] = OrderedDict()
+_registry_lock = threading.Lock()
+
+
+def shared(
+    root: str, places: Places, git: GitEnvironment = (), state_folder: str = ""
+) -> Workspace:
+    """The process's model of that folder. The last few are kept for the next session."""
+    key = root, places.key, git, state_folder if is_within(state_folder, root) else ""
+    with _registry_lock:
+        if (workspace := _in_use.get(key)) is None:
+            workspace = _in_use[key] = Workspace(root, places, git, [key[-1]], Workspace.budget)
+        _recent[key] = workspace, time.monotonic()
+        _recent.move_to_end(key)
+        if len(_recent) > _MOST_KEPT:
+            _recent.popitem(last=False)
+    return workspace
+
+
+def forget_unused(seconds: float) -> None:
+    """Gives back the memory and the watches of those that no session holds."""
+    with _registry_lock:
+        for key, (_, used) in list(_recent.items()):
+            if time.monotonic() - used > seconds:
+                del _recent[key]
