@@ -46,6 +46,7 @@ class Obstacle(StrEnum):
     LIMIT = "limit"
     BAN = "ban"
     SET_ASIDE = "set-aside"  # a new protected path, moved out of the workspace
+    VARIABLE = "variable"  # one of the client's that was not passed on
     STOPPED = "stopped"  # processes that the sandbox ended for a reason other than a limit
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
-from ecluse.grants import outside, registries
+from ecluse.grants import devices, outside, registries, servers
 from ecluse.grants.extra import published_ports
 from ecluse.grants.git_config import GitConfig
 from ecluse.grants.installations import installation
@@ -96,6 +96,7 @@ class _Derivation:
         self.secrets: set[str] = set()
         self.hosts: set[str] = set()
         self.ports: set[int] = set()
+        self.sockets: set[str] = set()
         self.registries: set[str] = set()
         self.remotes: set[str] = set()
         self.credentials: set[str] = set()
@@ -119,6 +120,9 @@ class _Derivation:
             self._add_secrets()
         if flags & _NETWORK:
             self._add_network()
+        if flags & {Flag.NETWORK, *_READING}:
+            named = [e.path for e in analysis.paths if e.access in (Access.READ, Access.WRITE)]
+            self.sockets.update(filter(servers.is_socket, named))
         if flags & {*_NETWORK, Flag.SECRET}:
             self._add_logins()
         if flags & {*_NETWORK, *_READING}:
@@ -140,6 +144,8 @@ class _Derivation:
             push=Flag.GIT_PUSH in flags,
             host_ports=tuple(sorted(self.ports)),
             published_ports=published_ports(analysis),
+            sockets=tuple(sorted(self.sockets)),
+            devices=devices.named_by(analysis.paths) if flags & _READING else (),
             credentials=tuple(sorted(self.credentials)),
             variables=tuple(sorted(self.variables)),
             shared_with=tuple(dict.fromkeys(shared_with)),
@@ -247,12 +253,15 @@ class _Derivation:
     def _add_network(self) -> None:
         # A remote's URL says more than its host's name: the port, and what git rewrites it to.
         with_remote = {use.invocation for use in _uses(self.analysis, Resource.GIT_REMOTE)}
+        reached = servers.reached_by(self.analysis, self.user.environment, self.context.cwd)
+        told_better = {*with_remote, *reached} - {SHELL}
         named = _uses(self.analysis, Resource.HOST)
-        self._add_hosts(
-            use.name
-            for use in named
-            if use.name and (use.invocation == SHELL or use.invocation not in with_remote)
-        )
+        self._add_hosts(use.name for use in named if use.name and use.invocation not in told_better)
+        for server in reached.values():
+            self._add_hosts(map(str, server.addresses))
+            self.sockets.update(server.sockets)
+            if server.login:
+                self._add_login(server.login)
         for use in _uses(self.analysis, Resource.REGISTRY):
             if use.name in tools():
                 self._add_registry(use.name, tools()[use.name])

@@ -7,15 +7,22 @@ import os
 import re
 from collections.abc import Sequence
 
-from ecluse.grants.knowledge import logins, tools
+from msgspec import structs
+
+from ecluse.grants import devices
+from ecluse.grants.knowledge import is_grantable, logins, system, tools
+from ecluse.grants.outside import SCRATCH
+from ecluse.grants.servers import is_socket
+from ecluse.grants.user import OWN_FOLDERS
 from ecluse_classifiers import analyse_accesses
 from ecluse_classifiers.addresses import as_url, parse_address
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
 from ecluse_classifiers.context import Context
+from ecluse_classifiers.files import Kind
 
 FORMS = (
-    "read:PATH, write:PATH, host:NAME[:PORT], port:N, publish:N, registry:NAME, remote:URL, "
-    "credentials:TOOL, variable:NAME, git or unconfined"
+    "read:PATH, write:PATH, host:NAME[:PORT], port:N, socket:PATH, publish:N, device:PATH, "
+    "device:gpu, registry:NAME, remote:URL, credentials:TOOL, variable:NAME, git or unconfined"
 )
 _MOST_GRANTS, _LONGEST = 100, 8192
 _PUBLISH = "publish:"
@@ -57,7 +64,11 @@ def _analyse(name: str, context: Context) -> Analysis:
         case _, "":
             pass
         case "read" | "write", _:
-            return _path(_ACCESSES[kind], value, context)
+            return _path(_ACCESSES[kind], _absolute(value, context), context)
+        case "socket", _:
+            return _socket(_absolute(value, context), context)
+        case "device", _:
+            return _devices(value, context)
         case "host" | "port" | "publish" | "remote", _:
             return _network(kind, value)
         case "registry" | "credentials" | "variable", _:
@@ -65,11 +76,37 @@ def _analyse(name: str, context: Context) -> Analysis:
     raise GrantError(f"{name!r} is not a grant; use {FORMS}")
 
 
-def _path(access: Access, value: str, context: Context) -> Analysis:
+def _absolute(value: str, context: Context) -> str:
     if value == "~" or value.startswith("~/"):
         value = context.places.home + value[1:]
-    path = os.path.normpath(os.path.join(context.cwd, value))
+    return os.path.normpath(os.path.join(context.cwd, value))
+
+
+def _path(access: Access, path: str, context: Context) -> Analysis:
+    real = os.path.realpath(path)
+    if context.sandboxed and real in (*OWN_FOLDERS, SCRATCH):
+        raise GrantError(f"the sandbox has its own {real}; name something in it, or use unconfined")
+    if context.sandboxed and re.match(r"/proc/\d", real):
+        raise GrantError(f"the sandbox cannot show {path}; use unconfined")
+    if context.sandboxed and context.files.kind(real) is Kind.DISK:
+        raise GrantError(f"{path} is a disk, which no sandbox is given; use unconfined")
     return analyse_accesses([(access, path, Extent.ONE)], context)
+
+
+def _socket(path: str, context: Context) -> Analysis:
+    if not is_socket(path):
+        raise GrantError(f"there is no socket at {path}; start the program that makes it first")
+    reading = _path(Access.READ, path, context)
+    asks = _asks(Flag.NETWORK, f"to talk to the program behind {path}", None, path)
+    return structs.replace(reading, findings=asks.findings + reading.findings)
+
+
+def _devices(value: str, context: Context) -> Analysis:
+    found = devices.called(value)
+    if not found:
+        groups = ", ".join(system().device_groups)
+        raise GrantError(f"this machine has no device {value!r}; give a path in /dev, or {groups}")
+    return analyse_accesses([(Access.WRITE, path, Extent.ONE) for path in found], context)
 
 
 def _network(kind: str, value: str) -> Analysis:
@@ -94,6 +131,8 @@ def _named(kind: str, value: str) -> Analysis:
     if kind == "variable":
         if not re.fullmatch(r"\w+", value):
             raise GrantError(f"{value!r} is not the name of a variable")
+        if not is_grantable(value):
+            raise GrantError(f"the sandbox sets or leaves out {value} itself; use unconfined")
         return _asks(Flag.SECRET, f"for the variable {value}", Resource.VARIABLE, value)
     value = value.lower()
     known = (

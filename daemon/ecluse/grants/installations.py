@@ -11,11 +11,13 @@ from ecluse.grants.user import User, read_text
 def installation(folder: str, user: User) -> list[str]:
     """What the programs in a folder need beside themselves."""
     prefix, name = os.path.split(folder)
-    if name != "bin" or not user.may_show(prefix):
+    if packages := re.match(r".*?/node_modules(?=/)", folder):
+        return [packages[0]]
+    if name not in ("bin", "sbin") or not user.may_show(prefix):
         return []
     if any(glob.glob(mark, root_dir=prefix) for mark in system().toolchain_marks):
         return [prefix, *interpreter_of(os.path.join(prefix, "pyvenv.cfg"))]
-    return [os.path.join(prefix, part) for part in ("lib", "lib64", "libexec")]
+    return [os.path.join(prefix, part) for part in ("lib", "lib64", "libexec", "share", "include")]
 
 
 def interpreter_of(venv_settings: str) -> list[str]:

@@ -11,6 +11,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from ecluse_classifiers.places import Names
+
 _Shape = TypeVar("_Shape")
 
 
@@ -30,7 +32,10 @@ class System(_Table, frozen=True):
     withheld: tuple[str, ...]
     defaults: dict[str, str]
     set_variables: dict[str, str]
+    offline_variables: dict[str, str]
     proxy_variables: dict[str, str]
+    own_devices: tuple[str, ...]
+    device_groups: dict[str, tuple[str, ...]]
 
 
 class Destination(_Table, frozen=True):
@@ -67,6 +72,22 @@ class Login(_Table, frozen=True):
     tokens: dict[str, str] = {}  # a variable, and the command on the host that prints its value
 
 
+class Protocol(_Table, frozen=True):
+    """servers.toml describes each key."""
+
+    programs: tuple[str, ...]
+    port: int = 0
+    schemes: tuple[str, ...] = ()
+    port_options: tuple[str, ...] = ()
+    port_is_last: bool = False
+    socket_options: tuple[str, ...] = ()
+    host_variable: str = ""
+    port_variable: str = ""
+    socket_name: str = ""
+    sockets: tuple[str, ...] = ()
+    login: str = ""
+
+
 def _load(name: str, shape: type[_Shape]) -> _Shape:
     return msgspec.toml.decode(Path(__file__).with_name(name).read_bytes(), type=shape)
 
@@ -84,3 +105,19 @@ def tools() -> dict[str, Tool]:
 @cache
 def logins() -> dict[str, Login]:
     return _load("logins.toml", dict[str, Login])
+
+
+@cache
+def protocols() -> dict[str, Protocol]:
+    """By the name of the program that speaks it."""
+    described = _load("servers.toml", dict[str, Protocol]).values()
+    return {program: each for each in described for program in each.programs}
+
+
+def is_grantable(variable: str) -> bool:
+    return variable not in _withheld()
+
+
+@cache
+def _withheld() -> Names:
+    return Names(system().withheld)

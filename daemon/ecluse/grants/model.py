@@ -51,6 +51,8 @@ class Grants(Struct, frozen=True):
     push: bool = False  # to `remotes`
     host_ports: tuple[int, ...] = ()
     published_ports: tuple[int, ...] = ()
+    sockets: tuple[str, ...] = ()  # Unix sockets of programs outside the sandbox
+    devices: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()  # tools whose login is lent
     variables: tuple[str, ...] = ()  # secret variables; `*` for all
     shared_with: tuple[str, ...] = ()  # other code that runs with these grants
@@ -101,6 +103,8 @@ class Grants(Struct, frozen=True):
             ("It may log in as you to {}.", [without_login(url) for url in self.remotes]),
             ("It may reach this machine's port {}.", self.host_ports),
             ("Programs on this machine may reach its port {}.", self.published_ports),
+            ("It may talk to the program behind the socket {}.", self.sockets),
+            ("It may use the device {}.", self.devices),
             ("It may use your login for {}.", self.credentials),
             ("It may see secret variables: {}.", variables),
         ]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from ecluse.grants.model import PathGrant, Reach
+from ecluse.grants.servers import is_socket
 from ecluse.grants.user import OWN_FOLDERS
 from ecluse_classifiers.analysis import CHANGES, SHELL, Access, PathEffect
 from ecluse_classifiers.context import Context
@@ -54,7 +55,7 @@ def _is_scratch(path: str, context: Context) -> bool:
 
 
 def _is_outside(path: str, context: Context) -> bool:
-    if is_within(path, context.workspace) or _is_scratch(path, context):
+    if is_within(path, context.workspace) or _is_scratch(path, context) or is_socket(path):
         return False
     return is_within(path, "/dev/shm") or not any(is_within(path, own) for own in OWN_FOLDERS)
 

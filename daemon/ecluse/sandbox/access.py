@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 
 from msgspec import Struct, structs
 
@@ -14,8 +14,9 @@ from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.mounts.mount import Mount
 from ecluse.sandbox.mounts.provisions import Base, Provisions, for_confined, for_wide
 from ecluse.sandbox.mounts.staging import Stages
-from ecluse.sandbox.network.gateway import Caller, Network
-from ecluse.sandbox.network.streams import NewSocket
+from ecluse.sandbox.network.callers import Caller
+from ecluse.sandbox.network.gateway import Network
+from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse_classifiers.places import Places
 
 # How long ordinary commands go without a new look at the user's toolchains and settings.
@@ -28,6 +29,7 @@ class Lease(Struct, frozen=True):
     mounts: tuple[Mount, ...]
     environment: dict[str, str]
     refusals: list[Blocked]
+    withheld: frozenset[str] = frozenset()  # the client's variables that a grant would pass on
 
 
 class SessionAccess:
@@ -46,8 +48,8 @@ class SessionAccess:
         self._environment = dict(environment)
         self._places = places
         self._banned = banned_host
-        self._base = Base(folder, layers, 0, mounts_work=False)
         self._network = Network(banned_host)
+        self._base = Base(folder, layers, self._network.host_names)
         self._ordinary: Provisions | None = None
         self._standing = Grants()  # what `_ordinary` was made for
         self._fresh_until = 0.0
@@ -56,11 +58,16 @@ class SessionAccess:
     def proxy_port(self) -> int:
         return self._network.proxy_port
 
-    async def open(self, new_socket: NewSocket | None) -> None:
-        """`new_socket` makes one in the session's network namespace, if it has one."""
-        await self._network.open(new_socket)
-        self._base = Base(self._base.folder, self._base.layers, self.proxy_port, bool(new_socket))
+    async def open(self, namespace: NetworkNamespace | None, tmp: str = "") -> None:
+        """The session's own network and its real /tmp, if it has those."""
+        await self._network.open(namespace, tmp)
+        self._base = structs.replace(
+            self._base, proxy_port=self.proxy_port, mounts_work=bool(namespace)
+        )
         self._ordinary = None
+
+    def publishing(self, port: int, host_port: int) -> AbstractAsyncContextManager[int]:
+        return self._network.publishing(port, host_port)
 
     async def close(self) -> None:
         await self._network.close()
@@ -79,7 +86,7 @@ class SessionAccess:
             caller = Caller(grants, pids, given.proxies, given.broker, given.registries)
             try:
                 async with self._network.admitting(caller):
-                    yield Lease(given.mounts, given.environment, caller.refusals)
+                    yield Lease(given.mounts, given.environment, caller.refusals, given.withheld)
             finally:
                 if grants.paths or grants.registries:
                     self._ordinary = None

@@ -10,13 +10,13 @@ import signal
 from collections.abc import Collection, Iterator, Mapping
 
 from ecluse.api.jobs import Blocked, Level, Obstacle, Stream
+from ecluse.grants.devices import is_device, is_own_device
 from ecluse.limits import Limits
 from ecluse.sandbox.inside.enter import HIDE, PIN
 from ecluse.sandbox.model import Bans
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.mount import MountKind
-from ecluse.sandbox.mounts.view import EMPTY, View
-from ecluse.sandbox.network.peers import listening_ports
+from ecluse.sandbox.mounts.view import DEVICES, EMPTY, View
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import is_within
@@ -32,11 +32,6 @@ _NO_NETWORK = re.compile(
     "|ENETUNREACH|EAI_AGAIN|UnknownHostException",
     re.IGNORECASE,
 )
-_REFUSED_PORT = re.compile(
-    r"^(?=.*(?:refused|failed to connect))"
-    r".*?(?:localhost|127\.0\.0\.1|::1)\W{0,4}(?:port\W)?(\d{1,5})",
-    re.IGNORECASE | re.MULTILINE,
-)
 _LIMIT_SIGNS = {
     "file_size": re.compile(rb"File too large|File size limit exceeded|EFBIG"),
     "open_files": re.compile(rb"[Tt]oo many open files|EMFILE"),
@@ -44,6 +39,9 @@ _LIMIT_SIGNS = {
 _QUOTED_OR_WORD = re.compile(r"""['"‘`]([^'"‘’`]+)['"’]|([^\s:'"‘’`,()\[\]]+)""")  # noqa: RUF001
 #: The first file that git writes for a change. The grant `git` does not open its settings.
 _GIT_CHANGE = re.compile(r"/\.git/.*((?<!config)\.lock|FETCH_HEAD)$")
+_VARIABLE = re.compile(r"\$\{?(\w+)")
+_ASSIGNED = re.compile(r"\b(\w+)=")
+_NAME = re.compile(r"\w{2,}")
 _MOST_LINES = 20
 _MOST_WORDS = 40
 
@@ -98,6 +96,19 @@ def explain(
     yield from _network(errors + printed if status else errors, view)
 
 
+def lacked(
+    status: int, output: Mapping[Stream, bytes], command: str, withheld: frozenset[str]
+) -> Iterator[Blocked]:
+    """The withheld variables that the command uses, or that its failure speaks of."""
+    named = set(_VARIABLE.findall(command)) - set(_ASSIGNED.findall(command)) if withheld else set()
+    if status and withheld:
+        named.update(_NAME.findall(os.fsdecode(b"\n".join(output.values()))))
+    for name in sorted(named & withheld)[:_MOST_LINES]:
+        grant = f"variable:{name}"
+        message = f"Your variable {name} is not passed on. Ask with the grant {grant}."
+        yield Blocked(Obstacle.VARIABLE, name, message, grant)
+
+
 def _enclosing_repository(cwd: str, view: View) -> Iterator[Blocked]:
     if (around := Repository.around(cwd)) and not _is_shown(f"{around.worktree}/.git", view):
         access = "write" if view.changes_git else "read"
@@ -105,18 +116,10 @@ def _enclosing_repository(cwd: str, view: View) -> Iterator[Blocked]:
 
 
 def _network(failure: str, view: View) -> Iterator[Blocked]:
-    if not view.host_network and (ports := {*map(int, _REFUSED_PORT.findall(failure))}):
-        for port in sorted(ports & listening_ports()):
-            message = (
-                f"Port {port} is open on this machine, but the sandbox has its own localhost. "
-                f"Ask with the grant port:{port}."
-            )
-            yield Blocked(Obstacle.NETWORK, f"localhost:{port}", message, f"port:{port}")
     offline = not view.host_network or view.ports is not None
     if offline and _NO_NETWORK.search(failure):
         message = (
-            "The sandbox has no network of its own. Ask with the grant host:NAME; "
-            "the program must then use the proxy in its environment."
+            "The sandbox knows only the hosts that it was granted. Ask with the grant host:NAME."
         )
         yield Blocked(Obstacle.NETWORK, "", message)
 
@@ -153,6 +156,11 @@ def _stopped(path: str, line: str, view: View, masks: Collection[Mask]) -> Block
         return _path(path, "write", "is read-only for this command") if denied else None
     if _is_shown(path, view):
         return None
+    if is_within(path, "/dev") and is_device(path):
+        grant = f"device:{path}"
+        return Blocked(
+            Obstacle.PATH, path, f"{path} is a device. Ask with the grant {grant}.", grant
+        )
     if os.path.lexists(path):
         return _path(path, "read", "exists, but is outside this command's sandbox")
     if os.path.isdir(parent := os.path.dirname(path)) and not _is_shown(parent, view):
@@ -167,6 +175,8 @@ def _is_shown(path: str, view: View) -> bool:
     mount = view.mount_at(path)
     if mount is None or mount.source == EMPTY:
         return False
+    if mount.source == DEVICES:
+        return is_own_device(path)
     if mount.kind is MountKind.LINK or not os.path.isabs(mount.source):
         return True
     return os.path.lexists(mount.source + path.removeprefix(mount.target))

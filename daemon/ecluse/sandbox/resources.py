@@ -53,7 +53,7 @@ class SessionResources:
             os.makedirs(self._private, 0o700, exist_ok=True)
             if level is Level.FULL:
                 self.network = self.network or await NetworkNamespace.create()
-            await self.access.open(self.network.new_socket if self.network else None)
+            await self.access.open(self.network, self.scratch.tmp)
             self._is_open = True
 
     async def close(self) -> None:

@@ -15,7 +15,7 @@ from ecluse.sandbox.model import Bans, Command, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.mount import MountKind
 from ecluse.sandbox.mounts.planner import Guarded, Planner, spelled_for, uses_host_network
-from ecluse.sandbox.obstacles import explain, hidden_path, unless_banned
+from ecluse.sandbox.obstacles import explain, hidden_path, lacked, unless_banned
 from ecluse.sandbox.process.container import Container, StaleError
 from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.tree import Census, ProcessTree
@@ -224,6 +224,7 @@ class Run:
             *explain(
                 job.status, job.last_words(), self._command.cwd, container.view, container.masks
             ),
+            *lacked(job.status, job.last_words(), self._command.text, lease.withheld),
         ]
         bans = self._around.bans
         # Of the network, the proxy has said it better, with the host's name.

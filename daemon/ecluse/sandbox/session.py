@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 
 from ecluse.api.jobs import Blocked, Level
 from ecluse.limits import Limits
@@ -71,6 +72,10 @@ class Sandbox:
         run.job.note(self._unreported)
         self._unreported.clear()
         return run.job
+
+    def publishing(self, port: int, host_port: int) -> AbstractAsyncContextManager[int]:
+        """Lets the host reach one of the session's ports. Gives the host's port."""
+        return self._resources.access.publishing(port, host_port)
 
     async def close(self) -> None:
         """Returns when every process of the session is gone."""

@@ -64,6 +64,8 @@ class _ObstacleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Obstacle.Val
     """A new protected path, which was moved out of the workspace."""
     OBSTACLE_STOPPED: _Obstacle.ValueType  # 6
     """Processes, ended for a reason other than a limit."""
+    OBSTACLE_VARIABLE: _Obstacle.ValueType  # 7
+    """One of the client's variables, which was not passed on."""
 
 class Obstacle(_Obstacle, metaclass=_ObstacleEnumTypeWrapper):
     """What kind of thing the sandbox stopped."""
@@ -82,6 +84,8 @@ OBSTACLE_SET_ASIDE: Obstacle.ValueType  # 5
 """A new protected path, which was moved out of the workspace."""
 OBSTACLE_STOPPED: Obstacle.ValueType  # 6
 """Processes, ended for a reason other than a limit."""
+OBSTACLE_VARIABLE: Obstacle.ValueType  # 7
+"""One of the client's variables, which was not passed on."""
 Global___Obstacle: _TypeAlias = Obstacle  # noqa: Y015
 
 @_typing.final

@@ -56,11 +56,11 @@ class Broker:
         self._banned = banned
         self._folder = folder
         wanted = ("user.signingkey", "commit.gpgsign", "tag.gpgsign")
-        self._signs = grants.change_git and any(map(config.get, wanted))
+        self.signs = grants.change_git and any(map(config.get, wanted))
 
     @property
     def is_needed(self) -> bool:
-        return self._signs or bool(self._grants.remotes)
+        return self.signs or bool(self._grants.remotes)
 
     def variables(self, stand_ins: str, search_path: str) -> dict[str, str]:
         """They send git, and whatever starts ssh, to the stand-ins."""
@@ -94,10 +94,10 @@ class Broker:
                 return self._ssh(arguments)
             case "credential", _:
                 return self._credential(dict(line.partition("=")[::2] for line in arguments))
-            case "gpg", ["--status-fd=2", "-bsau", committer] if self._signs:
+            case "gpg", ["--status-fd=2", "-bsau", committer] if self.signs:
                 key = self._config.get("user.signingkey") or committer
                 return [self._config.get("gpg.program") or "gpg", "--status-fd=2", "-bsau", key]
-            case "ssh-keygen", ["-Y", "sign", "-n", "git", *_] if self._signs:
+            case "ssh-keygen", ["-Y", "sign", "-n", "git", *_] if self.signs:
                 signer = self._config.get("gpg.ssh.program") or "ssh-keygen"
                 return [signer, "-Y", "sign", "-n", "git", "-f", self._ssh_signing_key()]
         return None

@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from functools import cache
 from string import Template
 
-from ecluse.grants.knowledge import logins, system, tools
+from ecluse.grants.knowledge import is_grantable, logins, system, tools
 from ecluse.grants.model import Grants
+from ecluse.grants.outside import SCRATCH
 from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User
 from ecluse_classifiers.addresses import without_login
 from ecluse_classifiers.places import Names
 
 PROXY_HOST = "127.0.0.1"
+_SHELLS_OWN = ("_", "SHLVL", "HOSTNAME")
 
 
 @cache
@@ -23,33 +25,36 @@ def _passed_on() -> Names:
     return Names([*system().variables, *with_paths, *of_tools])
 
 
-@cache
-def _withheld() -> Names:
-    return Names(system().withheld)
-
-
 def variables_for(user: User, grants: Grants, proxy_port: int) -> dict[str, str]:
     variables = _ordinary(user) | _granted(user, grants) | proxy_variables(proxy_port)
     if grants.hosts:
         variables |= tools_proxy_variables(variables, proxy_port)
+    elif not grants.host_ports:
+        variables = system().offline_variables | variables
     if grants.ends_with_command and not grants.shared_with:
         # No other code shares these grants, so nor may what an earlier command has left behind.
         variables["PATH"] = user.trusted_environment["PATH"]
     return variables
 
 
+def withheld(user: User, given: Mapping[str, str]) -> frozenset[str]:
+    """The client's variables that a grant would pass on."""
+    names = user.environment.keys() - given.keys()
+    return frozenset(name for name in names if is_grantable(name) and name not in _SHELLS_OWN)
+
+
 def _ordinary(user: User) -> dict[str, str]:
     """The client's PATH, locale and toolchain variables, with no secret among them."""
     variables = {"PATH": os.defpath, **system().set_variables}
     for name, value in user.environment.items():
-        if name in _passed_on() and name not in _withheld():
+        if name in _passed_on() and is_grantable(name):
             setting = without_login(f"{name}={value}")
             if name not in user.places.secret_variables and without_logins(setting) == setting:
                 variables[name] = without_login(value)
     if os.geteuid() == 0:
         # Root has no capabilities inside, so it cannot give files to their owners in an archive.
         variables["TAR_OPTIONS"] = "--no-same-owner"
-    return variables | {"HOME": user.home}
+    return variables | {"HOME": user.home, "TMPDIR": SCRATCH}
 
 
 def _granted(user: User, grants: Grants) -> dict[str, str]:
@@ -62,7 +67,7 @@ def _granted(user: User, grants: Grants) -> dict[str, str]:
     variables = {
         name: value
         for name, value in user.environment.items()
-        if name in names and name not in _withheld() and name != "HOME"
+        if name in names and is_grantable(name)
     }
     for login in lent:
         for name, command in login.tokens.items():

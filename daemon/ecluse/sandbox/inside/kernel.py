@@ -16,6 +16,7 @@ MACHINES = ("x86_64", "aarch64")
 _NUMBERS = {
     "open": (2, None),
     "socket": (41, 198),
+    "connect": (42, 203),
     "listen": (50, 201),
     "socketpair": (53, 199),
     "execve": (59, 221),

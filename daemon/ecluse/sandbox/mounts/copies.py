@@ -2,7 +2,7 @@
 
 import netrc
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -11,6 +11,10 @@ from ecluse.grants.knowledge import tools
 from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User, read_text
 from ecluse.sandbox.mounts.mount import Mount, MountKind, link_mounts, reaching
+from ecluse.sandbox.network.host_names import HostNames
+
+#: For a command that may not sign. It can commit only in a repository of its own, as tests do.
+_UNSIGNED = "[commit]\n\tgpgSign = false\n[tag]\n\tgpgSign = false\n\tforceSignAnnotated = false\n"
 
 
 def settings_mounts(user: User, folder: str, installing: Collection[str]) -> list[Mount]:
@@ -30,9 +34,14 @@ def settings_mounts(user: User, folder: str, installing: Collection[str]) -> lis
     return mounts
 
 
-def git_mounts(user: User, config: GitConfig, folder: str) -> list[Mount]:
+def git_mounts(user: User, config: GitConfig, folder: str, signs: bool) -> list[Mount]:
     """The user's identity, aliases, hooks and ignore list."""
-    mounts = [_copy(config.public_text(), os.path.join(user.home, ".gitconfig"), folder)]
+    text, target = config.public_text(), os.path.join(user.home, ".gitconfig")
+    mounts = [
+        _copy(text, target, folder, "signing-")
+        if signs
+        else _copy(text + _UNSIGNED, target, folder)
+    ]
     usual = ["$XDG_CONFIG_HOME/git/ignore", "$XDG_CONFIG_HOME/git/attributes"]
     for path in filter(user.may_show, [*user.paths(usual), *config.paths(user.home)]):
         mounts += reaching(path, MountKind.READ)
@@ -53,10 +62,20 @@ def netrc_mounts(user: User, hosts: Collection[str], folder: str) -> list[Mount]
     return []
 
 
-def _copy(text: str, target: str, folder: str) -> Mount:
-    source = os.path.join(folder, quote(target, safe=""))
+def hosts_mounts(names: HostNames, granted: Iterable[str], folder: str) -> list[Mount]:
+    path = os.path.realpath("/etc/hosts")
+    with names.lock:
+        names.add(granted)
+        return (
+            [_copy(names.added_to(read_text(path)), path, folder)] if os.path.isfile(path) else []
+        )
+
+
+def _copy(text: str, target: str, folder: str, version: str = "") -> Mount:
+    source = os.path.join(folder, version + quote(target, safe=""))
     if not os.path.exists(source) or read_text(source) != text:
         # In place, so that sandboxes that have it mounted see the change.
-        with open(source, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(os.open(source, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(os.fsencode(text))
+            file.truncate()  # last, so that a reader never finds it empty
     return Mount(MountKind.READ, source, target)

@@ -8,18 +8,20 @@ from contextlib import ExitStack
 
 from msgspec import Struct, structs
 
+from ecluse.grants.devices import is_own_device
 from ecluse.grants.git_config import GitConfig
 from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.registries import ecosystems
 from ecluse.grants.settings import proxies_in
-from ecluse.grants.user import OWN_FOLDERS, User
+from ecluse.grants.user import User
 from ecluse.sandbox.credentials import environment, relay, ssh
 from ecluse.sandbox.credentials.broker import Broker, relay_mounts, write_stand_ins
 from ecluse.sandbox.mounts import copies, toolchains
-from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, link_mounts
+from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, link_mounts, reaching
 from ecluse.sandbox.mounts.outside import with_outside
 from ecluse.sandbox.mounts.staging import Stages
+from ecluse.sandbox.network.host_names import HostNames
 from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.places import is_within
 
@@ -31,8 +33,9 @@ class Base(Struct, frozen=True):
 
     folder: str
     layers: str
-    proxy_port: int
-    mounts_work: bool  # False where a sandbox can only allow paths as they are on the host
+    host_names: HostNames
+    proxy_port: int = 0
+    mounts_work: bool = False  # False where a sandbox can only allow paths as they are on the host
 
 
 class Provisions(Struct, frozen=True):
@@ -41,6 +44,7 @@ class Provisions(Struct, frozen=True):
     proxies: dict[str, str] = {}
     broker: Broker | None = None
     registries: dict[Address, str] = {}
+    withheld: frozenset[str] = frozenset()
 
 
 def for_confined(
@@ -54,18 +58,22 @@ def for_confined(
     config = GitConfig(user)
     folder = os.path.join(base.folder, "settings")
     os.makedirs(folder, mode=0o700, exist_ok=True)
+    broker = Broker(user, config, grants, banned, folder)
     mounts = [
         *toolchains.read_only_mounts(user, folder),
         *toolchains.cache_mounts(user, base.layers),
         *copies.settings_mounts(user, folder, grants.registries),
-        *copies.git_mounts(user, config, folder),
+        *copies.git_mounts(user, config, folder, broker.signs),
+        *toolchains.device_mounts(grants.devices),
+        *(mount for path in grants.sockets for mount in reaching(path, MountKind.READ)),
     ]
+    if base.mounts_work:
+        mounts += copies.hosts_mounts(base.host_names, grants.hosts, folder)
     variables = environment.variables_for(user, grants, base.proxy_port)
     if _needs_own_home(user, grants) and base.mounts_work:
         mounts.append(Mount(MountKind.WRITE, _passing_folder(base, undo), user.home))
     if grants.registries or grants.remotes:
         mounts += copies.netrc_mounts(user, _host_names(grants), _passing_folder(base, undo))
-    broker = Broker(user, config, grants, banned, folder)
     if broker.is_needed:
         source = os.path.join(base.folder, f"bin-{base.proxy_port}")
         write_stand_ins(source, base.proxy_port)
@@ -79,7 +87,8 @@ def for_confined(
     shown = arranged(with_outside(mounts, paths, stages, undo))
     if grants.ends_with_command and not (grants.shared_with and base.mounts_work):
         variables["GIT_CONFIG_GLOBAL"] = _git_settings(user, shown, base)
-    return Provisions(shown, variables, _proxies(user, config, grants), broker, ecosystems(user))
+    proxies, withheld = _proxies(user, config, grants), environment.withheld(user, variables)
+    return Provisions(shown, variables, proxies, broker, ecosystems(user), withheld)
 
 
 def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
@@ -94,8 +103,12 @@ def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
 
 
 def _is_there_already(mount: Mount, user: User) -> bool:
-    shown = (user.workspace, *OWN_FOLDERS)
-    return mount.kind is MountKind.LINK and any(is_within(mount.target, folder) for folder in shown)
+    if is_within(mount.target, user.workspace) and mount.source == mount.target:
+        return True
+    shown = (user.workspace, "/proc")
+    return mount.kind is MountKind.LINK and (
+        any(is_within(mount.target, folder) for folder in shown) or is_own_device(mount.target)
+    )
 
 
 def _git_settings(user: User, shown: tuple[Mount, ...], base: Base) -> str:

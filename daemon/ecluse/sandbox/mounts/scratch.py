@@ -27,10 +27,9 @@ class Scratch:
             os.chmod(path, 0o700)  # a command may have changed it
 
     def mounts(self, home: str) -> list[Mount]:
-        targets = {self.home: home, self.tmp: "/tmp", self.shared_memory: "/dev/shm"}
-        return [
-            Mount(MountKind.WRITE, source, target) for source, target in targets.items() if target
-        ]
+        sources = {"/tmp": self.tmp, "/var/tmp": self.tmp, "/dev/shm": self.shared_memory}
+        sources = ({home: self.home} if home else {}) | sources
+        return [Mount(MountKind.WRITE, source, target) for target, source in sources.items()]
 
     def seals(self, mounts: Sequence[Mount]) -> list[Mount]:
         """Read-only folders on the way to a mount, so that a write next to it fails, not strays."""
@@ -102,7 +101,7 @@ class Scratch:
             if link:
                 os.symlink(link, name, dir_fd=parent)
             elif is_folder:
-                os.mkdir(name, dir_fd=parent)
+                os.mkdir(name, 0o700, dir_fd=parent)  # gpg warns of a home that is more open
             else:
                 os.mknod(name, dir_fd=parent)
         if is_within(path, self.home) or is_within(path, self.tmp):  # others outlast the session

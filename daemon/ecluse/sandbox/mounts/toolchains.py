@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -75,6 +75,12 @@ def cache_mounts(user: User, layers: str) -> list[Mount]:
             elif not is_within(path, user.home) and user.may_show(path):
                 mounts.append(Mount(MountKind.WRITE, layer(path), path))
     return mounts
+
+
+def device_mounts(devices: Collection[str]) -> list[Mount]:
+    """Drivers' libraries learn of their devices from /sys."""
+    mounts = [mount for path in devices for mount in reaching(path, MountKind.WRITE)]
+    return [*mounts, *reaching("/sys", MountKind.READ)] if devices else []
 
 
 def _needed_by(folder: str, user: User) -> Iterator[str]:

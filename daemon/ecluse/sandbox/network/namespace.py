@@ -3,8 +3,11 @@
 import os
 import socket
 from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 
 from ecluse.sandbox.model import SandboxError
+from ecluse.sandbox.network.connections import ConnectCall
 from ecluse.sandbox.process.children import Child, in_namespace, readable, required
 
 _SOCKETS_AT_ONCE = 8  # a process must be started to make any
@@ -12,6 +15,9 @@ _SOCKETS_AT_ONCE = 8  # a process must be started to make any
 
 class NetworkNamespace:
     """A descriptor keeps the namespace alive, so an idle session costs no process."""
+
+    #: Answers each `connect` in it with an error number, or zero. Whoever opens it sets this.
+    on_connect: Callable[[ConnectCall], Awaitable[int]]
 
     def __init__(self, namespace: int) -> None:
         self.namespace = namespace
@@ -41,6 +47,13 @@ class NetworkNamespace:
             except SandboxError as error:
                 raise OSError(f"cannot make a socket in the sandbox: {error}") from error
         return socket.socket(fileno=spare.pop())
+
+    def processes(self) -> Iterator[int]:
+        own = os.fstat(self.namespace)
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):
+                if os.path.samestat(own, os.stat(f"/proc/{name}/ns/net")):
+                    yield int(name)
 
     def close(self) -> None:
         for descriptors in [[self.namespace], *self._spare.values()]:

@@ -1,4 +1,4 @@
-"""Whose a TCP connection is, as /proc tells it.
+"""Whose a socket is, as /proc tells it.
 
 A session's commands share one loopback network. A password for the proxy could be passed on or
 found in a log; the process that holds the other end of a connection cannot be faked.
@@ -6,10 +6,13 @@ found in a log; the process that holds the other end of a connection cannot be f
 
 import ipaddress
 import os
+import socket
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+
+from ecluse.sandbox.inside.kernel import call
 
 Endpoint = tuple[str, int]
 
@@ -17,11 +20,12 @@ _LISTENING = "0A"
 _MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 # The kernel can skip a row of the table while other connections come and go.
 _READINGS = 3
+_PIDFD_GETFD = 438  # on every architecture
 
 
 def holds_connection(pids: Iterable[int], source: Endpoint, destination: Endpoint) -> bool:
     """Whether one of the processes has made the connection."""
-    sockets = {inode: pid for pid in pids for inode in _sockets_of(pid)}
+    sockets = {inode: pid for pid in pids for inode, _ in _sockets_of(pid)}
     ends = set(zip(_spellings(source), _spellings(destination), strict=True))
     for _ in range(_READINGS):
         # Any of the processes shows the table of their network, unless it has just ended.
@@ -37,19 +41,56 @@ def listening_ports() -> set[int]:
     return {int(row[1][-4:], 16) for row in _rows("/proc/net") if row[3] == _LISTENING}
 
 
-def _sockets_of(pid: int) -> Iterator[str]:
+def ports_of(pids: Iterable[int]) -> set[int]:
+    """The ports that these processes, all in one network, listen on."""
+    sockets = {inode: pid for pid in pids for inode, _ in _sockets_of(pid)}
+    living = (path for pid in sockets.values() if os.path.exists(path := f"/proc/{pid}/net"))
+    rows = _rows(next(living, ""))
+    return {int(row[1][-4:], 16) for row in rows if row[3] == _LISTENING and row[9] in sockets}
+
+
+def named_unix_sockets(pids: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """Each process and descriptor that holds a Unix socket with a name in its own network."""
+    for pid in pids:
+        if sockets := list(_sockets_of(pid)):
+            rows = _rows(f"/proc/{pid}/net", ["unix"])
+            named = {row[6] for row in rows if len(row) > 7}
+            yield from ((pid, descriptor) for inode, descriptor in sockets if inode in named)
+
+
+def process_of(thread: int) -> int:
+    with open(f"/proc/{thread}/status", "rb") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
+
+
+def borrow_socket(thread: int, descriptor: int) -> socket.socket:
+    """The same open socket as a process has under that descriptor."""
+    process = os.pidfd_open(process_of(thread))
+    try:
+        copy = call("syscall", _PIDFD_GETFD, process, descriptor, 0)
+    finally:
+        os.close(process)
+    try:
+        return socket.socket(fileno=copy)
+    except OSError:
+        os.close(copy)
+        raise
+
+
+def _sockets_of(pid: int) -> Iterator[tuple[str, int]]:
+    """The inode and the descriptor of each."""
     with suppress(OSError):
         for descriptor in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):
                 target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
                 if target.startswith("socket:["):
-                    yield target[len("socket:[") : -1]
+                    yield target[len("socket:[") : -1], int(descriptor)
 
 
-def _rows(folder: str) -> Iterator[list[str]]:
+def _rows(folder: str, tables: Iterable[str] = ("tcp", "tcp6")) -> Iterator[list[str]]:
     """Lazily, since the kernel walks all of its connection table for each file."""
-    for table in ("tcp", "tcp6") if folder else ():
-        with suppress(OSError), open(f"{folder}/{table}") as file:
+    for table in tables if folder else ():
+        with suppress(OSError), open(f"{folder}/{table}", errors="replace") as file:
             yield from map(str.split, islice(file, 1, None))
 
 

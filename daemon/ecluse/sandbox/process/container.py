@@ -44,6 +44,7 @@ class Container:
         self.last_used = time.monotonic()
         self._launch = Launch(view, scratch)
         self._child: Child | None = None
+        self._network: NetworkNamespace | None = None
         self._process = self._namespace = -1
         self._calls: HeldCalls | None = None
         self._starting: tuple[Job, asyncio.Future[None]] | None = None
@@ -53,6 +54,7 @@ class Container:
         self._loop = asyncio.get_running_loop()
 
     async def open(self, network: NetworkNamespace | None) -> None:
+        self._network = network
         self._child = self._launch.start(network)
         message, handles = await self._child.receive()
         if not message:
@@ -192,13 +194,29 @@ class Container:
         except EOFError:
             self._loop.remove_reader(calls.descriptor)
             return
-        if held is not None:
+        if held is not None and held.name == "connect":
+            connecting = self._loop.create_task(self._connect(held, calls))
+            self._repairs.add(connecting)
+            connecting.add_done_callback(self._repairs.discard)
+        elif held is not None:
             error: int | None = errno.EPERM
             try:
                 error = self._judge_exec(held) if held.name in EXECS else self._judge_path(held)
             except OSError as failure:
                 _log.debug("refused a call that could not be read: %s", failure)
             finally:
+                calls.answer(held, error)
+
+    async def _connect(self, held: HeldCall, calls: HeldCalls) -> None:
+        """The call never goes ahead itself: the session's network makes it."""
+        error = errno.EPERM
+        try:
+            if self._network is not None:
+                error = await self._network.on_connect(held.connection())
+        except OSError as failure:
+            error = failure.errno or error
+        finally:
+            if self._closing is None:
                 calls.answer(held, error)
 
     def _judge_exec(self, held: HeldCall) -> int | None:

@@ -38,6 +38,7 @@ class Launch:
             child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
         on_paths = CREATIONS if view.checks_new_paths else RENAMES if view.changes_git else ()
         notified = [] if view.level is Level.NONE else [*EXECS, *on_paths]
+        notified += ["connect"] if view.level is Level.FULL and not view.host_network else []
         rights = (view.rights, view.ports) if view.level is Level.LANDLOCK else None
         child.send((notified, view.wide, rights))
         return child

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import re
 import select
 import struct
 import sys
@@ -11,6 +12,7 @@ from contextlib import suppress
 
 from ecluse.api.jobs import Exec
 from ecluse.sandbox.inside.kernel import SYSCALLS, call, syscall
+from ecluse.sandbox.network.connections import ConnectCall
 
 EXECS = ("execve", "execveat")
 RENAMES = ("rename", "renameat", "renameat2")
@@ -32,6 +34,7 @@ _CURRENT_FOLDER = -100
 _RESOLVE_IN_ROOT, _RESOLVE_NO_SYMLINKS = 0x10, 0x4
 _MOST_LINKS = 40  # as many as the kernel follows
 _PAGE = 4096
+_LONGEST_ADDRESS = 128
 _LONGEST_STRING, _MOST_BYTES = 128 << 10, 6 << 20  # as the kernel allows an exec
 
 
@@ -75,6 +78,23 @@ class HeldCall:
                 break
             path = os.path.join(os.path.dirname(path), os.readlink(self._seen(path)))
         return path
+
+    def connection(self) -> ConnectCall:
+        """What a `connect` asks for."""
+        descriptor, start, length = self._arguments[:3]
+        if not 0 <= (length := ctypes.c_int(length).value) <= _LONGEST_ADDRESS:
+            raise OSError(errno.EINVAL, "no address is that long")
+        pages = range(start // _PAGE, (start + length - 1) // _PAGE + 1)
+        address = b"".join(map(self._page, pages))[start % _PAGE :][:length]
+        return ConnectCall(self.pid, ctypes.c_int(descriptor).value, address, self._open_socket)
+
+    def _open_socket(self, path: str) -> int:
+        # A path that is too long for an address is often spelled from a folder's descriptor.
+        if short := re.fullmatch(r"/(?:proc/self|dev)/fd/(\d{1,9})(/.*)?", path):
+            path = self._folder(int(short[1])) + (short[2] or "")
+        if (found := self._open(os.path.join(self._folder(_CURRENT_FOLDER), path))) < 0:
+            raise OSError(-found, os.strerror(-found))
+        return found
 
     def would_create(self, path: str) -> bool:
         """Whether the call would make its destination anew, if it went ahead."""

@@ -1,0 +1,74 @@
+"""The commands that may connect, and which of them has made a connection."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from ecluse.api.jobs import Blocked
+from ecluse.grants.model import Grants
+from ecluse.sandbox.credentials.broker import Broker
+from ecluse.sandbox.network.peers import Endpoint, holds_connection, process_of
+from ecluse.sandbox.network.streams import cancel
+from ecluse_classifiers.addresses import Address
+
+_MOST_REFUSALS = 20
+
+
+class Caller:
+    """A command that may connect, and what became of its connections."""
+
+    def __init__(
+        self,
+        grants: Grants,
+        pids: Callable[[], Iterable[int]],
+        proxies: Mapping[str, str],
+        broker: Broker | None,
+        registries: Mapping[Address, str],
+    ) -> None:
+        self.grants = grants
+        self.pids = pids
+        self.proxies = proxies  # the user's own, by scheme
+        self.broker = broker
+        self.registries = registries  # so that a refusal names the grant that fits
+        self.refusals: list[Blocked] = []
+        self.connections: set[asyncio.Task[None]] = set()
+
+    def refuse(self, blocked: Blocked) -> None:
+        if blocked not in self.refusals and len(self.refusals) < _MOST_REFUSALS:
+            self.refusals.append(blocked)
+
+
+class Callers:
+    def __init__(self) -> None:
+        self._running: list[Caller] = []
+
+    @asynccontextmanager
+    async def including(self, caller: Caller) -> AsyncIterator[None]:
+        self._running.append(caller)
+        try:
+            yield
+        finally:
+            self._running.remove(caller)
+            if caller.connections:
+                await cancel(caller.connections)
+
+    async def of_connection(self, source: Endpoint, destination: Endpoint) -> Caller | None:
+        return await self._find(lambda each: holds_connection(each.pids(), source, destination))
+
+    async def of_process(self, thread: int) -> Caller | None:
+        with suppress(OSError):
+            pid = process_of(thread)
+            return await self._find(lambda each: pid in each.pids())
+        return None
+
+    def adopt(self, caller: Caller) -> bool:
+        """Makes the current task end with the command. False if that has ended already."""
+        if caller not in self._running or (task := asyncio.current_task()) is None:
+            return False
+        caller.connections.add(task)
+        task.add_done_callback(caller.connections.discard)
+        return True
+
+    async def _find(self, fits: Callable[[Caller], bool]) -> Caller | None:
+        newest_first = self._running[::-1]
+        return await asyncio.to_thread(lambda: next(filter(fits, newest_first), None))

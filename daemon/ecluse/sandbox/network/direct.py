@@ -1,0 +1,119 @@
+"""Connections that use no proxy: to a Unix socket, to a port of this machine, or to a host."""
+
+import asyncio
+import errno
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
+
+from ecluse.api.jobs import Blocked, Obstacle
+from ecluse.sandbox.network import proxy
+from ecluse.sandbox.network.callers import Caller, Callers
+from ecluse.sandbox.network.connections import Attempt, ConnectCall
+from ecluse.sandbox.network.host_names import HostNames
+from ecluse.sandbox.network.peers import listening_ports
+from ecluse.sandbox.network.streams import Listener, NewSocket, Streams, splice
+from ecluse.sandbox.network.unix_sockets import OwnSockets
+from ecluse_classifiers.addresses import Address
+
+T = TypeVar("T")
+_THREADS = 32  # the session's own, since its servers can keep a `connect` waiting
+_ARRIVAL_SECONDS = 5
+
+
+class DirectConnections:
+    """A call is first tried within the sandbox, so the session's own servers come first."""
+
+    def __init__(
+        self,
+        callers: Callers,
+        admit: Callable[[Caller, Address], Awaitable[None]],
+        names: HostNames,
+        sockets: OwnSockets,
+        inside: NewSocket,
+    ) -> None:
+        self._callers, self._admit, self._names = callers, admit, names
+        self._sockets, self._inside = sockets, inside
+        self._threads = ThreadPoolExecutor(_THREADS, "connect")
+        self._listener = Listener(self._serve)
+        self._opening = asyncio.Lock()
+        #: Sockets on their way to the listener, each with its command and its far end.
+        self._expected: dict[Attempt, tuple[Caller, Streams, asyncio.Event]] = {}
+
+    async def answer(self, held: ConnectCall) -> int:
+        """The call's error number, or zero."""
+        with closing(Attempt(held)) as attempt:
+            try:
+                await self._run(partial(attempt.make, self._sockets.holds))
+                if attempt.foreign_socket or attempt.endpoint:
+                    await self._lead_out(attempt, held.pid)
+            except OSError as error:
+                return error.errno or errno.ECONNREFUSED
+            return attempt.error
+
+    async def close(self) -> None:
+        await self._listener.close()
+        self._threads.shutdown(wait=False)
+        self._sockets.close()
+
+    async def _lead_out(self, attempt: Attempt, pid: int) -> None:
+        if (caller := await self._callers.of_process(pid)) is None:
+            return
+        if attempt.endpoint:
+            number, port = attempt.endpoint
+            await self._to_address(attempt, caller, Address(self._names.name_of(number), port))
+        elif caller.grants.wide or await self._run(
+            lambda: any(map(attempt.is_for, caller.grants.sockets))
+        ):
+            await self._run(attempt.connect_to_file)
+        else:
+            caller.refuse(_foreign_socket(attempt.foreign_socket))
+
+    async def _to_address(self, attempt: Attempt, caller: Caller, address: Address) -> None:
+        if address.is_loopback:
+            if address.port not in await self._run(listening_ports):
+                return  # it would be refused without the sandbox too
+            address = Address("localhost", address.port)
+        elif caller.grants.wide:
+            return  # by number it could reach a host that is banned by name
+        try:
+            await self._admit(caller, address)
+            server = await proxy.reach(address)
+        except proxy.RefusedError as refusal:
+            caller.refuse(refusal.blocked)
+            return
+        try:
+            await self._join(attempt, caller, server)
+        finally:
+            if self._expected.pop(attempt, None):
+                server[1].close()
+
+    async def _join(self, attempt: Attempt, caller: Caller, server: Streams) -> None:
+        arrived = asyncio.Event()
+        self._expected[attempt] = caller, server, arrived
+        async with self._opening:
+            if not self._listener.port:
+                await self._listener.open(self._inside)
+        await self._run(partial(attempt.redirect, self._listener.port))
+        if attempt.error in (0, errno.EINPROGRESS):
+            await asyncio.wait_for(arrived.wait(), _ARRIVAL_SECONDS)
+
+    async def _serve(self, client: Streams) -> None:
+        source = client[1].get_extra_info("peername")
+        if attempt := next((each for each in self._expected if each.comes_from(source)), None):
+            caller, server, arrived = self._expected.pop(attempt)
+            arrived.set()
+            with closing(server[1]):
+                if self._callers.adopt(caller):
+                    await splice(client, server)
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+def _foreign_socket(path: str) -> Blocked:
+    grant = f"socket:{path}"
+    message = f"{path} leads to a program outside the sandbox. Ask with the grant {grant}."
+    return Blocked(Obstacle.NETWORK, path, message, grant)
