@@ -1,0 +1,142 @@
+"""Clients that know no proxy, and the Unix sockets of programs outside the sandbox."""
+
+import os
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from ecluse.client import ClientError
+from tests.support.servers import free_port, need, serving, wait_for
+
+CLIENT = """\
+import socket, sys
+client = socket.socket(socket.AF_UNIX)
+client.connect(sys.argv[1])
+print(client.recv(99).decode())
+"""
+
+
+@contextmanager
+def greeting(path):
+    """A program on the host. Gives the list of its visitors."""
+    visitors = []
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                visitor, _ = server.accept()
+                with visitor:
+                    visitors.append(visitor)
+                    visitor.sendall(b"from the host")
+
+    with socket.socket(socket.AF_UNIX) as server:
+        folder = os.open(path.parent, os.O_PATH)
+        server.bind(f"/proc/self/fd/{folder}/{path.name}")
+        os.close(folder)
+        server.listen()
+        thread = threading.Thread(target=serve)
+        thread.start()
+        try:
+            yield visitors
+        finally:
+            server.shutdown(socket.SHUT_RDWR)
+            thread.join()
+
+
+@pytest.mark.parametrize("name", ["dev.sock", "node_modules/.cache/s", ".git/fsmonitor.ipc"])
+def test_a_hosts_socket_in_the_workspace_takes_a_grant(work, name):
+    work.write("client.py", CLIENT)
+    work.run("python3 -c 'pass'")  # the sandbox is there before the socket
+    path = work.workspace / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (work.workspace / "link").symlink_to(name)
+    with greeting(path) as visitors:
+        refused = work.attempt("python3 client.py link")
+        assert (refused.request, refused.status, visitors) == (None, 1, [])
+        assert [each.grant for each in refused.blocked] == [f"socket:{path}"]
+        granted = work.run("python3 client.py link", f"socket:{path}")
+        assert granted.output == "from the host\n"
+        assert f"It may talk to the program behind the socket {path}." in granted.request.grants
+
+
+def test_a_folder_that_may_be_read_does_not_open_its_sockets(work):
+    work.write("client.py", CLIENT)
+    command = "python3 client.py " + "$(echo Li4vb3V0c2lkZS9z | base64 -d)"  # ../outside/s
+    with greeting(work.outside / "s") as visitors:
+        assert work.attempt(command, "read:../outside").status == 1
+        assert visitors == []
+        assert work.run(command, "socket:../outside/s").output == "from the host\n"
+
+
+def test_a_socket_that_is_not_there_cannot_be_granted(work):
+    with pytest.raises(ClientError, match="there is no socket"):
+        work.attempt("true", "socket:absent")
+
+
+@pytest.mark.xfail(reason="seccomp cannot see the address in a sendmsg without holding them all")
+def test_a_hosts_datagram_socket_in_the_workspace_takes_a_grant(work):
+    work.write(
+        "send.py", "from socket import *; socket(AF_UNIX, SOCK_DGRAM).sendmsg([b'a'], [], 0, 's')"
+    )
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        folder = os.open(work.workspace, os.O_PATH)
+        server.bind(f"/proc/self/fd/{folder}/s")
+        os.close(folder)
+        assert work.attempt("python3 send.py").status == 1
+
+
+@pytest.mark.parametrize("place", ["own.sock", "/tmp/own.sock", "/var/tmp/own.sock"])
+def test_the_sessions_own_sockets_need_no_grant(work, place):
+    work.write("client.py", CLIENT.replace("sys.argv[1]", repr(place)))
+    work.write(
+        "server.py",
+        "import os, socket\nserver = socket.socket(socket.AF_UNIX)\n"
+        f"server.bind({place!r} + '~'); server.listen(); os.rename({place!r} + '~', {place!r})\n"
+        "if not os.fork(): server.accept()[0].sendall(b'own')",
+    )
+    work.run("python3 server.py >/dev/null 2>&1")
+    assert work.run("python3 client.py").output == "own\n"
+
+
+@pytest.mark.parametrize("timeout", [None, 5])
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_a_plain_connection_to_a_port_of_the_host(work, address, timeout):
+    work.write(work.outside / "page", "the page")
+    with serving(work.outside) as server:
+        work.write(
+            "get.py",
+            "import socket\n"
+            f"client = socket.create_connection(({address!r}, {server.port}), {timeout})\n"
+            "client.sendall(b'GET /page HTTP/1.0\\r\\n\\r\\n'); print(client.makefile().read())",
+        )
+        refused = work.attempt("python3 get.py")
+        assert "ConnectionRefusedError" in refused.output
+        assert [each.grant for each in refused.blocked] == [f"port:{server.port}"]
+        assert work.run("python3 get.py", f"port:{server.port}").output.endswith("the page\n")
+    assert len(server.requests) == 1
+
+
+@pytest.fixture
+def redis(work):
+    need("redis-server", "redis-cli")
+    port = free_port()
+    options = f"--bind 127.0.0.1 --port {port} --unixsocket r.sock --requirepass hunter2"
+    argv = ["redis-server", *options.split(), "--save", ""]
+    with subprocess.Popen(argv, cwd=work.outside, stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_for((work.outside / "r.sock").exists)
+            work.environment["REDISCLI_AUTH"] = "hunter2"
+            yield port
+        finally:
+            process.terminate()
+
+
+def test_redis_cli_runs_in_the_sandbox(work, redis):
+    by_port = work.run(f"redis-cli -p {redis} ping")
+    assert by_port.output == "PONG\n"
+    assert f"It may reach this machine's port {redis}." in by_port.request.grants
+    assert work.run("redis-cli -s ../outside/r.sock ping").output == "PONG\n"
+    assert not any("unconfined" in line for line in by_port.request.grants)
