@@ -211,6 +211,16 @@ class ReadTrailRequest(Struct, frozen=True):
     limit: int = 0
 
 
+class AllowRequest(Struct, frozen=True):
+    workspace: str
+    remember: Remember
+    command: str = ""
+    grants: tuple[str, ...] = ()
+    cwd: str = ""
+    rules: str = ""
+    environment: dict[str, str] = field(default_factory=_own_environment)
+
+
 class ListSessionsRequest(Struct, frozen=True):
     pass
 

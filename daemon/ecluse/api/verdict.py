@@ -111,6 +111,15 @@ class Remember(StrEnum):
     PROJECT = "project"
 
 
+class Allowed(Struct, frozen=True):
+    """The rules that `Allow` offers, or has added."""
+
+    subject: str
+    rules: str  # TOML
+    file: str  # empty for a session
+    mode: Mode
+
+
 class Answer(StrEnum):
     ACCEPTED = "accepted"
     REJECTED = "rejected"

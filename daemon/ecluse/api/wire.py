@@ -36,6 +36,7 @@ _CLASSES: dict[str, Any] = {
     "AccessFileResponse": results.FileResult,
     "GetDiffResponse": results.Difference,
     "ReadTrailResponse": results.TrailPage,
+    "AllowResponse": verdict.Allowed,
     "UndoResponse": results.Undone,
 }
 

@@ -5,7 +5,7 @@ A method's parameters are the fields of the request that its decorator names, by
 name. The protos describe each field.
 """
 
-from ecluse.api import calls, changes, results
+from ecluse.api import calls, changes, results, verdict
 from ecluse.client.declaring import Awaited, Blocking, Declaration, streaming, unary
 
 
@@ -130,6 +130,10 @@ class Methods:
         `remember` makes an acceptance last, and must be one of the request's offers. `mode` is the
         one that an approved plan leads to.
         """
+
+    @unary(calls.AllowRequest)
+    def allow(self) -> verdict.Allowed:
+        """Offers a narrow rule for the last request, a command or grants. `rules` adds it."""
 
     @unary(calls.PreviewRequestRequest)
     def preview_request(self) -> changes.Preview:

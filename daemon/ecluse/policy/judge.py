@@ -46,8 +46,18 @@ def judge(
             uses=found.uses + extra.uses,
         )
 
-    request = RequestKind.COMMAND if policy.shell_as_file_access else RequestKind.PLAIN_COMMAND
-    return _judge(analyser, request, situation, policy)
+    return _judge(analyser, _command_kind(policy), situation, policy)
+
+
+def judge_again(
+    analysis: Analysis, request: RequestKind | None, situation: Situation, policy: Policy
+) -> Verdict:
+    """What another policy makes of a request. Without a kind, it is a command."""
+    return _judge(lambda _: analysis, request or _command_kind(policy), situation, policy).verdict
+
+
+def _command_kind(policy: Policy) -> RequestKind:
+    return RequestKind.COMMAND if policy.shell_as_file_access else RequestKind.PLAIN_COMMAND
 
 
 def judge_files(

@@ -91,6 +91,7 @@ class Policy:
         added = (
             source_of(file.path, file.tier, file.document.text, file.settings.revision)
             for file in self._added
+            if file.source.is_stored
         )
         return (*(self._base.sources if self._base else self._program_files), *added)
 
@@ -118,7 +119,7 @@ class Policy:
 
     @cached_property
     def places(self) -> Places:
-        if self._base and not self._added:
+        if self._base and not any(file.source.is_stored for file in self._added):
             return self._base.places
         return places_of([file.settings for file in self.files], self.machine.home)
 

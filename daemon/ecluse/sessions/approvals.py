@@ -8,8 +8,9 @@ A request waits until the first of these happens, and then leaves the queue for 
     its caller or its session goes away                  WITHDRAWN
     no approver watches it, and it is not to wait        UNATTENDED
 
-The reply goes only to the call that asked. No token is handed out and nothing is stored, so an
-acceptance cannot be replayed, passed to another session, or outlive the daemon.
+The reply goes only to the calls that wait. No token is handed out and nothing is stored, so an
+acceptance cannot be replayed, passed to another agent, or outlive the daemon. An answer that is to
+last becomes a rule instead: see `lasting`.
 """
 
 import asyncio
@@ -22,7 +23,7 @@ from msgspec import Struct, structs
 
 from ecluse.api.errors import ExhaustedError, NotFoundError, Reason
 from ecluse.api.results import Reply, Request
-from ecluse.api.verdict import Answer
+from ecluse.api.verdict import Answer, Mode
 from ecluse.sessions.evidence import approver_program
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.scope import SessionScope
@@ -51,6 +52,15 @@ class Pending(Struct, frozen=True):
     #: Await it through `asyncio.shield`: a caller that leaves must not cancel it for the watchers.
     reply: asyncio.Future[Reply]
     proposal: Proposal | None = None  # a plan or a question has none
+
+    def is_same_as(self, other: "Pending") -> bool:
+        """Whether both show the same, and an acceptance of either would be good for the same."""
+        mine, theirs = self.proposal, other.proposal
+        if mine is None or theirs is None or self.request.mode <= Mode.MANUAL:
+            return False
+        apart = {"id": "", "session_id": "", "chain": (), "expires_at": 0}
+        shown = [structs.replace(each.request, **apart) for each in (self, other)]
+        return (shown[0], mine.command, mine.binding) == (shown[1], theirs.command, theirs.binding)
 
 
 class Approvals:
@@ -100,9 +110,15 @@ class Approvals:
             expiry.cancel()
             self._settle(key, Answer.WITHDRAWN)
 
-    def answer(self, request_id: str, accept: bool, message: str) -> None:
-        self.find(request_id)
-        self._settle(request_id, Answer.ACCEPTED if accept else Answer.REJECTED, message)
+    def answer(
+        self, request_id: str, accept: bool, message: str, *, across_sessions: bool = False
+    ) -> None:
+        """Also settles the identical requests of the same agent and its sub-agents."""
+        answered = self.find(request_id)
+        scope = _ALL if across_sessions else SessionScope(answered.asker.lineage[0])
+        for key, pending in self.waiting(scope).items():
+            if pending is answered or answered.is_same_as(pending):
+                self._settle(key, Answer.ACCEPTED if accept else Answer.REJECTED, message)
 
     def withdraw(self, session_id: str) -> None:
         """The session has ended, and with it its requests and the watches that name it."""

@@ -25,9 +25,10 @@ from ecluse.api.results import (
     TrailPage,
     Undone,
 )
-from ecluse.api.verdict import Answer, Mode
+from ecluse.api.verdict import Allowed, Answer, Mode
 from ecluse.audit.export import progress
 from ecluse.sessions import events, modes
+from ecluse.sessions.lasting import choosing
 from ecluse.sessions.operations import (
     checking,
     commands,
@@ -164,7 +165,13 @@ class ApproverService:
             raise InvalidError(f"an answer has at most {MAX_ANSWER} characters")
         if call.mode:
             self._move_past_plan(call, call.mode)
-        self._approvals.answer(call.request_id, call.accept, call.message)
+        if call.remember:
+            await choosing.answer(self._sessions, call)
+        else:
+            self._approvals.answer(call.request_id, call.accept, call.message)
+
+    async def allow(self, call: calls.AllowRequest) -> Allowed:
+        return await choosing.allow(self._sessions, call)
 
     async def preview_request(self, call: calls.PreviewRequestRequest) -> Preview:
         pending = self._approvals.find(call.request_id)

@@ -28,6 +28,7 @@ from ecluse.sandbox.session import Sandbox
 from ecluse.sessions.activity import Activity
 from ecluse.sessions.approvals import Approvals, Asker
 from ecluse.sessions.bans import LiveBans
+from ecluse.sessions.lasting.memory import LastAsked, SessionRules
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.work import WorkQueue
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
@@ -47,6 +48,7 @@ class Shared(Struct, frozen=True):
     checkpoints: Store
     approvals: Approvals
     activity: Activity = field(default_factory=Activity)
+    last_asked: LastAsked = field(default_factory=LastAsked)
 
 
 class Session:
@@ -71,6 +73,7 @@ class Session:
         self.children: set[Session] = set()
         #: The types of request that progressive approval covers by now.
         self.accepted: set[Topic] = set()
+        self.rules = SessionRules(self.id)
         self.jobs: dict[str, RecordedJob] = {}
         self.work = WorkQueue()
         self.last_used = time.monotonic()
@@ -97,7 +100,9 @@ class Session:
         return self._sandbox.scratch if self._sandbox else ""
 
     def policy(self) -> Policy:
-        return self.policies.policy(self.root)
+        return self.rules.over(
+            self.parent.policy() if self.parent else self.policies.policy(self.root)
+        )
 
     def limits(self, policy: Policy) -> Limits:
         return (

@@ -433,6 +433,112 @@ class ReadTrailResponse(_message.Message):
 Global___ReadTrailResponse: _TypeAlias = ReadTrailResponse  # noqa: Y015
 
 @_typing.final
+class AllowRequest(_message.Message):
+    """Asks for a lasting answer. With no command and no grants, it is for the last request in the
+    workspace whose verdict was to ask.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EnvironmentEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    REMEMBER_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    GRANTS_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """An absolute path."""
+    remember: _approvals_pb2.Remember.ValueType
+    """For a session, it is the last request's, or else the one that was used last in the workspace."""
+    command: _builtins.str
+    """Bash text."""
+    cwd: _builtins.str
+    """Where relative paths start. Defaults to the workspace."""
+    rules: _builtins.str
+    """Empty only asks for the offer. To add it, call again with the rules that the person has seen."""
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in ExecuteRequest."""
+
+    @_builtins.property
+    def environment(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """As in OpenSessionRequest."""
+
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        remember: _approvals_pb2.Remember.ValueType = ...,
+        command: _builtins.str = ...,
+        grants: _abc.Iterable[_builtins.str] | None = ...,
+        cwd: _builtins.str = ...,
+        rules: _builtins.str = ...,
+        environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "cwd", b"cwd", "environment", b"environment", "grants", b"grants", "remember", b"remember", "rules", b"rules", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AllowRequest: _TypeAlias = AllowRequest  # noqa: Y015
+
+@_typing.final
+class AllowResponse(_message.Message):
+    """What is offered, or was added."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    subject: _builtins.str
+    """The request, command or grants, in a line."""
+    rules: _builtins.str
+    """The TOML of the rules and grants."""
+    file: _builtins.str
+    """The policy file that they go into. Empty for a session."""
+    mode: _verdict_pb2.Mode.ValueType
+    """The session's mode, or the default one. Below `allowlist`, rules allow nothing."""
+    def __init__(
+        self,
+        *,
+        subject: _builtins.str = ...,
+        rules: _builtins.str = ...,
+        file: _builtins.str = ...,
+        mode: _verdict_pb2.Mode.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "mode", b"mode", "rules", b"rules", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AllowResponse: _TypeAlias = AllowResponse  # noqa: Y015
+
+@_typing.final
 class ListSessionsRequest(_message.Message):
     """Asks for the open sessions."""
 

@@ -50,6 +50,11 @@ class ApproverServiceStub:
                 request_serializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestRequest.SerializeToString,
                 response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestResponse.FromString,
                 _registered_method=True)
+        self.Allow = channel.unary_unary(
+                '/ecluse.v1.ApproverService/Allow',
+                request_serializer=ecluse_dot_v1_dot_approver__service__pb2.AllowRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.AllowResponse.FromString,
+                _registered_method=True)
         self.PreviewRequest = channel.unary_unary(
                 '/ecluse.v1.ApproverService/PreviewRequest',
                 request_serializer=ecluse_dot_v1_dot_approver__service__pb2.PreviewRequestRequest.SerializeToString,
@@ -108,7 +113,15 @@ class ApproverServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AnswerRequest(self, request, context):
-        """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND.
+        """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND. Above `manual`,
+        it also settles the same agent's identical requests.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Allow(self, request, context):
+        """Offers a narrow rule for a workspace's last request, a command or grants, or adds that rule.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -181,6 +194,11 @@ def add_ApproverServiceServicer_to_server(servicer, server):
                     servicer.AnswerRequest,
                     request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestRequest.FromString,
                     response_serializer=ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestResponse.SerializeToString,
+            ),
+            'Allow': grpc.unary_unary_rpc_method_handler(
+                    servicer.Allow,
+                    request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.AllowRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_approver__service__pb2.AllowResponse.SerializeToString,
             ),
             'PreviewRequest': grpc.unary_unary_rpc_method_handler(
                     servicer.PreviewRequest,
@@ -300,6 +318,33 @@ class ApproverService:
             '/ecluse.v1.ApproverService/AnswerRequest',
             ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestRequest.SerializeToString,
             ecluse_dot_v1_dot_approver__service__pb2.AnswerRequestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Allow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.ApproverService/Allow',
+            ecluse_dot_v1_dot_approver__service__pb2.AllowRequest.SerializeToString,
+            ecluse_dot_v1_dot_approver__service__pb2.AllowResponse.FromString,
             options,
             channel_credentials,
             insecure,

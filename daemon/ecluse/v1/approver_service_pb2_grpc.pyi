@@ -41,7 +41,11 @@ class ApproverServiceStub:
     ListRequests: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.ListRequestsRequest, _approver_service_pb2.ListRequestsResponse]
     """Gives the requests that wait now."""
     AnswerRequest: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.AnswerRequestRequest, _approver_service_pb2.AnswerRequestResponse]
-    """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND."""
+    """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND. Above `manual`,
+    it also settles the same agent's identical requests.
+    """
+    Allow: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.AllowRequest, _approver_service_pb2.AllowResponse]
+    """Offers a narrow rule for a workspace's last request, a command or grants, or adds that rule."""
     PreviewRequest: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.PreviewRequestRequest, _approver_service_pb2.PreviewRequestResponse]
     """Runs a waiting request's command on a throwaway copy of the workspace. The request still waits."""
     GetFileVersions: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.GetFileVersionsRequest, _approver_service_pb2.GetFileVersionsResponse]
@@ -72,7 +76,11 @@ class ApproverServiceAsyncStub(ApproverServiceStub):
     ListRequests: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.ListRequestsRequest, _approver_service_pb2.ListRequestsResponse]  # type: ignore[assignment]
     """Gives the requests that wait now."""
     AnswerRequest: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.AnswerRequestRequest, _approver_service_pb2.AnswerRequestResponse]  # type: ignore[assignment]
-    """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND."""
+    """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND. Above `manual`,
+    it also settles the same agent's identical requests.
+    """
+    Allow: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.AllowRequest, _approver_service_pb2.AllowResponse]  # type: ignore[assignment]
+    """Offers a narrow rule for a workspace's last request, a command or grants, or adds that rule."""
     PreviewRequest: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.PreviewRequestRequest, _approver_service_pb2.PreviewRequestResponse]  # type: ignore[assignment]
     """Runs a waiting request's command on a throwaway copy of the workspace. The request still waits."""
     GetFileVersions: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.GetFileVersionsRequest, _approver_service_pb2.GetFileVersionsResponse]  # type: ignore[assignment]
@@ -118,7 +126,17 @@ class ApproverServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approver_service_pb2.AnswerRequestRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approver_service_pb2.AnswerRequestResponse, _abc.Awaitable[_approver_service_pb2.AnswerRequestResponse]]:
-        """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND."""
+        """Accepts or rejects a request. The first answer wins; a later one is NOT_FOUND. Above `manual`,
+        it also settles the same agent's identical requests.
+        """
+
+    @_abc_1.abstractmethod
+    def Allow(
+        self,
+        request: _approver_service_pb2.AllowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approver_service_pb2.AllowResponse, _abc.Awaitable[_approver_service_pb2.AllowResponse]]:
+        """Offers a narrow rule for a workspace's last request, a command or grants, or adds that rule."""
 
     @_abc_1.abstractmethod
     def PreviewRequest(

@@ -14,6 +14,8 @@ def command(session: str) -> None:
     y  accept, once          d        show or fold the detail
     n  reject                up/down  another request
     m  reject with a message q        quit
+    s  accept for this session
+    a  accept, and add the rule that is shown for this project
     """
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.ClickException("`ecluse approve` needs a terminal.")

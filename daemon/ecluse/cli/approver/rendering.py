@@ -14,8 +14,8 @@ from rich.text import Text
 
 from ecluse.api.calls import Plan
 from ecluse.api.changes import Preview, WrittenSecret
-from ecluse.api.results import Request, Topic
-from ecluse.api.verdict import Verdict
+from ecluse.api.results import Offer, Request, Topic
+from ecluse.api.verdict import Remember, Verdict
 from ecluse.cli.explain import COLOURS
 from ecluse.text.diffs import DIFF_COLOURS
 from ecluse.text.terminal import one_line, visible
@@ -26,6 +26,8 @@ _FOLDED_LINES = 200
 _FOLDED_CHARACTERS = 20_000
 _MAX_UNDERLINED = 100
 _ALARM = "bold reverse red"
+
+_LASTING = {Remember.SESSION: ("s", "Session"), Remember.PROJECT: ("a", "Project")}
 
 _Rows = Iterator[tuple[str, Text]]
 
@@ -52,6 +54,23 @@ def asker(request: Request) -> str:
     return one_line(" > ".join(name or "an agent" for name in request.chain or ("",)))
 
 
+def project(request: Request) -> str:
+    return one_line(os.path.basename(request.workspace), 40)
+
+
+def lasting_keys(request: Request) -> dict[str, Remember]:
+    """The keys of the lasting answers that the request offers."""
+    return {_LASTING[offer.remember][0]: offer.remember for offer in request.offers}
+
+
+def _offers(offers: Sequence[Offer]) -> _Rows:
+    """The project's comes first. The session's is the same, less its `workspace` lines."""
+    for position, offer in enumerate(reversed(offers)):
+        key, label = _LASTING[offer.remember]
+        text = "The same, but only until the session ends." if position else offer.rules.strip()
+        yield f"{label} ({key})", _text(text, "dim")
+
+
 def _table(labelled: _Rows) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
@@ -67,16 +86,18 @@ def _rows(request: Request) -> _Rows:
     yield "From", Text.assemble(asker(request), (f"  in {place}, {request.mode} mode", "dim"))
     yield "Secret", _secrets(request.secrets)
     findings = request.verdict.findings if request.verdict else ()
-    if request.topic is Topic.COMMAND:
+    if request.topic in (Topic.COMMAND, Topic.CONNECTION):
         yield "Command", _command(request.command, findings)
     elif (whole := _subject(request)) != request.summary:
         yield request.topic.title(), _text(whole)
+    yield "Runs", _list(request.runs)
     if request.verdict:
         yield "Why", Text(one_line(request.verdict.reason))
     yield "Findings", _lines(map(_finding, findings))
     files = request.plan.files if request.plan else request.targets
     yield "Files", Text(", ".join(map(one_line, files)))
     yield "Grants", _list(request.grants)
+    yield from _offers(request.offers)
     if request.plan:
         yield from _plan(request.plan, request.plan_verdicts)
     if request.question:

@@ -14,9 +14,10 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
 from ecluse.api.results import Topic
+from ecluse.api.verdict import Remember
 from ecluse.cli.approver.key_delay import KeyDelay
 from ecluse.cli.approver.page import Page
-from ecluse.cli.approver.rendering import asker, rows
+from ecluse.cli.approver.rendering import asker, lasting_keys, project, rows
 from ecluse.client import AsyncClient, ClientError, Reply, Request
 from ecluse.text.terminal import one_line
 
@@ -27,6 +28,7 @@ _KEYS = {
     Topic.QUESTION: {"1-9": "choose", "m": "type an answer", "n": "decline"},
 }
 _USUAL_KEYS = {"y": "accept once", "n": "reject", "m": "reject with a message"}
+_LASTING_KEYS = {"y": "once", "s": "session", "a": "project", "n": "reject", "m": "with a message"}
 
 
 class Approver(App[None]):
@@ -131,8 +133,10 @@ class Approver(App[None]):
         self._queue.border_title = f"Ecluse: {len(requests)} waiting"
 
     def _row(self, request: Request) -> Text:
-        start = f"{'>' if request is self._current else ' '} {request.topic:<9}"
-        row = Text(f"{start}{one_line(request.summary, 200)}")
+        start = f"{'>' if request is self._current else ' '} {request.topic:<11}"
+        row = Text.assemble(
+            start, (project(request), "cyan"), f"  {one_line(request.summary, 200)}"
+        )
         row.append(f"  {asker(request)[:200]}", "dim")
         row.stylize("bold" if request is self._current else "")
         return row
@@ -157,7 +161,12 @@ class Approver(App[None]):
             return _keys({"enter": "send", "esc": "go back"})
         if self._current is None:
             return _keys({"q": "quit"})
-        answers = _keys(_KEYS.get(self._current.topic, _USUAL_KEYS))
+        keys = _KEYS.get(self._current.topic, _USUAL_KEYS)
+        if offered := lasting_keys(self._current):
+            keys = {
+                key: said for key, said in _LASTING_KEYS.items() if key in keys or key in offered
+            }
+        answers = _keys(keys)
         answers.stylize("" if self._guard.is_open(time.monotonic()) else "dim")
         return answers + _keys({"d": "detail", "↑↓": "next", "q": "quit"})
 
@@ -176,7 +185,8 @@ class Approver(App[None]):
             return False
         options = request.question.options[:9] if request.question else ()
         choices = {str(number): option for number, option in enumerate(options, 1)}
-        if key not in {"y", "n", "m", *choices}:
+        lasting = lasting_keys(request)
+        if key not in {"y", "n", "m", *choices, *lasting}:
             return False
         # The time is the key's own: one that waited in line was pressed before this was drawn.
         if not self._guard.admits(event.time):
@@ -184,7 +194,7 @@ class Approver(App[None]):
         elif key == "m" or (key == "y" and request.question):
             self._start_typing("Your answer" if request.question else "Reject, and tell the agent")
         else:
-            self._answer(request, key != "n", choices.get(key, ""))
+            self._answer(request, key != "n", choices.get(key, ""), lasting.get(key))
         return True
 
     def _start_typing(self, prompt: str) -> None:
@@ -202,21 +212,26 @@ class Approver(App[None]):
             self._answer(request, request.question is not None, event.value)
             self.action_stop_typing()
 
-    def _answer(self, request: Request, accept: bool, message: str) -> None:
+    def _answer(
+        self, request: Request, accept: bool, message: str, remember: Remember | None = None
+    ) -> None:
         self._waiting.pop(request.id, None)
         self._settle()
-        self.run_worker(self._send(request, accept, message))
+        self.run_worker(self._send(request, accept, message, remember))
 
-    async def _send(self, request: Request, accept: bool, message: str) -> None:
+    async def _send(
+        self, request: Request, accept: bool, message: str, remember: Remember | None
+    ) -> None:
         try:
             async with self._connect() as client:
-                await client.answer_request(request.id, accept, message)
+                await client.answer_request(request.id, accept, message, remember=remember)
         except ClientError as error:
             self._tell(f"Your answer did not count: {error}", "bold red")
             if error.code not in (StatusCode.NOT_FOUND, StatusCode.UNAVAILABLE):
                 self._update(request)  # it still waits
         else:
             done = "Rejected" if not accept else "Answered" if request.question else "Accepted"
+            done += f" for this {remember}" if remember else ""
             self._tell(f"{done}: {request.summary}", "green" if accept else "")
 
     def action_step(self, step: int) -> None:

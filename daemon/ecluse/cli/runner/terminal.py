@@ -10,7 +10,10 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import TextIO
 
-from ecluse.api.results import Request
+from msgspec import structs
+
+from ecluse.api.results import Request, Topic
+from ecluse.api.verdict import Remember
 
 _STDIN, _STDERR = 0, 2
 _BLOCK = 1 << 20
@@ -39,21 +42,31 @@ def has_input() -> bool:
     return True
 
 
-async def ask(terminal: str, request: Request) -> tuple[bool, str]:
-    """Whether the person accepts. Any words but yes, no and d reject, and are the reason."""
+async def ask(terminal: str, request: Request) -> tuple[bool, str, Remember | None]:
+    """Whether the person accepts, and for how long. Other words reject, and are the reason."""
     from rich.console import Console
 
-    from ecluse.cli.approver.rendering import render
+    from ecluse.cli.approver.rendering import lasting_keys, render
 
+    # This session ends with its one command.
+    kept = tuple(offer for offer in request.offers if offer.remember is Remember.PROJECT)
+    request = structs.replace(request, offers=kept)
+    lasting, verb = (
+        lasting_keys(request),
+        "Connect" if request.topic is Topic.CONNECTION else "Run it",
+    )
+    prompt = f"{verb}? [y/N, {'a to add the rule, ' if lasting else ''}or d for detail] "
     with _open(terminal) as file:
         console, line = Console(file=file), ""
         while True:
             console.print(render(request, unfolded=line.lower() == "d"))
-            print("Run it? [y/N, or d for detail] ", end="", file=file, flush=True)
+            print(prompt, end="", file=file, flush=True)
             line = await _read_line(file.fileno())
+            if line.lower() in lasting:
+                return True, "", lasting[line.lower()]
             if line.lower() != "d":
                 words = "" if line.lower() in ("y", "yes", "n", "no") else line
-                return line.lower() in ("y", "yes"), words
+                return line.lower() in ("y", "yes"), words, None
 
 
 def pass_input(send: Callable[[bytes], Coroutine[None, None, bool]]) -> None:

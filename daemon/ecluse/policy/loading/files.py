@@ -53,6 +53,7 @@ class Source(Struct, frozen=True):
     required: bool = True
     root_owned: bool = False
     only_tightens: bool = False
+    is_stored: bool = True  # a session's own rules are in no file
 
 
 class PolicyFile(Struct, frozen=True, eq=False):

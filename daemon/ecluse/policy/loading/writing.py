@@ -20,11 +20,13 @@ def policy_text(drafts: Iterable[Draft], notes: Iterable[str] = ()) -> str:
     lines = [f"# {one_line(note)}" for note in notes] + ["version = 1"]
     for draft in drafts:
         lines += ["", f"# {one_line(draft.comment)}"] if draft.comment else [""]
-        lines.append(f"[[{draft.kind}]]")
-        for key, value in msgspec.structs.asdict(draft.entry).items():
-            if value:
-                lines.append(f"{key} = {_value(value)}")
+        lines.append(table_text(draft.kind, draft.entry))
     return "\n".join(lines) + "\n"
+
+
+def table_text(kind: str, entry: msgspec.Struct) -> str:
+    keys = msgspec.structs.asdict(entry).items()
+    return "\n".join([f"[[{kind}]]", *(f"{key} = {_value(value)}" for key, value in keys if value)])
 
 
 def _value(value: object) -> str:

@@ -12,6 +12,8 @@ from ecluse.api.errors import StateError
 from ecluse.api.results import Changes, Decided, Permit, Reply, Step
 from ecluse.api.verdict import Answer, Decision, Mode
 from ecluse.audit.records import AuditError, Event
+from ecluse.sessions.lasting import offers
+from ecluse.sessions.lasting.memory import Asked
 from ecluse.sessions.operations import progressive
 from ecluse.sessions.operations.checkpointing import OperationCheckpoint
 from ecluse.sessions.operations.presenting import GivenInput, headline, present, targets
@@ -95,6 +97,9 @@ class Operation:
         await self._emit(Decided(self.id, verdict, preview))
         if verdict.decision is Decision.ALLOW:
             return Permit(self.id, True, verdict)
+        if not is_denied:
+            asked = Asked(self.session.id, proposal, self.session.options.environment)
+            self.session.shared.last_asked.note(self.session.root, asked)
         if is_denied or not asks:
             return Permit(self.id, False, verdict, message=verdict.reason)
         reply = await self._ask(proposal, preview, may_cover)
@@ -109,7 +114,13 @@ class Operation:
             session.record(Event.ANSWER, answer=Answer.COVERED, **self._naming())
             return Reply("", Answer.COVERED)
         offer = progressive.offer(session, proposal)
-        request = structs.replace(request, grants=request.grants + offer, preview=preview)
+        offered = partial(offers.for_request, proposal, session.options.environment)
+        request = structs.replace(
+            request,
+            grants=request.grants + offer,
+            preview=preview,
+            offers=await session.work.in_thread(offered) if may_cover else (),
+        )
         reply = await session.ask(request, self._emit, proposal, **self._naming())
         if offer and reply.answer is Answer.ACCEPTED:
             session.accepted.add(proposal.topic)

@@ -47,6 +47,7 @@ class Proposal(Struct, frozen=True):
     change: files.PreparedEdit | None = None
     fingerprint: str = ""  # of the files under the diffs
     command: str = ""  # as it would run, so not masked
+    extra: tuple[str, ...] = ()  # the grants that the request names
 
     @property
     def text(self) -> str:
@@ -80,7 +81,7 @@ def of_command(
     # What is too long to judge is too long to keep, and no cut is sure to miss a secret.
     text = command if len(command) <= MAX_TEXT else f"# A command of {len(command)} characters"
     proposal = _proposal(Topic.COMMAND, COMMAND, text, situation, policy, judged)
-    return structs.replace(proposal, command=command)
+    return structs.replace(proposal, command=command, extra=tuple(extra))
 
 
 def of_file(
