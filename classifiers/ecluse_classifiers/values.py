@@ -1,5 +1,6 @@
 """The values that words take: known text, or what is known of text that is computed later."""
 
+from collections.abc import Sequence
 from enum import Enum, IntEnum
 
 from msgspec import Struct, structs
@@ -47,7 +48,8 @@ class Computed(Struct, frozen=True):
     shape: Shape = Shape.ANY
     many: bool = False  # it may become any number of words
     listing: FoundPaths | None = None  # it is made of these paths
-    source: str = ""  # it is the contents of this file
+    source: str = ""  # it is the contents of this file; with `STORED` before it, as git has it
+    made_from: str = ""  # text that went through a filter to give it, and may be in it still
     spliced: FoundPaths | None = (
         None  # one of these paths stands in it, where its guess has a marker
     )
@@ -79,6 +81,8 @@ ANY_WORDS = Computed(many=True)
 ANY_ELEMENTS = (ANY_WORDS,)
 NUMBER = Computed(guess="1", shape=Shape.NUMBER)
 WORD = Computed(guess="word", shape=Shape.WORD)
+ENDLESS = Computed(source="a stream that never ends")
+STORED = "git:"
 
 
 def text_of(value: Value) -> str | None:
@@ -100,6 +104,19 @@ def is_uniform(value: Value) -> bool:
 
 def prefix_of(value: Value) -> str:
     return value if isinstance(value, str) else value.prefix
+
+
+def guessed(values: Sequence[Value]) -> list[Value]:
+    """The values as they are if each guess is right."""
+    return [
+        value if isinstance(value, str) or value.shape or value.spliced else value.guess or value
+        for value in values
+    ]
+
+
+def trace_of(value: Value) -> str:
+    """The text that the value is, or may be, or was made from."""
+    return value if isinstance(value, str) else value.guess or value.made_from
 
 
 def blurred(value: Value) -> Computed:

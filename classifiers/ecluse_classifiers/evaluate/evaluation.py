@@ -19,10 +19,10 @@ from ecluse_classifiers.analysis import (
 from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.evaluate.paths.overlay import Overlay
-from ecluse_classifiers.evaluate.state import Outcome, State, States
+from ecluse_classifiers.evaluate.state import Jobs, Outcome, State, States
 from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, ParseLimitError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
-from ecluse_classifiers.values import UNKNOWN, Piece, Value, prefix_of, text_of
+from ecluse_classifiers.values import UNKNOWN, Computed, Piece, Value, prefix_of, text_of
 
 #: Steps (commands and expanded words) allowed beyond one for every two characters of the text.
 _SPARE_STEPS = 30_000
@@ -55,6 +55,9 @@ class Evaluation(ABC):
     flow_start = 0  # findings from here on belong to one pipeline
     in_flow = False
     concurrent = False  # inside a pipeline or a background job
+    forked_at = 0  # how many of `calls` began before the innermost pipeline or background job
+    jobs = Jobs()
+    repeating = False  # the current command runs once for each item of a list that is not known
     single_program = False  # do not follow what the program starts
     relinked = False  # the command makes, moves or removes a symlink
     racing = False  # a glob is expanded while other parts of the command run
@@ -79,7 +82,12 @@ class Evaluation(ABC):
         self.uses: list[Use] = []
         self.scripts: dict[str, str] = {}
         self.literal_writes: list[LiteralWrite] = []
-        self.piped: dict[str, Value] = {}  # the contents of each `<(...)` by its path
+        self.piped: dict[str, Value] = {}  # the contents of each `<(...)` or heredoc by its path
+        self.readers: dict[str, tuple[Command, State]] = {}  # each `>(...)` by its path
+        self.contents: dict[str, Computed] = {}  # what is known of computed text written to a file
+        self.moves: dict[str, tuple[str, Span]] = {}  # from where each path last got a file
+        self.renamed: dict[str, Value] = {}  # the program that `hash -p` gave to a name
+        self.references: dict[str, str] = {}  # the variable that each `declare -n` names
         self.input_descriptors: set[str] = set()
         self.uncalled: dict[int, tuple[Function, State]] = {}
         self.foreign_functions: dict[int, Function] = {}

@@ -26,6 +26,20 @@ class State(Struct, frozen=True):
     folders: tuple[str | None, ...] = ()  # the stack of `pushd`
 
 
+class Jobs(Struct, frozen=True):
+    """Counts of what has happened so far, by which a loop tells whether processes pile up."""
+
+    started: int = 0  # in the background, by the current shell
+    awaited: int = 0  # calls of `wait` in that shell
+    exits: int = 0  # of that shell, or of the current function
+    abandoned: int = 0  # processes for which no shell can wait
+    pauses: int = 0  # in the foreground
+    findings: int = 0  # that belong to commands in the background
+
+
+#: The setting of a shell that is zsh.
+ZSH = "zsh"
+
 States = list[State]
 #: The states in which a command may succeed, and those in which it may fail.
 Outcome = tuple[States, States]

@@ -53,6 +53,9 @@ class Behaviour(Struct, frozen=True):
     placeholder: str = ""
     appends: bool = True
     assigns: bool = False
+    inputs_after: str = ""
+    detaches: bool = False
+    zsh: bool = False
 
     def changed(self, changes: "Changes") -> "Behaviour":
         sums = {key: getattr(self, key) + changes[key] for key in _ADDITIVE if key in changes}

@@ -100,7 +100,9 @@ class ProgramCall:
             separated = self.separator is not None and self.separator < len(operands)
             if separated != keys.separator:
                 return False
-        if keys.matches is not None and not self._any_operand_matches(keys.matches):
+        if keys.matches is not None and not self._any_matches(operands, keys.matches):
+            return False
+        if keys.first is not None and not self._any_matches(operands[:1], keys.first):
             return False
         return keys.exists is None or any(map(exists, operands)) == keys.exists
 
@@ -117,7 +119,7 @@ class ProgramCall:
             return len(self.operands)
         return sum("=" not in prefix_of(operand) for operand in self.operands)
 
-    def _any_operand_matches(self, expression: str) -> bool:
-        texts = [stand_in(operand) for operand in self.operands]
+    def _any_matches(self, operands: Sequence[Value], expression: str) -> bool:
+        texts = [stand_in(operand) for operand in operands]
         self.computed |= None in texts
         return any(text is not None and re.fullmatch(expression, text, re.S) for text in texts)

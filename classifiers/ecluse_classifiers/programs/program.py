@@ -31,6 +31,9 @@ class Option(Struct, frozen=True, eq=False):
     inert: bool = True  # nothing follows from it, whatever its value
 
 
+_HELP = Option("--help")
+
+
 class Condition(Struct, frozen=True):
     has: tuple[frozenset[str], ...]
     lacks: frozenset[str]
@@ -69,11 +72,14 @@ class Program:
         self.conditions = [self._condition(condition) for condition in keys.when]
         probes = _DEFAULT_PROBES if keys.probes is None else keys.probes
         self.probes = frozenset([*probes.split(), "--help"] if probes else ())
+        if probes and "--help" not in probes and self.options.get("-h", _HELP).name == _HELP.name:
+            self.probes |= {"-h"}
+        self.help = frozenset((keys.help or "").split())
         #: No word can change what it does by being an option.
         self.indifferent = bool(keys.open) and not keys.when and not self._options_matter()
 
     def _inherit(self, parent: "Program") -> Behaviour:
-        for key in ("style", "abbreviations", "negations", "open", "probes"):
+        for key in ("style", "abbreviations", "negations", "open", "probes", "help"):
             if getattr(self.keys, key) is None:
                 setattr(self.keys, key, getattr(parent.keys, key))
         if not parent.keys.private_options:

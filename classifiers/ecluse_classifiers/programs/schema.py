@@ -11,7 +11,7 @@ SECRET_VALUE = "secret-value"
 #: Roles that take all the words after them, and so end the options.
 REST_ROLES = frozenset(
     """command command-nearby tool fetched-tool shell-words shell-command shell-file package-script
-    git-alias""".split()
+    git-alias just-recipe mise-task""".split()
 )
 ROLES = REST_ROLES | frozenset(
     """text list inspect read write append edit delete attributes mkdir list-tree read-tree
@@ -20,7 +20,8 @@ ROLES = REST_ROLES | frozenset(
     run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     package-hook host url package process service disk power fork-bomb variable placeholder
     repository git-remote git-file git-setting new-remote remote-write
-    toolchain-file secret-value arguments arguments-from-elsewhere""".split()
+    toolchain-file secret-value replace empty pause delimiter renamed-program
+    task-file taskfile-task arguments arguments-from-elsewhere""".split()
 )
 
 Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]
@@ -39,6 +40,17 @@ Prints = Literal[
     "basename",
     "dirname",
     "temporary",
+    "variable",
+    "user",
+    "real-path",
+    "stored",
+    "endless",
+    "reversed",
+    "translated",
+    "from-base64",
+    "from-base32",
+    "from-hex",
+    "from-gzip",
     "other",
 ]
 #: Pairs of a regular expression and the roles of a value that matches it.
@@ -64,6 +76,9 @@ class BehaviourKeys(Struct, forbid_unknown_fields=True):
     placeholder: str | None = None
     appends: bool | None = None
     assigns: bool | None = None
+    inputs_after: str | None = None
+    detaches: bool | None = None
+    zsh: bool | None = None
 
 
 class OptionKeys(BehaviourKeys):
@@ -80,6 +95,7 @@ class ConditionKeys(BehaviourKeys):
     at_least: int = 0
     at_most: int | None = None
     matches: str | None = None
+    first: str | None = None
     separator: bool | None = None
     exists: bool | None = None
     implies: str = ""
@@ -100,6 +116,7 @@ class EntryKeys(BehaviourKeys):
     private_options: bool = False
     dashed: bool = False
     probes: str | None = None
+    help: str | None = None
     like: str = ""
     when: list[ConditionKeys] = []
     examples: dict[str, list[str]] = {}

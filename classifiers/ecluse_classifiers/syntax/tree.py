@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from collections.abc import Iterator
+
+from msgspec import Struct, structs
 
 
 class Node(Struct, gc=False):
@@ -215,3 +217,15 @@ Command = (
     | Conditional
     | Unreadable
 )
+
+
+def nodes(top: Node) -> Iterator[Node]:
+    """The node and all below it."""
+    pending: list[object] = [top]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Node):
+            yield item
+            pending += structs.astuple(item)[:1:-1]
+        elif isinstance(item, list | tuple):
+            pending += reversed(item)

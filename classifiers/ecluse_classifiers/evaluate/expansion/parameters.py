@@ -6,7 +6,8 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.patterns import escaped, has_wildcard, is_exotic, matches
 from ecluse_classifiers.evaluate.shell.variables import INHERITED, assign, lookup, reveal, scalar
-from ecluse_classifiers.evaluate.state import Binding
+from ecluse_classifiers.evaluate.shell.zsh import differs
+from ecluse_classifiers.evaluate.state import ZSH, Binding
 from ecluse_classifiers.syntax.tree import Parameter, Word
 from ecluse_classifiers.values import (
     ANY_ELEMENTS,
@@ -34,6 +35,8 @@ def expand_parameter(ev: Evaluation, part: Parameter) -> list[Piece]:
         return [(NUMBER, treatment)]
     if part.name not in ev.state.variables and part.operator not in (":+", "+"):
         reveal(ev, part.name if part.name != "*" else "")
+    if ZSH in ev.state.settings and not part.quoted and _is_split(value):
+        differs(ev, "a variable's value as one word, with no patterns in it")
     if part.operator in _DEFAULTS and not isinstance(value, tuple):
         return _with_default(ev, part, value, treatment)
     if part.operator:
@@ -46,6 +49,10 @@ def expand_parameter(ev: Evaluation, part: Parameter) -> list[Piece]:
         return [(ANY_WORDS, treatment)]  # the elements are joined by a separator, then split
     gap: Piece = ("", Treatment.BREAK)
     return [piece for element in value for piece in (gap, (element, treatment))][1:]
+
+
+def _is_split(value: Binding) -> bool:
+    return isinstance(value, str) and re.search(r"[\s*?[]", value) is not None
 
 
 def _index(ev: Evaluation, part: Parameter) -> Value | None:

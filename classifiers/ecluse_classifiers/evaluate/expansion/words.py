@@ -154,6 +154,8 @@ def _pipe(ev: Evaluation, part: ProcessSubstitution) -> str:
         contents = output_of(ev, part.body, [ev.state])
     ev.stdin, ev.concurrent = saved
     path = f"/dev/fd/{_FIRST_PIPE + len(ev.piped)}"
+    if part.feeds_body:
+        ev.readers[path] = part.body, ev.state
     ev.piped[path] = contents
     return path
 

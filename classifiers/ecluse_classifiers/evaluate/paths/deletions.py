@@ -5,7 +5,7 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import touch
 from ecluse_classifiers.evaluate.paths.walk import is_in_rebuildable
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import EVERYTHING, GlobMatch, Selection, Value
+from ecluse_classifiers.values import EVERYTHING, GlobMatch, Selection, Shape, Value
 
 
 def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
@@ -16,9 +16,9 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
             return
     elif value.listing:
         tree = value.listing.selection
-    elif tree is None and not value.many:
+    elif tree is None and not value.many and not (ev.repeating and value.shape is Shape.ANY):
         return
-    if ev.script and _is_rebuildable(ev, path, tree or EVERYTHING):
+    if ev.script and is_rebuildable(ev, path, tree or EVERYTHING):
         return
     if path is None:
         ev.flag(Flag.RECURSIVE_DELETE, "Deletes a set of files that is known only when it runs.")
@@ -32,7 +32,7 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
             ev.flag(Flag.GIT_DISCARD, "Deletes a repository's history.", (path,), str(value))
 
 
-def _is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
+def is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:
     places = ev.context.places
     if tree.includes and all(name in places.build_output for name in tree.includes):
         return True

@@ -14,6 +14,12 @@ from ecluse_classifiers.evaluate.paths.accesses import (
     touch,
 )
 from ecluse_classifiers.evaluate.paths.effects import record
+from ecluse_classifiers.evaluate.paths.losses import (
+    check_move,
+    check_replacing,
+    check_restoring,
+    flag_collision,
+)
 from ecluse_classifiers.evaluate.paths.overlay import resolve
 from ecluse_classifiers.evaluate.paths.walk import walk
 from ecluse_classifiers.files import Kind
@@ -40,6 +46,8 @@ def transfer(
         return []
     if not isinstance(target, str) or not sources:
         touch(ev, Access.WRITE, target)
+    if sources and type(target) is not str:
+        check_replacing(ev, target, emptied=sources[0][1] == "/dev/null")
     place = stand_in(target)
     written = [] if place is None else _send(ev, sources, place, into, tree)
     if ev.relinked and not isinstance(target, str):
@@ -54,7 +62,11 @@ def _send(
     written = []
     for how, source in sources:
         if not isinstance(source, str):
-            fill(ev, target)
+            several = source.many or source.listing or (ev.repeating and not source.guess)
+            if how != "move" or not several or is_folder:
+                fill(ev, target)
+            elif path := touch(ev, Access.WRITE, target):
+                flag_collision(ev, path)
             ev.unknown(f"Puts files whose names are computed in {shown(target)}.")
             continue
         if how == "copy-path":
@@ -111,6 +123,11 @@ def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | N
         _put_tree(ev, origin, path, tree or EVERYTHING)
     elif origin and kind is not Kind.FOLDER:
         ev.files.copy(origin, path)
+        if origin in ev.contents:
+            check_restoring(ev, path, ev.contents[origin])
+            ev.contents[path] = ev.contents[origin]
+        if how == "move":
+            check_move(ev, origin, path)
 
 
 def _check_new_link(ev: Evaluation, path: str, target: str | None) -> None:

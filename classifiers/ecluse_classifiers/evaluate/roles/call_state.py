@@ -20,7 +20,8 @@ class CallState:
     suffixes: tuple[Value, ...] = ()  # of the backups or outputs that it makes beside its files
     packages: tuple[str, ...] = ()
     placeholder: Value = ""
-    makefile: Value | None = None
+    delimiters: tuple[Value, ...] = ()  # at which it splits its input into arguments
+    task_file: Value | None = None  # the Makefile, justfile or Taskfile that an option names
     _selection: Selection | None = None
 
     def __init__(self, ev: Evaluation, call: ProgramCall, behaviour: Behaviour) -> None:

@@ -13,8 +13,10 @@ from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.roles.dispatch import apply_forms, apply_role, finish_sed
 from ecluse_classifiers.evaluate.roles.network import flag_network
 from ecluse_classifiers.evaluate.roles.outputs import output
+from ecluse_classifiers.evaluate.roles.probes import only_informs
 from ecluse_classifiers.evaluate.roles.sentences import sentence
 from ecluse_classifiers.evaluate.scripts.script_files import run_executable
+from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.simple import ALSO_PROGRAMS, run_builtin
 from ecluse_classifiers.evaluate.shell.variables import reveal
 from ecluse_classifiers.places import Names
@@ -95,12 +97,8 @@ def _flags_since(ev: Evaluation, first: int) -> list[Flag]:
 
 
 def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
-    if argv[-1] in call.program.probes and len(argv) == len(call.subcommands) + 2:
-        asks_help = argv[-1] in ("--help", "-h")
-        if asks_help and Flag.RUNS_CODE in call.program.behaviour.flags:
-            ev.flag(Flag.RUNS_CODE, sentence(Flag.RUNS_CODE, call.title))
-        if asks_help or not call.subcommands:
-            return UNKNOWN
+    if only_informs(ev, call, argv):
+        return UNKNOWN
     behaviour = call.behaviour(lambda value: accesses.kind_of(ev, value) is not None)
     if call.unknown:
         option = call.unknown[0]
@@ -109,7 +107,18 @@ def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
         )
     if call.computed:
         ev.unknown(f"A computed word may be any option of `{call.title}`.")
-    current, first_finding = CallState(ev, call, behaviour), len(ev.findings)
+    current = CallState(ev, call, behaviour)
+    if behaviour.detaches:
+        with jobs.in_background(ev, "abandoned"):
+            _apply(current)
+    else:
+        _apply(current)
+    return UNKNOWN if ev.printed is None or call.unknown else output(current)
+
+
+def _apply(current: CallState) -> None:
+    ev, call, behaviour = current.ev, current.call, current.behaviour
+    first_finding = len(ev.findings)
     _apply_roles(current)
     if call.unlisted_values and (call.unknown or Flag.RUNS_CODE in behaviour.flags):
         guess_paths(ev, call.unlisted_values)
@@ -117,7 +126,6 @@ def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
         _note_uses(current)
     if behaviour.flags:
         _add_flags(current, first_finding)
-    return UNKNOWN if ev.printed is None or call.unknown else output(current)
 
 
 def _apply_roles(current: CallState) -> None:
@@ -247,6 +255,8 @@ def _add_flag(current: CallState, flag: Flag, deed: str) -> None:
 
 def on_assignment(ev: Evaluation, name: str, value: Value) -> None:
     """Judge a value that is given to a variable which programs obey."""
+    if name in ev.context.places.secret_variables and isinstance(value, str):
+        ev.note_secret(value)
     if name.islower() and not name.startswith("npm_"):
         return
     entry = ev.context.programs.entry("_variables")

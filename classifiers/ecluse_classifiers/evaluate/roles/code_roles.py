@@ -1,15 +1,24 @@
 """The roles of values that are programs in another language. Each yields what its program does."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from ecluse_classifiers.analysis import CHANGES
 from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.scripts.script_files import run_file
 from ecluse_classifiers.evaluate.shell.nested import flag_computed_code
+from ecluse_classifiers.evaluate.shell.streams import note_settings
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.languages.awk import read_awk
 from ecluse_classifiers.languages.sed import read_sed
-from ecluse_classifiers.values import UNKNOWN, Shape, Value, joined, text_of
+from ecluse_classifiers.values import UNKNOWN, Shape, Value, joined, text_of, trace_of
+
+_INSERTED = re.compile(
+    r"""s(?P<mark>[^\w\s])(?:\\.|(?!(?P=mark)).){0,999}(?P=mark)(?P<replacement>(?:\\.|(?!(?P=mark)).)*)
+    |(?:^|[\d$/])[aic](?:\\\n?|\ )(?P<line>.+)""",
+    re.M | re.X,
+)
 
 
 def _script(read: Callable[[str], Iterable[Deed]], current: CallState, script: Value) -> list[Deed]:
@@ -29,6 +38,17 @@ def _part_of_sed_script(current: CallState, part: Value) -> list[Deed]:
 
 def whole_sed_script(current: CallState) -> list[Deed]:
     return _script(read_sed, current, joined(current.sed_scripts, "\n"))
+
+
+def note_inserted_secrets(current: CallState) -> None:
+    """What a sed script puts into a secret file is secret."""
+    ev = current.ev
+    written = (
+        e.path for e in ev.paths[-16:] if e.invocation == ev.invocation and e.access in CHANGES
+    )
+    if any(ev.context.places.is_secret(path, ev.context.workspace) for path in written):
+        for found in _INSERTED.finditer("\n".join(map(trace_of, current.sed_scripts))):
+            note_settings(ev, re.sub(r"^\\\d", "", found["replacement"] or found["line"] or ""))
 
 
 def _from_file(role: str, current: CallState, file: Value) -> Iterator[Deed]:

@@ -10,8 +10,9 @@ from ecluse_classifiers.evaluate.roles import code_roles, git, network, wrapped
 from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.roles.file_roles import FILE_ROLES
 from ecluse_classifiers.evaluate.roles.sentences import sentence
-from ecluse_classifiers.evaluate.scripts import script_files
+from ecluse_classifiers.evaluate.scripts import justfiles, mise, script_files, taskfiles
 from ecluse_classifiers.evaluate.scripts.makefiles import make_target
+from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.variables import reveal
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.programs.schema import SECRET_VALUE, Forms
@@ -119,6 +120,7 @@ def _doing(read: Callable[[CallState, Value], Iterable[Deed]]) -> Role:
 
 
 def finish_sed(current: CallState) -> None:
+    code_roles.note_inserted_secrets(current)
     _do(current, code_roles.whole_sed_script(current))
 
 
@@ -134,7 +136,22 @@ def _shell(current: CallState, value: Value) -> None:
 def _make(current: CallState, goal: Value) -> None:
     current.ev.steps -= len(current.call.operands)
     if not current.ev.single_program and not current.ev.exhausted():
-        make_target(current.ev, goal, current.makefile, current.call.operands)
+        make_target(current.ev, goal, current.task_file, current.call.operands)
+
+
+def _taskfile_task(current: CallState, name: Value) -> None:
+    current.ev.steps -= len(current.call.operands)
+    if not current.ev.single_program and not current.ev.exhausted():
+        taskfiles.run(current.ev, name, current.task_file, current.call.operands)
+
+
+def _delimiter(current: CallState, value: Value) -> None:
+    current.delimiters = (*current.delimiters[-1:], value)
+
+
+def _renamed_program(current: CallState, path: Value) -> None:
+    for name in filter(None, map(text_of, current.call.operands)):
+        current.ev.renamed[name] = path
 
 
 ROLES: dict[str, Role] = {
@@ -144,8 +161,13 @@ ROLES: dict[str, Role] = {
     "run": lambda current, value: script_files.run_file(current.ev, value),
     "shell": _shell,
     "make-target": _make,
-    "makefile": _note("makefile"),
+    "makefile": _note("task_file"),
+    "taskfile-task": _taskfile_task,
+    "task-file": _note("task_file"),
     "placeholder": _note("placeholder"),
+    "delimiter": _delimiter,
+    "pause": lambda current, value: jobs.pause(current.ev, value),
+    "renamed-program": _renamed_program,
     **dict.fromkeys(("host", "url"), lambda current, value: network.reach(current.ev, value)),
     "package": _package,
     SECRET_VALUE: lambda current, value: current.ev.note_secret(value),
@@ -173,4 +195,6 @@ REST_ROLES: dict[str, Callable[[CallState, Sequence[Value]], None]] = {
     "shell-file": lambda current, words: script_files.run_script(current.ev, words),
     "package-script": lambda current, words: script_files.package_script(current.ev, words),
     "git-alias": git.run_alias,
+    "just-recipe": lambda current, words: justfiles.run(current.ev, words, current.task_file),
+    "mise-task": lambda current, words: mise.run(current.ev, words),
 }

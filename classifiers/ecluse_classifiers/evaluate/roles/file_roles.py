@@ -10,9 +10,11 @@ from ecluse_classifiers.evaluate.evaluation import shown
 from ecluse_classifiers.evaluate.paths import accesses
 from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.deletions import delete
+from ecluse_classifiers.evaluate.paths.losses import check_replacing
 from ecluse_classifiers.evaluate.paths.transfers import WAYS
 from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.shell.folders import enter
+from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.values import Value, joined
 
@@ -39,8 +41,14 @@ def _inspect(current: CallState, value: Value) -> None:
 def _write(current: CallState, value: Value, append: bool = False) -> None:
     ev = current.ev
     path = None if value == "-" else touch(ev, Access.WRITE, value, current.tree)
-    if path and current.behaviour.prints == "input" and isinstance(ev.stdin, str):
-        ev.write_literally(path, ev.stdin, append)
+    if current.behaviour.prints == "input":
+        deliver(ev, Destination(str(value) if value in ev.readers else path, append), ev.stdin)
+
+
+def _replace(current: CallState, value: Value, emptied: bool = False) -> None:
+    if type(value) is not str:
+        check_replacing(current.ev, value, emptied)
+    _write(current, value)
 
 
 def _delete(current: CallState, value: Value, tree: bool = False, narrowed: bool = False) -> None:
@@ -130,6 +138,8 @@ FILE_ROLES: dict[str, Role] = {
     "inspect": _inspect,
     "read": _access(Access.READ),
     "write": _write,
+    "replace": _replace,
+    "empty": partial(_replace, emptied=True),
     "append": partial(_write, append=True),
     "edit": _access(Access.READ, Access.WRITE),
     "delete": _delete,

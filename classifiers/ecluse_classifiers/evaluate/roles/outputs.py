@@ -2,14 +2,20 @@
 
 import os.path
 import re
+from collections.abc import Callable
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.accesses import kind_of, locate
 from ecluse_classifiers.evaluate.roles import repository
 from ecluse_classifiers.evaluate.roles.call_state import CallState
+from ecluse_classifiers.evaluate.shell.streams import contents_of
+from ecluse_classifiers.evaluate.shell.variables import lookup, scalar, user_name
 from ecluse_classifiers.files import Kind
+from ecluse_classifiers.languages.encodings import decoded, translated
 from ecluse_classifiers.values import (
+    ENDLESS,
     NUMBER,
+    STORED,
     UNKNOWN,
     WORD,
     Computed,
@@ -17,11 +23,14 @@ from ecluse_classifiers.values import (
     Selection,
     Shape,
     Value,
+    blurred,
     is_uniform,
     text_of,
+    trace_of,
 )
 
 _TEMPORARY = "/tmp/tmp.XXXXXXXXXX"
+_STORED_FILE = re.compile(r"(?:[^:{]|\{[^}]*\})*:(?:[0-3]:)?(.+)").fullmatch
 
 
 def output(current: CallState) -> Value:
@@ -44,7 +53,70 @@ def output(current: CallState) -> Value:
         return repository.work_tree(ev, ev.state.cwd or "") or UNKNOWN
     if prints == "cwd":
         return ev.state.cwd or UNKNOWN
-    return {"number": NUMBER, "word": WORD}.get(prints, UNKNOWN)
+    if prints == "other":
+        text = trace_of(ev.stdin)
+        return Computed(made_from=text) if text else UNKNOWN
+    return _FIXED.get(prints) or _OF_OPERANDS.get(prints, _filtered)(current)
+
+
+def _variable(current: CallState) -> Value:
+    ev, names = current.ev, current.call.operands
+    if len(names) != 1 or not isinstance(names[0], str):
+        return UNKNOWN
+    value = scalar(lookup(ev, names[0]))
+    if isinstance(value, str):  # it may not be exported, and a wrapper may clear it
+        return blurred(value)
+    return value if value.shape is Shape.WORD else UNKNOWN
+
+
+def _real_path(current: CallState) -> Value:
+    texts = filter(None, map(text_of, current.call.operands))
+    return Computed(guess="\n".join(locate(current.ev, text) or text for text in texts) or None)
+
+
+def _stored(current: CallState) -> Value:
+    """A file as git has it, given as `revision:path`."""
+    word = text_of(current.call.operands[-1]) if current.call.operands else None
+    found = _STORED_FILE(word or "")
+    return Computed(source=STORED + os.path.normpath(found[1])) if found else UNKNOWN
+
+
+def _filtered(current: CallState) -> Value:
+    """What a decoder makes of its input, or of a file that the command wrote."""
+    ev, prints = current.ev, current.behaviour.prints
+    files = [file for file in current.walked if file != "-"]
+    text = trace_of(_contents(ev, files[0]) if files else ev.stdin)
+    sets = [*map(trace_of, current.call.operands), "", ""]
+    if not text:
+        return UNKNOWN
+    if prints == "reversed":
+        return Computed(guess="\n".join(line[::-1] for line in text.split("\n")))
+    if prints == "translated":
+        deletes = not sets[1]
+        changed = text.translate(dict.fromkeys(map(ord, sets[0]))) if deletes else None
+        return Computed(made_from=changed or translated(text, sets[0], sets[1]))
+    return Computed(guess=decoded(prints, text))
+
+
+def _contents(ev: Evaluation, file: Value) -> Value:
+    if not isinstance(file, str):
+        return UNKNOWN
+    return ev.piped.get(file) or contents_of(ev, locate(ev, file) or "")
+
+
+_FIXED: dict[str, Value] = {
+    "number": NUMBER,
+    "word": WORD,
+    "endless": ENDLESS,
+    "names": UNKNOWN,
+    "tracked": UNKNOWN,
+}
+_OF_OPERANDS: dict[str, Callable[[CallState], Value]] = {
+    "variable": _variable,
+    "user": lambda current: user_name(current.ev),
+    "real-path": _real_path,
+    "stored": _stored,
+}
 
 
 def _are_files(ev: Evaluation, operands: list[Value]) -> bool:
@@ -70,10 +142,12 @@ def _passed_on(current: CallState) -> Value:
     stdin, whole = current.ev.stdin, current.behaviour.prints == "input"
     files = [file for file in current.walked if file != "-"]
     if not files:
-        return stdin if whole or is_uniform(stdin) else Computed(guess=text_of(stdin))
-    if whole and len(current.walked) == 1 and isinstance(files[0], str):
-        return current.ev.piped.get(files[0]) or Computed(source=locate(current.ev, files[0]) or "")
-    return UNKNOWN
+        if whole or is_uniform(stdin):
+            return stdin
+        return Computed(guess=text_of(stdin), made_from=trace_of(stdin))
+    if whole and len(current.walked) == 1:
+        return _contents(current.ev, files[0])
+    return Computed(made_from="".join(trace_of(_contents(current.ev, file)) for file in files[:8]))
 
 
 def _part_of_path(part: str, operands: list[Value]) -> Value:

@@ -12,11 +12,13 @@ from ecluse_classifiers.evaluate.paths.accesses import locate
 from ecluse_classifiers.evaluate.paths.walk import walk
 from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.scripts.script_files import nearest, run_script
+from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.nested import run_in_new_shell
 from ecluse_classifiers.evaluate.shell.variables import assign, scalar, set_option
 from ecluse_classifiers.evaluate.state import Binding
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
+    ENDLESS,
     UNKNOWN,
     Computed,
     FoundPaths,
@@ -24,6 +26,7 @@ from ecluse_classifiers.values import (
     Value,
     after,
     blurred,
+    guessed,
     joined,
     prefix_of,
     text_of,
@@ -32,6 +35,8 @@ from ecluse_classifiers.values import (
 _MAX_REPLACEMENTS = 100
 #: The variable that stands for a path which a wrapper puts into the middle of a word.
 _FOUND = "found_path"
+_QUOTING = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|\\(.)""")
+_ITEM = re.compile(r"""(?:'[^'\n]{0,4096}'|"[^"\n]{0,4096}"|\\.|\S)+""")
 _is_plain_path = re.compile(r"[\w./][\w./+@,-]*", re.A).fullmatch
 _hides_variables = re.compile(rf"['\\`#]|<<|\$\$|(?<!\$\{{){_FOUND}|[^\s\"]\$\{{{_FOUND}").search
 
@@ -44,14 +49,19 @@ def command(current: CallState, words: Sequence[Value], tool: bool = False) -> N
         ev.state = state
         return
     ev.descend()
-    stdin = ev.stdin
+    stdin, repeating, before = ev.stdin, ev.repeating, ev.jobs
     for argv in _with_inputs(current, words):
         ev.steps -= 1 + len(argv) // 4
         if current.behaviour.input.startswith("arguments"):
-            ev.stdin = UNKNOWN
+            ev.stdin, ev.repeating = UNKNOWN, True
+        if argv is not words and (likely := guessed(argv)) != argv:
+            ev.start(likely, tool)
         ev.start(argv, tool)
     ev.depth -= 1
-    ev.state, ev.stdin = state, stdin
+    ev.state, ev.stdin, ev.repeating = state, stdin, repeating
+    endless = stdin is ENDLESS and current.behaviour.input == "arguments"
+    if endless and (current.behaviour.detaches or jobs.pile_up(ev, before)):
+        jobs.judge_repetition(ev, ev.jobs, len(ev.findings), jobs.Rounds.ENDLESS)
 
 
 def fetched_tool(current: CallState, words: Sequence[Value]) -> None:
@@ -97,13 +107,22 @@ def _with_inputs(current: CallState, words: Sequence[Value]) -> list[Sequence[Va
     """The command lines, with what the wrapper reads or finds put in."""
     behaviour = current.behaviour
     placeholder = current.placeholder or behaviour.placeholder
-    if not placeholder and not behaviour.input.startswith("arguments"):
+    if behaviour.inputs_after and behaviour.inputs_after in words:
+        end = words.index(behaviour.inputs_after)
+        words, inputs = words[:end], [word for word in words[end:] if word != words[end]]
+        inputs = inputs[: 1 if current.ev.exhausted() else _MAX_REPLACEMENTS]
+    elif placeholder or behaviour.input.startswith("arguments"):
+        inputs = _inputs(current, by_line=bool(placeholder))
+    else:
         return [words]
-    inputs = _inputs(current, by_line=bool(placeholder))
     if not isinstance(placeholder, str):
         return [[UNKNOWN]]
     if not placeholder or not any(placeholder in (text_of(word) or "") for word in words):
-        return [[*words, *inputs]] if behaviour.appends else [words]
+        if not behaviour.appends:
+            return [words]
+        # They may be shared among several commands, each of which takes its first for code.
+        shared = behaviour.inputs_after or any(isinstance(item, Computed) for item in inputs)
+        return [[*words, *inputs], *([*words, item] for item in inputs[1:] if shared)]
     singles = [structs.replace(v, many=False) if isinstance(v, Computed) else v for v in inputs]
     return [[_replaced(word, placeholder, value) for word in words] for value in singles or [""]]
 
@@ -116,16 +135,31 @@ def _inputs(current: CallState, by_line: bool) -> list[Value]:
     stdin = current.ev.stdin if source == "arguments" else UNKNOWN
     text = None if current.ev.exhausted() else text_of(stdin)
     if text is None:
-        return [Computed(listing=stdin.listing if isinstance(stdin, Computed) else None, many=True)]
-    items = [line.strip() for line in text.splitlines()] if by_line else text.split()
+        unknown = stdin if isinstance(stdin, Computed) else UNKNOWN
+        return [Computed(listing=unknown.listing, many=True, made_from=unknown.made_from)]
+    items = _items(text, current.delimiters, by_line)
     plain = not any(mark in text for mark in "'\"\\") and len(items) <= _MAX_REPLACEMENTS
     # With options, the items may be split elsewhere or shared among several commands.
-    if plain and (by_line or not current.call.names or len(items) == 1):
+    if (
+        plain
+        and not current.delimiters[1:]
+        and (by_line or not current.call.names or len(items) == 1)
+    ):
         if isinstance(stdin, str):
             return [*items]
         if stdin.shape is not Shape.ANY:
             return [Computed(guess=item, shape=stdin.shape) for item in items]
     return [Computed(guess=item, many=True) for item in items[:_MAX_REPLACEMENTS]]
+
+
+def _items(text: str, delimiters: Sequence[Value], by_line: bool) -> list[str]:
+    """The arguments that xargs makes of its input."""
+    if delimiters:
+        mark = text_of(delimiters[-1]) or "\n"
+        mark = {"\\n": "\n", "\\t": "\t", "\\0": "\0"}.get(mark, mark)
+        return text.removesuffix(mark).split(mark) if text else []
+    words = text.splitlines() if by_line else _ITEM.findall(text)
+    return [_QUOTING.sub(lambda quoted: quoted[quoted.lastindex or 0], w.strip()) for w in words]
 
 
 def _replaced(word: Value, placeholder: str, value: Value) -> Value:
@@ -149,7 +183,7 @@ def shell_command(current: CallState, words: Sequence[Value]) -> None:
         set_option(ev, f"export:{_FOUND}")
         if not _hides_variables(text.guess) and _has_plain_names(ev, text.spliced):
             text = text.guess
-    run_in_new_shell(ev, text, words[1:] or [current.call.name])
+    run_in_new_shell(ev, text, words[1:] or [current.call.name], zsh=current.behaviour.zsh)
     ev.state = state
 
 
@@ -176,5 +210,5 @@ def shell_text(current: CallState, text: Value) -> None:
         return
     stdin, current.ev.stdin = current.ev.stdin, UNKNOWN
     operands = current.call.operands if text is stdin else []
-    run_in_new_shell(current.ev, text, [current.call.name, *operands])
+    run_in_new_shell(current.ev, text, [current.call.name, *operands], zsh=current.behaviour.zsh)
     current.ev.stdin = stdin

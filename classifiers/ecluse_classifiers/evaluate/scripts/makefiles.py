@@ -9,9 +9,10 @@ from collections.abc import Iterable
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.accesses import locate
+from ecluse_classifiers.evaluate.scripts.script_files import STANDARD_INPUT
 from ecluse_classifiers.evaluate.shell.nested import run_in_new_shell
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import Value
+from ecluse_classifiers.values import UNKNOWN, Computed, Value, trace_of
 
 _NAMES = ("GNUmakefile", "makefile", "Makefile")
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)?([\w.-]+)\s*(:{0,3}=|[?+!]=)\s*(.*)", re.S)
@@ -29,14 +30,16 @@ class _Makefile:
         self.needs: dict[str, list[str]] = {}
         self.recipes: dict[str, list[str]] = {}
         self.included: set[str] = set()
-        self._read(path)
 
-    def _read(self, path: str) -> None:
-        if path in self.included or not is_within(path, self.ev.context.workspace):
-            return
-        self.included.add(path)
+    def include(self, path: str) -> None:
+        inside = is_within(path, self.ev.context.workspace) or self.ev.context.is_scratch(path)
+        if inside and path not in self.included:
+            self.included.add(path)
+            self.read(self.ev.look_into(path) or "")
+
+    def read(self, text: str) -> None:
         targets: list[str] = []
-        for line in re.split(r"(?<!\\)\n", self.ev.look_into(path) or ""):
+        for line in re.split(r"(?<!\\)\n", text):
             if line.startswith("\t"):
                 for target in targets:
                     self.recipes.setdefault(target, []).append(line[1:])
@@ -49,7 +52,7 @@ class _Makefile:
             self._assign(found[1], found[2], found[3].partition(" #")[0].strip())
         elif line.startswith(("include ", "-include ")):
             for name in self.expand(line).split()[1:]:
-                self._read(locate(self.ev, name) or "")
+                self.include(locate(self.ev, name) or "")
         elif line.startswith("$("):
             line = self.expand(line)
         if found or not (found := _RULE.fullmatch(line)):
@@ -109,10 +112,22 @@ def make_target(ev: Evaluation, goal: Value, file: Value | None, operands: Itera
     overrides = {name: value for name, equals, value in (w.partition("=") for w in words) if equals}
     if not isinstance(goal, str) or ("=" in goal and len(overrides) < len(words)):
         return
+    piped = ev.stdin if file in STANDARD_INPUT else ev.piped.get(str(file))
     paths = (locate(ev, name) for name in ([file] if isinstance(file, str) else _NAMES))
     path = next((path for path in paths if path and ev.files.kind(path)), None)
-    if path is None or (path, goal) in ev.calls:
+    if isinstance(piped, Computed) and piped.source[:1] == "/" and not piped.guess:
+        path, piped = piped.source, None
+    source = path if piped is None else trace_of(piped)
+    if not source or (source, goal) in ev.calls:
         return
-    calls, ev.calls = ev.calls, (*ev.calls, (path, goal))
-    _Makefile(ev, os.path.normpath(path), overrides).make("" if "=" in goal else goal)
-    ev.calls = calls
+    calls, ev.calls = ev.calls, (*ev.calls, (source, goal))
+    # A makefile that the command itself writes out is part of the command, not of the project.
+    own = piped is not None or source in ev.files.texts
+    makefile = _Makefile(ev, "" if own else os.path.normpath(source), overrides)
+    stdin, ev.stdin = ev.stdin, UNKNOWN
+    if piped is None:
+        makefile.include(source)
+    else:
+        makefile.read(source)
+    makefile.make("" if "=" in goal else goal)
+    ev.calls, ev.stdin = calls, stdin

@@ -13,15 +13,15 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import mention, touch
 from ecluse_classifiers.evaluate.shell.nested import flag_computed_code, run_in_new_shell
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import Value, text_of
+from ecluse_classifiers.values import Value, stand_in, text_of, trace_of
 
-_names_a_shell = re.compile(r"#!.{0,200}?\b(?:ba|da|a|k|z)?sh\b").match
-_STANDARD_INPUT = ("/dev/stdin", "/dev/fd/0", "-")
+names_a_shell = re.compile(r"#!.{0,200}?\b(?:ba|da|a|k|z)?sh\b").match
+STANDARD_INPUT = ("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0", "-")
 
 
 def run_file(ev: Evaluation, file: Value) -> str | None:
     """Record that a file of code is run. Returns its path if it may be looked into."""
-    if file in ev.piped or file in _STANDARD_INPUT:
+    if stand_in(file) in ev.piped or file in STANDARD_INPUT:
         flag_computed_code(ev)
         return None
     path = touch(ev, Access.READ, file)
@@ -38,8 +38,10 @@ def run_file(ev: Evaluation, file: Value) -> str | None:
 def script_text(ev: Evaluation, file: Value) -> tuple[str, Value] | None:
     """The path and text of a shell script that is run. The command's own text has no path."""
     path = run_file(ev, file)
-    if file in ev.piped or file in _STANDARD_INPUT:
-        return "", ev.piped.get(str(file), ev.stdin)
+    if (name := stand_in(file)) in ev.piped or file in STANDARD_INPUT:
+        return "", ev.piped.get(str(name), ev.stdin)
+    if path and trace_of(ev.contents.get(path, "")):
+        return "", ev.contents[path]
     text = ev.look_into(path) if path else None
     return None if path is None or text is None else (_origin(ev, path), text)
 
@@ -57,8 +59,10 @@ def run_script(ev: Evaluation, argv: Sequence[Value]) -> None:
 def run_executable(ev: Evaluation, argv: Sequence[Value]) -> bool:
     """A program that is named by its path. True if it is a shell script that was looked into."""
     path = run_file(ev, argv[0])
+    if path and trace_of(ev.contents.get(path, "")):
+        run_in_new_shell(ev, ev.contents[path], argv)
     text = ev.look_into(path) if path else None
-    if path is None or text is None or (text.startswith("#!") and not _names_a_shell(text)):
+    if path is None or text is None or (text.startswith("#!") and not names_a_shell(text)):
         return False
     run_in_new_shell(ev, text, argv, _origin(ev, path))
     return bool(text)

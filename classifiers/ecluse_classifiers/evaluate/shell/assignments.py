@@ -9,6 +9,7 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS
 from ecluse_classifiers.evaluate.expansion.words import expand, expand_whole, start_of_value
+from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.nested import run_text
 from ecluse_classifiers.evaluate.shell.variables import (
     INHERITED,
@@ -31,6 +32,8 @@ from ecluse_classifiers.values import (
     is_uniform,
     joined,
     prefix_of,
+    text_of,
+    trace_of,
 )
 
 DECLARERS = frozenset({"export", "declare", "typeset", "local", "readonly"})
@@ -46,6 +49,8 @@ def perform(ev: Evaluation, assignment: Assignment) -> Binding:
             expand_whole(ev, assignment.index)
         else:
             arithmetic.evaluate_word(ev, assignment.index)
+        if assignment.name == "BASH_CMDS" and assignment.index.literal:
+            ev.renamed[assignment.index.literal] = scalar(value)
         assign(ev, assignment.name, ANY_ELEMENTS)
     else:
         set_variable(ev, assignment.name, value, assignment.append)
@@ -143,6 +148,7 @@ def declare(ev: Evaluation, argv: Sequence[Value], arrays: Sequence[Word] = ()) 
 def _declare_one(
     ev: Evaluation, operand: Value, letters: str, local: bool, next_array: Callable[[], Word]
 ) -> None:
+    exports = letters.endswith("x")  # to `export`, -n means something else
     reference, equals, _ = prefix_of(operand).partition("=")
     name = arithmetic.variable_name(ev, reference.rstrip("+") if equals else operand)
     if name is None:
@@ -158,6 +164,10 @@ def _declare_one(
     elif equals and ("a" in letters.lower() or isinstance(lookup(ev, name), tuple)):
         arithmetic.expand_again(ev, scalar(value))  # `declare -a x='($(a))'` runs a
         value = ANY_ELEMENTS
+    if "n" in letters and isinstance(value, str) and not exports:
+        ev.references[name] = value
+        reveal(ev, value)
+        return
     if local:
         _shadow(ev, name, letters)
     _set_attributes(ev, name, letters.replace("r", ""))
@@ -180,6 +190,8 @@ def _set_attributes(ev: Evaluation, name: str, letters: str) -> None:
         set_option(ev, f"export:{name}")
     if "i" in letters:
         set_option(ev, f"integer:{name}")
+    if "r" in letters:
+        set_option(ev, f"readonly:{name}")
     if re.search("[ilru]", letters):
         set_option(ev, f"attribute:{name}")
 
@@ -199,7 +211,8 @@ def unset(ev: Evaluation, argv: Sequence[Value]) -> None:
             ev.on_assignment(name, "")  # bash then looks for programs in the current folder
         # Unsetting a caller's local variable uncovers the one that it hid.
         sure = name == operand and f"attribute:{name}" not in ev.state.settings
-        store(ev, name, None if sure and len(ev.calls) < 2 else UNKNOWN)
+        kept = blurred(scalar(lookup(ev, name))) if name == operand and not sure else UNKNOWN
+        store(ev, name, None if sure and len(ev.calls) < 2 else kept)
         set_option(ev, f"export:{name}", False)
 
 
@@ -207,7 +220,7 @@ def read(ev: Evaluation, argv: Sequence[Value]) -> None:
     """`read` and `mapfile`, which set the variables that they name from their input."""
     names: list[Value] = []
     plain = argv[0] == "read"
-    words = iter(argv[1:])
+    words, stdin = iter(argv[1:]), ev.stdin
     for word in words:
         found = re.match(r"-[erst]*?([adinNpucCOst])(.*)", word) if isinstance(word, str) else None
         takes_value = found and found[1] not in ("s" if argv[0] == "read" else "t")
@@ -215,14 +228,25 @@ def read(ev: Evaluation, argv: Sequence[Value]) -> None:
             value = found[2] or next(words, "")
             names += [value] if found[1] == "a" else []
             plain = plain and (found[1] in "pt" or (found[1] == "d" and value == ""))
+            if found[1] == "u":
+                stdin = ev.piped.get(f"/dev/fd/{text_of(value)}", UNKNOWN)
             if found[1] == "C":
                 run_text(ev, blurred(value))  # with the line added, any number of times
         elif not prefix_of(word).startswith("-") or not isinstance(word, str):
             names.append(word)
     whole_lines = plain and len(names) == 1 and ev.state.variables.get("IFS", "") == ""
     listed = ev.stdin if is_uniform(ev.stdin) else UNKNOWN
-    for name in names or ["REPLY" if argv[0] == "read" else "MAPFILE"]:
+    text = trace_of(stdin)
+    line = text.partition("\n")[0].split(None, max(len(names) - 1, 0))
+    if stdin is UNKNOWN:  # the user, or another process, has to write a line first
+        jobs.count(ev, "pauses")
+    for index, name in enumerate(names or ["REPLY" if argv[0] == "read" else "MAPFILE"]):
         value = listed if whole_lines else UNKNOWN if plain else ANY_ELEMENTS
+        if text and listed is UNKNOWN and (plain or "-a" not in argv):
+            # Of several lines, a loop may get any.
+            single = index < len(line) and "\n" not in text.strip()
+            likely = Computed(guess=line[index] if single else None, made_from=text)
+            value = likely if plain else (structs.replace(likely, many=True),)
         set_variable(ev, arithmetic.variable_name(ev, name) or "_", value)
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS
 from ecluse_classifiers.evaluate.scripts.script_files import script_text
-from ecluse_classifiers.evaluate.shell import assignments, conditions, folders
+from ecluse_classifiers.evaluate.shell import assignments, conditions, folders, jobs
 from ecluse_classifiers.evaluate.shell.assignments import split_options
 from ecluse_classifiers.evaluate.shell.nested import run_in_new_shell, run_text
 from ecluse_classifiers.evaluate.shell.variables import reveal, set_option
@@ -140,6 +140,8 @@ def _leave(ev: Evaluation, argv: Sequence[Value]) -> Outcome | None:
     """`exit`, `return`, `break` and `continue`. With operands, each may fail and go on instead."""
     name, count = argv[0], argv[1] if argv[1:] else "1"
     plain = len(argv) < 3 and isinstance(count, str) and count.isdigit()
+    if name in ("exit", "return"):
+        jobs.count(ev, "exits")
     if name == "return" and ev.returns is not None:
         ev.returns[:] = merged(ev.returns, [ev.state])
     elif name in ("break", "continue") and ev.loops:
@@ -158,6 +160,7 @@ def _let(ev: Evaluation, argv: Sequence[Value]) -> None:
 
 
 def _wait(ev: Evaluation, argv: Sequence[Value]) -> None:
+    jobs.count(ev, "awaited")
     if "p" in split_options(argv)[0]:
         ev.unknown("`wait -p` sets a variable.")
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.shell.variables import assign
+from ecluse_classifiers.evaluate.state import ZSH
 from ecluse_classifiers.syntax import MAX_BYTES
 from ecluse_classifiers.values import UNKNOWN, Computed, Value, after, blurred, joined, prefix_of
 
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "r": "\r"}
-_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,4}|.)", re.S)
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|0?[0-7]{1,3}|.)", re.S)
 _is_echo_option = re.compile(r"-[neE]+").fullmatch
 _assigning_format = re.compile(r"%[-+ #0-9.*'hlLjzt]*n").search
 
@@ -23,9 +24,11 @@ def _unescaped(text: str) -> Value:
 
 
 def _decoded(escape: str) -> str:
-    if escape[0] == "x" and escape[1:]:
-        return chr(int(escape[1:], 16))
-    return chr(int(escape, 8)) if escape[0] in "01234567" else _ESCAPES.get(escape, "\\" + escape)
+    if escape[0] in "xu" and escape[1:]:
+        return chr(int(escape[1:], 16)).encode(errors="replace").decode()
+    if escape[0] in "01234567":
+        return chr(int(escape, 8) % 256)
+    return _ESCAPES.get(escape, "\\" + escape)
 
 
 def echo(ev: Evaluation, argv: Sequence[Value]) -> Value:
@@ -40,8 +43,8 @@ def echo(ev: Evaluation, argv: Sequence[Value]) -> Value:
         return text
     if isinstance(text, str) and letters.rfind("e") > letters.rfind("E"):
         text = _unescaped(text)
-    elif isinstance(text, str) and "\\" in text and ev.foreign:
-        text = blurred(text)  # dash's echo always decodes escapes
+    elif isinstance(text, str) and "\\" in text and (ev.foreign or ZSH in ev.state.settings):
+        text = blurred(_unescaped(text))  # dash's and zsh's echo always decode escapes
     return joined([text, "" if "n" in letters else "\n"])
 
 
@@ -69,9 +72,9 @@ def printf(ev: Evaluation, argv: Sequence[Value]) -> Value:
 
 
 def _formatted(form: str, arguments: list[Value]) -> Value:
-    parts = re.split(r"(%.?)", form)
-    slots = parts[1::2].count("%s")
-    if set(parts[1::2]) - {"%s", "%%"} or len(form) * len(arguments) > MAX_BYTES:
+    parts = re.split(r"(%[-+ #0-9.]{0,12}.?)", form)
+    slots = len(parts[1::2]) - parts[1::2].count("%%")
+    if len(form) * len(arguments) > MAX_BYTES:
         return UNKNOWN
     if any(isinstance(argument, Computed) and argument.many for argument in arguments):
         return UNKNOWN
@@ -82,5 +85,14 @@ def _formatted(form: str, arguments: list[Value]) -> Value:
             if index % 2 == 0:
                 output.append(_unescaped(part))
             else:
-                output.append("%" if part == "%%" else remaining.pop() if remaining else "")
+                output.append("%" if part == "%%" else _converted(part, remaining))
     return joined(output)
+
+
+def _converted(conversion: str, remaining: list[Value]) -> Value:
+    argument = remaining.pop() if remaining else ""
+    if conversion == "%s":
+        return argument
+    if conversion == "%b" and isinstance(argument, str):
+        return _unescaped(argument)
+    return blurred(argument) if conversion[-1] in "sbc" else UNKNOWN

@@ -3,58 +3,88 @@
 import re
 from collections.abc import Sequence
 
-from msgspec import Struct
-
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.words import expand, expand_whole
 from ecluse_classifiers.evaluate.paths.accesses import touch
+from ecluse_classifiers.evaluate.paths.losses import check_replacing
 from ecluse_classifiers.evaluate.roles.network import reach
+from ecluse_classifiers.evaluate.shell.streams import Destination, contents_of
 from ecluse_classifiers.evaluate.shell.variables import assign
 from ecluse_classifiers.syntax.tree import Redirect
-from ecluse_classifiers.values import NUMBER, UNKNOWN, Computed, Value, joined, prefix_of
+from ecluse_classifiers.values import (
+    ENDLESS,
+    UNKNOWN,
+    Computed,
+    Shape,
+    Value,
+    joined,
+    prefix_of,
+    text_of,
+    trace_of,
+)
 
 _descriptor = re.compile(r"(\d*)-?").fullmatch
 _socket = re.compile(r"/dev/(?:tcp|udp)/([^/]*)(?:/(\d+)$)?").match
+_REPLACING = frozenset({">", ">|", "&>", ">&"})
+_DEVICES: dict[str, Value] = {"/dev/null": "", "/dev/urandom": ENDLESS, "/dev/random": ENDLESS}
+_ELSEWHERE = Destination()
+_FIRST_FREE_DESCRIPTOR = 10
 
 
-class RedirectTarget(Struct, frozen=True):
-    """Where standard output goes instead. `path` is None unless that is a known file."""
+def apply_redirects(
+    ev: Evaluation, redirects: Sequence[Redirect], silent: bool = False
+) -> Destination | None:
+    """Record each redirect's effects, and set `ev.stdin`. Returns where output goes instead.
 
-    path: str | None = None
-    append: bool = False
-
-
-def apply_redirects(ev: Evaluation, redirects: Sequence[Redirect]) -> RedirectTarget | None:
-    """Record each redirect's effects, and set `ev.stdin`."""
+    `silent` says that the command prints nothing.
+    """
     span, destination = ev.span, None
     for redirect in redirects:
         if not ev.foreign:
             ev.span = (redirect.start, redirect.end)
-        destination = _apply(ev, redirect) or destination
-        if redirect.descriptor[:1] == "{":
-            assign(ev, arithmetic.variable_name(ev, redirect.descriptor[1:-1]) or "_", NUMBER)
+        number = redirect.descriptor or ("0" if redirect.operator[0] == "<" else "1")
+        stdin, output = _apply(ev, redirect, number, silent)
+        if number == "0":
+            ev.stdin = stdin
+        elif number == "1":
+            destination = output
+        else:
+            _keep_open(ev, number, stdin, output)
     ev.span = span
     return destination
 
 
-def _apply(ev: Evaluation, redirect: Redirect) -> RedirectTarget | None:
+def _keep_open(ev: Evaluation, number: str, stdin: Value, output: Destination) -> None:
+    """Remember what a further descriptor leads to."""
+    if number[0] == "{":
+        name = arithmetic.variable_name(ev, number[1:-1]) or "_"
+        number = str(_FIRST_FREE_DESCRIPTOR + len(ev.piped) + len(ev.readers))
+        assign(ev, name, Computed(guess=number, shape=Shape.NUMBER))
+    if trace_of(stdin):
+        ev.piped[f"/dev/fd/{number}"] = Computed(guess=text_of(stdin), made_from=trace_of(stdin))
+    if output.path in ev.readers:
+        ev.readers[f"/dev/fd/{number}"] = ev.readers[output.path]
+
+
+def _apply(
+    ev: Evaluation, redirect: Redirect, number: str, silent: bool
+) -> tuple[Value, Destination]:
     operator = redirect.operator
-    number = redirect.descriptor or ("0" if operator[0] == "<" else "1")
-    stdin: Value = UNKNOWN
-    destination = RedirectTarget()
     if operator[:2] == "<<":
         text = expand_whole(ev, redirect.target)
-        stdin = joined([text, "\n"]) if operator == "<<<" else text
-    else:
-        for target in expand(ev, redirect.target):
-            if operator[-1] == "&" and _duplicates(ev, target, number, operator):
-                continue
-            stdin, destination = _open(ev, target, number, operator)
-    if number == "0":
-        ev.stdin = stdin
-    return destination if number == "1" else None
+        return joined([text, "\n"]) if operator == "<<<" else text, _ELSEWHERE
+    ends: tuple[Value, Destination] = UNKNOWN, _ELSEWHERE
+    for target in expand(ev, redirect.target):
+        if operator[-1] == "&" and _duplicates(ev, target, number, operator):
+            path = f"/dev/fd/{text_of(target)}"
+            ends = ev.piped.get(path, UNKNOWN), Destination(path if path in ev.readers else None)
+            continue
+        if operator in _REPLACING and type(target) is not str:
+            check_replacing(ev, target, emptied=silent)
+        ends = _open(ev, target, number, operator)
+    return ends
 
 
 def _duplicates(ev: Evaluation, target: Value, number: str, operator: str) -> bool:
@@ -62,7 +92,8 @@ def _duplicates(ev: Evaluation, target: Value, number: str, operator: str) -> bo
     if found and (found[1] == "0" or found[1] in ev.input_descriptors):
         ev.input_descriptors.add(number)
         _check_output_descriptor(ev, number)
-    if found or target is NUMBER or operator == "<&":
+    numeric = isinstance(target, Computed) and target.shape is Shape.NUMBER
+    if found or (numeric and (text_of(target) or "").isdigit()) or operator == "<&":
         return True
     # Bash expands the file name of `>&name` a second time.
     arithmetic.expand_again(ev, target)
@@ -76,22 +107,20 @@ def _check_output_descriptor(ev: Evaluation, number: str) -> None:
         ev.unknown("Opens a file for reading on a descriptor through which it could be written.")
 
 
-def _open(
-    ev: Evaluation, target: Value, number: str, operator: str
-) -> tuple[Value, RedirectTarget]:
+def _open(ev: Evaluation, target: Value, number: str, operator: str) -> tuple[Value, Destination]:
     if socket := _socket(prefix_of(target)):
         address = ":".join(filter(None, socket.groups()))
         reach(ev, address if isinstance(target, str) else UNKNOWN)
-        return UNKNOWN, RedirectTarget()
+        return UNKNOWN, _ELSEWHERE
     if operator != "<":
         if operator == "<>":
             touch(ev, Access.READ, target)
-        return UNKNOWN, RedirectTarget(touch(ev, Access.WRITE, target), operator.endswith(">>"))
+        path = touch(ev, Access.WRITE, target) or (str(target) if target in ev.readers else None)
+        return UNKNOWN, Destination(path, operator.endswith(">>"))
     path = touch(ev, Access.READ, target)
     if number != "0":
         ev.input_descriptors.add(number)
         _check_output_descriptor(ev, number)
-    if target == "/dev/null":
-        return "", RedirectTarget()
-    contents = Computed(source=path or "")
-    return ev.piped.get(target, contents) if isinstance(target, str) else contents, RedirectTarget()
+    if isinstance(target, str) and (target in ev.piped or target in _DEVICES):
+        return ev.piped.get(target, _DEVICES.get(target, "")), _ELSEWHERE
+    return contents_of(ev, path or ""), _ELSEWHERE

@@ -1,5 +1,6 @@
 """A simple command: its expansions and redirects, then a function, a builtin or a program."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec import structs
@@ -10,11 +11,13 @@ from ecluse_classifiers.evaluate.expansion.words import expand_words
 from ecluse_classifiers.evaluate.shell import assignments, printing
 from ecluse_classifiers.evaluate.shell.assignments import DECLARERS, split_options
 from ecluse_classifiers.evaluate.shell.builtins import BUILTINS
-from ecluse_classifiers.evaluate.shell.nested import run_text, share_input
+from ecluse_classifiers.evaluate.shell.nested import mixed, run_text, share_input
 from ecluse_classifiers.evaluate.shell.redirects import apply_redirects
+from ecluse_classifiers.evaluate.shell.streams import deliver
 from ecluse_classifiers.evaluate.shell.variables import restore, set_option
 from ecluse_classifiers.evaluate.state import (
     UNCERTAIN,
+    ZSH,
     Binding,
     Outcome,
     State,
@@ -24,7 +27,7 @@ from ecluse_classifiers.evaluate.state import (
 )
 from ecluse_classifiers.programs.arguments import unknown_invocation
 from ecluse_classifiers.syntax.tree import Function, Simple, Word
-from ecluse_classifiers.values import UNKNOWN, Computed, Shape, Value, joined, text_of
+from ecluse_classifiers.values import UNKNOWN, Computed, Value, guessed, joined, text_of
 
 
 def _pwd(ev: Evaluation, argv: Sequence[Value]) -> Value:
@@ -38,11 +41,13 @@ _PRINTERS: dict[str, Callable[[Evaluation, Sequence[Value]], Value]] = {
     "pwd": _pwd,
     "dirs": lambda ev, argv: UNKNOWN,
 }
+_is_path_of = re.compile(r"=\w[\w.-]*").fullmatch
 _PREFIXES = frozenset({"command", "builtin", "exec"})
 #: The builtins that do nothing but print or test, and so act the same as the programs so named.
 ALSO_PROGRAMS = frozenset({"echo", "printf", "pwd", "test", "[", "true", "false"})
 _ORDINARY = frozenset({"read", "cd", "true", "false", "test", "["})
 _SILENT = frozenset({"cd", ":", "true", "false", "test", "["})
+_PRINTING_NOTHING = (["echo"], ["echo", "-n"], ["echo", ""], ["printf", ""], ["cat", "/dev/null"])
 
 
 def run_simple(ev: Evaluation, node: Simple, states: States) -> Outcome:
@@ -98,10 +103,15 @@ def _run_dressed(
     stdin, printed = ev.stdin, ev.printed
     for assignment in () if argv else node.assignments:
         assignments.perform(ev, assignment)
-    destination = apply_redirects(ev, node.redirects) if node.redirects else None
+    silent = not argv or argv[0] in _SILENT or argv in _PRINTING_NOTHING
+    destination = apply_redirects(ev, node.redirects, silent) if node.redirects else None
     if not argv:
-        if printed is not None:
-            printed.append(UNKNOWN if node.redirects else "")  # `$(< file)`
+        if printed is not None and node.redirects:  # `$(< file)`
+            printed.append(
+                ev.stdin if isinstance(ev.stdin, Computed) and ev.stdin.source else UNKNOWN
+            )
+        elif printed is not None:
+            printed.append("")
         ev.stdin = stdin
         return None
     before = ev.state
@@ -113,10 +123,10 @@ def _run_dressed(
     if destination:
         ev.printed = output if destination.path else None
     outcome = _dispatch(ev, argv, arrays)
-    if destination and destination.path and len(output) == 1 and isinstance(output[0], str):
-        ev.write_literally(destination.path, output[0], destination.append)
+    if destination and output:
+        deliver(ev, destination, output[0] if len(output) == 1 else mixed(output))
     if destination and printed is not None:
-        printed.append("" if destination.path else UNKNOWN)
+        printed.append("" if destination.path and destination.path not in ev.readers else UNKNOWN)
     ev.stdin, ev.printed = UNKNOWN if argv == ["exec"] else stdin, printed
     if node.redirects and (outcome is not None or argv[0] in BUILTINS):
         succeeded, failed = outcome or ([ev.state], [ev.state])
@@ -145,6 +155,10 @@ def _dispatch(ev: Evaluation, argv: list[Value], arrays: Sequence[Word]) -> Outc
     state, name = ev.state, argv[0]
     if state.aliases and name in state.aliases:
         _expand_alias(ev, argv)
+    if ev.renamed and name in ev.renamed:
+        ev.start([ev.renamed[str(name)], *argv[1:]])
+    if ZSH in state.settings:  # where `=rm` is the path of rm
+        argv = [Computed(guess=w[1:]) if isinstance(w, str) and _is_path_of(w) else w for w in argv]
     if Computed in map(type, argv):
         _try_guesses(ev, argv)
     if name in state.functions:
@@ -167,11 +181,11 @@ def _expand_alias(ev: Evaluation, argv: list[Value]) -> None:
 
 def _try_guesses(ev: Evaluation, argv: list[Value]) -> None:
     """Judge the command as it is if each guess is right. That can only add findings."""
-    guessed = [v if isinstance(v, str) or v.shape is not Shape.ANY else v.guess or v for v in argv]
-    if guessed != argv and text_of(argv[0]) not in BUILTINS and not ev.exhausted():
+    likely = guessed(argv)
+    if likely != argv and text_of(argv[0]) not in BUILTINS and not ev.exhausted():
         saved = ev.state, ev.printed
         ev.printed = None
-        _builtin_or_program(ev, guessed)
+        _builtin_or_program(ev, likely)
         ev.state, ev.printed = saved
 
 
@@ -249,7 +263,7 @@ def _recur(ev: Evaluation, function: Function, argv: Sequence[Value]) -> None:
     ev.unknown(f"The function {shown(function.name)} calls itself.")
     # With new arguments, as in a walk of a tree, it may well come to an end.
     goes_nowhere = not argv[1:] or tuple(argv[1:]) == (ev.state.arguments or ())[1:]
-    if ev.concurrent and goes_nowhere:
+    if goes_nowhere and any(function is active for active in ev.calls[: ev.forked_at]):
         ev.use(Resource.FORK_BOMB, function.name)
         message = f"The function {shown(function.name)} starts copies of itself without end."
         ev.flag(Flag.SYSTEM_CHANGE, message, (function.name,))

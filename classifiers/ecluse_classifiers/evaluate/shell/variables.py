@@ -4,8 +4,9 @@ from msgspec import structs
 
 from ecluse_classifiers.analysis import Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.state import Binding
-from ecluse_classifiers.values import NUMBER, UNKNOWN, WORD, Computed, Value, blurred
+from ecluse_classifiers.evaluate.shell.zsh import SPECIAL_VARIABLES, differs
+from ecluse_classifiers.evaluate.state import ZSH, Binding
+from ecluse_classifiers.values import NUMBER, UNKNOWN, WORD, Computed, Shape, Value, blurred
 
 #: A variable that the command did not set. Its value is the user's, not the agent's.
 INHERITED = Computed(source="the environment")
@@ -22,6 +23,9 @@ _DYNAMIC = frozenset(
     """_ - BASH_REMATCH BASH_COMMAND BASH_EXECUTION_STRING BASH_ARGV BASH_ARGV0 BASH_ALIASES
     BASH_CMDS FUNCNAME DIRSTACK COPROC""".split()
 )
+#: Variables whose values change without an assignment.
+CHANGING = _NUMERIC | _DYNAMIC | {"EPOCHREALTIME"}
+_SHELL = Computed(guess="/bin/sh", source=INHERITED.source)
 
 
 def lookup(ev: Evaluation, name: str) -> Binding:
@@ -32,6 +36,8 @@ def lookup(ev: Evaluation, name: str) -> Binding:
         return UNKNOWN
     if ev.steps < 0 and ev.exhausted():
         return UNKNOWN
+    if ev.references and name in ev.references:
+        return blurred(scalar(state.variables.get(ev.references[name], _inherited(ev, name))))
     if name in state.variables:
         return state.variables[name]
     if name in ("@", "*", "#", "BASH_SOURCE") or name.isdigit():
@@ -42,7 +48,20 @@ def lookup(ev: Evaluation, name: str) -> Binding:
         return DEFAULT_SEPARATORS  # bash never takes it from the environment
     if name == "PWD":
         return state.pwd or UNKNOWN
-    return WORD if name in ("USER", "LOGNAME", "HOSTNAME", "OSTYPE") else INHERITED
+    if name in ("USER", "LOGNAME"):
+        return user_name(ev)
+    if name in ("SHELL", "BASH"):
+        return _SHELL
+    return WORD if name in ("HOSTNAME", "OSTYPE") else INHERITED
+
+
+def _inherited(ev: Evaluation, reference: str) -> Value:
+    return ev.context.places.home if ev.references[reference] == "HOME" else UNKNOWN
+
+
+def user_name(ev: Evaluation) -> Computed:
+    """Home folders are named after their users."""
+    return Computed(guess=ev.context.places.home.rpartition("/")[2] or "word", shape=Shape.WORD)
 
 
 def _argument(arguments: tuple[Value, ...] | None, name: str) -> Binding:
@@ -74,6 +93,12 @@ def assign(ev: Evaluation, name: str, value: Binding) -> None:
     """Give a variable a value, with whatever that means for the programs that read it."""
     if value is not None:
         ev.on_assignment(name, scalar(value))
+    if ZSH in ev.state.settings and name in SPECIAL_VARIABLES:
+        differs(ev, f"{shown(name)} as one of its own settings")
+    if f"readonly:{name}" in ev.state.settings and name in ev.state.variables:
+        value = ev.state.variables[name] or value  # the assignment fails
+    if (target := ev.references.get(name)) and target not in ev.references:
+        assign(ev, target, blurred(scalar(value)))
     if f"attribute:{name}" in ev.state.settings and value is not None:
         # It may be read-only, an integer or change case. An integer's value is evaluated.
         if f"integer:{name}" in ev.state.settings:
@@ -113,5 +138,7 @@ def scalar(value: Binding) -> Value:
     """What `$name` gives: an array's first element, and nothing for what is unset."""
     if isinstance(value, tuple):
         first = value[0] if value else ""
-        return UNKNOWN if isinstance(first, Computed) and first.many else first
+        if isinstance(first, Computed) and first.many:
+            return Computed(made_from=first.made_from) if first.made_from else UNKNOWN
+        return first
     return "" if value is None else value
