@@ -70,6 +70,7 @@ class TrailEntry(Struct, frozen=True):
     targets: tuple[str, ...]
     answer: str
     message: str
+    summary: str
     json: str
     exit_status: int | None = None
 
@@ -121,6 +122,7 @@ class Request(Struct, frozen=True):
     question: Question | None = None
     offers: tuple[Offer, ...] = ()
     runs: tuple[str, ...] = ()
+    next_mode: Mode | None = None
 
 
 class Reply(Struct, frozen=True):

@@ -18,6 +18,7 @@ COMMANDS = {
     "uninstall": "agents.uninstall",
     "mcp": "agents.mcp",
     "serve": "daemon.serve",
+    "start": "daemon.start",
     "stop": "daemon.stop",
     "status": "daemon.status",
     "doctor": "daemon.doctor",

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
-import msgspec
-
 from ecluse.api.calls import ReadTrailRequest
 from ecluse.api.errors import InvalidError
 from ecluse.api.results import SessionClosed, SessionEvent, SessionInfo, TrailEntry, TrailPage
-from ecluse.audit import storage
+from ecluse.audit import storage, wording
 from ecluse.audit.reading import Query, read_backwards, read_entries
 from ecluse.audit.records import Entry
 from ecluse.sessions.registry import Sessions, describe
@@ -16,7 +14,7 @@ from ecluse.sessions.scope import SessionScope, real_folder
 
 MAX_ENTRIES = 1000
 _USUAL_ENTRIES = 100
-_PAGE_BYTES = 2 << 20  # with its last entry, a page still fits gRPC's usual limit of 4 MiB
+_PAGE_BYTES = 2 << 20
 _GATHER_SECONDS = 0.03  # one look serves a burst of events, and stays off a command's way
 _POLL_SECONDS = 1  # `ecluse undo` and `ecluse mode` write to the trail themselves
 
@@ -99,7 +97,7 @@ def _page(entries: Iterable[Entry], limit: int) -> TrailPage:
         if len(page) == limit or size > _PAGE_BYTES:
             return TrailPage(tuple(page), more=True)
         page.append(_as_told(entry))
-        size += len(page[-1].command.encode()) + 2 * len(page[-1].json)
+        size += 2 * len(page[-1].json)
     return TrailPage(tuple(page))
 
 
@@ -123,5 +121,6 @@ def _as_told(entry: Entry) -> TrailEntry:
         answer=str(record.answer or ""),
         message=record.message,
         exit_status=record.exit_status,
-        json=msgspec.json.encode(msgspec.structs.replace(record, command="")).decode(),
+        summary=wording.summary(record),
+        json=wording.as_json(entry),
     )

@@ -285,6 +285,7 @@ class Request(_message.Message):
     QUESTION_FIELD_NUMBER: _builtins.int
     OFFERS_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
+    NEXT_MODE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """For AnswerRequest."""
     topic: Global___Topic.ValueType
@@ -305,6 +306,8 @@ class Request(_message.Message):
     """The command, a line that describes the file request, or the tool's name and arguments."""
     detail: _builtins.str
     """Technical detail, for a fold-out."""
+    next_mode: _verdict_pb2.Mode.ValueType
+    """For a plan: the mode that approval leads to, unless the answer names another."""
     @_builtins.property
     def chain(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The clients' names, from the top agent down to the sub-agent that asks."""
@@ -378,10 +381,11 @@ class Request(_message.Message):
         question: Global___Question | None = ...,
         offers: _abc.Iterable[Global___Offer] | None = ...,
         runs: _abc.Iterable[_builtins.str] | None = ...,
+        next_mode: _verdict_pb2.Mode.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "preview", b"preview", "question", b"question", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "command", b"command", "cwd", b"cwd", "detail", b"detail", "diffs", b"diffs", "expires_at", b"expires_at", "grants", b"grants", "id", b"id", "mode", b"mode", "offers", b"offers", "plan", b"plan", "plan_verdicts", b"plan_verdicts", "preview", b"preview", "question", b"question", "runs", b"runs", "secrets", b"secrets", "session_id", b"session_id", "summary", b"summary", "targets", b"targets", "topic", b"topic", "verdict", b"verdict", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "command", b"command", "cwd", b"cwd", "detail", b"detail", "diffs", b"diffs", "expires_at", b"expires_at", "grants", b"grants", "id", b"id", "mode", b"mode", "next_mode", b"next_mode", "offers", b"offers", "plan", b"plan", "plan_verdicts", b"plan_verdicts", "preview", b"preview", "question", b"question", "runs", b"runs", "secrets", b"secrets", "session_id", b"session_id", "summary", b"summary", "targets", b"targets", "topic", b"topic", "verdict", b"verdict", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

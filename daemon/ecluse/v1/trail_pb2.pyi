@@ -44,6 +44,7 @@ class TrailEntry(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     EXIT_STATUS_FIELD_NUMBER: _builtins.int
     JSON_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Its place in the trail, from 1."""
     time: _builtins.float
@@ -75,7 +76,9 @@ class TrailEntry(_message.Message):
     exit_status: _builtins.int
     """For the outcome of a command."""
     json: _builtins.str
-    """The whole record as JSON, with the fields that docs/audit.md describes, less `command`."""
+    """The whole entry, as `ecluse log --json` prints it."""
+    summary: _builtins.str
+    """One line that is safe to show."""
     @_builtins.property
     def flags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For a decision, such as "git-push"."""
@@ -105,10 +108,11 @@ class TrailEntry(_message.Message):
         message: _builtins.str = ...,
         exit_status: _builtins.int | None = ...,
         json: _builtins.str = ...,
+        summary: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_status", b"_exit_status", "exit_status", b"exit_status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_status", b"_exit_status", "answer", b"answer", "client", b"client", "command", b"command", "event", b"event", "exit_status", b"exit_status", "flags", b"flags", "json", b"json", "message", b"message", "mode", b"mode", "number", b"number", "operation_id", b"operation_id", "rule", b"rule", "session_id", b"session_id", "targets", b"targets", "time", b"time", "tool", b"tool", "verdict", b"verdict", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_status", b"_exit_status", "answer", b"answer", "client", b"client", "command", b"command", "event", b"event", "exit_status", b"exit_status", "flags", b"flags", "json", b"json", "message", b"message", "mode", b"mode", "number", b"number", "operation_id", b"operation_id", "rule", b"rule", "session_id", b"session_id", "summary", b"summary", "targets", b"targets", "time", b"time", "tool", b"tool", "verdict", b"verdict", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_status: _TypeAlias = _typing.Literal["exit_status"]  # noqa: Y015
     _WhichOneofArgType__exit_status: _TypeAlias = _typing.Literal["_exit_status", b"_exit_status"]  # noqa: Y015

@@ -47,6 +47,7 @@ async def submit(session: Session, plan: Plan, mode: Mode) -> Reply:
         targets=plan.files,
         grants=(f"The session moves to the {mode} mode, which then decides each step.",),
         plan=plan,
+        next_mode=mode,
         plan_verdicts=await session.work.in_thread(judge),
     )
     return await _put(session, Event.PLAN, request, masker)
