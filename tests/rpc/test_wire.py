@@ -10,7 +10,12 @@ from ecluse.client import Client, Delete, Read, Write
 METHODS = [*wire.AGENT_SERVICE.methods, *wire.APPROVER_SERVICE.methods]
 ACCESS_FILE = wire.AGENT_SERVICE.methods_by_name["AccessFile"].input_type
 # What the API leaves out of the values that it shares with the libraries.
-INTERNAL = {"Finding": {"invocation"}, "Diff": {"secrets"}, "Outcome": {"execs"}}
+INTERNAL = {
+    "Finding": {"invocation"},
+    "Diff": {"secrets"},
+    "Outcome": {"execs"},
+    "Reply": {"approver"},
+}
 
 
 def reachable(message):
