@@ -43,7 +43,16 @@ _BANNED_RESOURCES = {Resource.DISK: DISK, Resource.FORK_BOMB: FORK_BOMB, Resourc
 # Programs that a computed argument can turn into a ban. Deleting is told by its flag instead.
 _BANNED_IF_COMPUTED = {"chmod": WIPE, "chown": WIPE, "chgrp": WIPE, "dd": DISK, "ecluse": TAMPERING}
 _WIPING = (Access.DELETE, Access.ATTRIBUTES)
-_PERSONS_SUBCOMMANDS = ("approve", "allow", "init", "serve", "start", "stop", "install", "uninstall")
+_PERSONS_SUBCOMMANDS = (
+    "approve",
+    "allow",
+    "init",
+    "serve",
+    "start",
+    "stop",
+    "install",
+    "uninstall",
+)
 _INSPECTING_SUBCOMMANDS = ("check", "log", "policy")
 _RAISED_MODES = frozenset(f"--mode={mode}" for mode in Mode if mode > Mode.MANUAL)
 _REMOVALS = frozenset({"uninstall", "remove"})
