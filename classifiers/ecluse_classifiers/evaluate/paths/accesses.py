@@ -53,7 +53,7 @@ def touch(
 ) -> str | None:
     """Record an access to a path, or to the selected part of its tree. Returns the real path."""
     if not isinstance(value, str):
-        _touch_computed(ev, access, value, tree)
+        _touch_computed(ev, access, value, tree, follow)
         return None
     if not value or len(value) >= _MAX_PATH:
         return None
@@ -156,10 +156,10 @@ def _notable_below(ev: Evaluation, access: Access, root: str, tree: Selection) -
 
 
 def _touch_computed(
-    ev: Evaluation, access: Access, value: Computed, tree: Selection | None
+    ev: Evaluation, access: Access, value: Computed, tree: Selection | None, follow: bool
 ) -> None:
     if value.listing and value.listing.cwd == ev.state.cwd:
-        _touch_listing(ev, access, value.listing, tree)
+        _touch_listing(ev, access, value.listing, tree, follow)
         return
     if value.guess is not None:
         touch(ev, access, value.guess, tree, follow=access is not Access.DELETE)
@@ -186,7 +186,7 @@ def _unknown_path(ev: Evaluation, access: Access, what: str, several: bool) -> N
 
 
 def _touch_listing(
-    ev: Evaluation, access: Access, listing: FoundPaths, tree: Selection | None
+    ev: Evaluation, access: Access, listing: FoundPaths, tree: Selection | None, follow: bool = True
 ) -> None:
     """An access to each path that another program lists, which follows those that are links."""
     selection = listing.selection
@@ -200,9 +200,10 @@ def _touch_listing(
         _check_name(ev, root)
         for entry, kind in walk(ev, path, selection):
             _check_name(ev, os.path.basename(entry))
-            if kind is Kind.LINK and access not in (Access.DELETE, Access.LIST):
+            if kind is Kind.LINK and access is not Access.DELETE and (follow or access in CHANGES):
                 target = resolve(ev.files, "/", entry)
-                if tree is not None or ev.files.kind(target) is not Kind.FOLDER:
+                # A folder has names to list, but no contents to read or write.
+                if tree or access is Access.LIST or ev.files.kind(target) is not Kind.FOLDER:
                     record(ev, access, target, entry, Extent.ONE)
 
 

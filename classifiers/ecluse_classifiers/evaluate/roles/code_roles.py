@@ -46,7 +46,7 @@ def note_inserted_secrets(current: CallState) -> None:
     written = (
         e.path for e in ev.paths[-16:] if e.invocation == ev.invocation and e.access in CHANGES
     )
-    if any(ev.context.places.is_secret(path, ev.context.workspace) for path in written):
+    if any(ev.facts.is_secret(path) for path in written):
         for found in _INSERTED.finditer("\n".join(map(trace_of, current.sed_scripts))):
             note_settings(ev, re.sub(r"^\\\d", "", found["replacement"] or found["line"] or ""))
 

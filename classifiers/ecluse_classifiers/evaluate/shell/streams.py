@@ -43,7 +43,7 @@ def deliver(ev: Evaluation, destination: Destination, text: Value) -> None:
         ev.contents[path] = Computed(made_from=traces[:MAX_BYTES])
     elif isinstance(text, Computed):
         ev.contents[path] = text
-    if ev.context.places.is_secret(path, ev.context.workspace):
+    if ev.facts.is_secret(path):
         note_settings(ev, trace_of(text) or prefix_of(text))
 
 
