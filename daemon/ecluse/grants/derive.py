@@ -12,14 +12,24 @@ from ecluse.grants import devices, outside, registries, servers
 from ecluse.grants.extra import published_ports
 from ecluse.grants.git_config import GitConfig
 from ecluse.grants.installations import installation
-from ecluse.grants.knowledge import Tool, logins, tools
+from ecluse.grants.knowledge import Tool, logins, system, tools
 from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.user import User, read_text
+from ecluse.grants.worktrees import WorktreeChanges
 from ecluse.workspace.git import git_environment
 from ecluse.workspace.hooks import hooks_folder
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.addresses import as_url, parse_address
-from ecluse_classifiers.analysis import CHANGES, SHELL, Access, Analysis, Flag, Resource, Use
+from ecluse_classifiers.analysis import (
+    CHANGES,
+    SHELL,
+    Access,
+    Analysis,
+    Flag,
+    Invocation,
+    Resource,
+    Use,
+)
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within
 
@@ -65,9 +75,15 @@ def _edits(analysis: Analysis, workspace: str) -> bool:
 def _rehearses_git(analysis: Analysis) -> bool:
     """A dry run locks the index all the same. Any other write there must still fail."""
     is_dry = (
-        call.program == "git" and "--dry-run" in call.options for call in analysis.invocations
+        "--dry-run" in call.options or _subcommand(call) in system().locking_reads
+        for call in analysis.invocations
+        if call.program == "git"
     )
     return any(is_dry) and analysis.flags.isdisjoint({*_OPAQUE, *_GIT, Flag.PROTECTED_PATH})
+
+
+def _subcommand(call: Invocation) -> str:
+    return " ".join(map(str, call.words[: call.subcommands]))
 
 
 def _other_names(analysis: Analysis, workspace: str) -> set[str]:
@@ -130,6 +146,10 @@ class _Derivation:
         if flags & (_GIT - {Flag.GIT_WRITE}) and self._hooks():
             self._add_outside_hooks()
         protected = self._protected()
+        if flags & _GIT:
+            worktrees = WorktreeChanges(analysis, self.context)
+            protected.update(worktrees.protected())
+            self.paths += worktrees.paths(asked and not shared_with)
         return Grants(
             write_workspace=bool(flags - _READING) or _edits(analysis, self.context.workspace),
             change_git=bool(flags & _GIT) or any(".git" in path.split("/") for path in protected),
@@ -175,9 +195,11 @@ class _Derivation:
     def _may_run(self, hook: str) -> bool:
         calls = self.analysis.invocations
         changing = {f.invocation for f in self.analysis.findings if f.flag in _GIT}
-        only_fetches = all(i != SHELL and calls[i].words[:1] == ("fetch",) for i in changing)
-        if only_fetches:
-            return hook == "reference-transaction"
+        known = [
+            None if i == SHELL else system().git_hooks.get(_subcommand(calls[i])) for i in changing
+        ]
+        if None not in known:
+            return any(hook in (hooks or ()) for hooks in known)
         return hook != "pre-push" or Flag.GIT_PUSH in self.flags
 
     def _name_of(self, invocation: int) -> str:

@@ -70,7 +70,13 @@ class GitConfig:
 
     def paths(self, home: str) -> list[str]:
         """Those that the user's own entries name. A repository's do not get a path mounted."""
-        named = [value for key, value in self._users if _PATH_KEY.fullmatch(key)]
+        return self._paths(_PATH_KEY, home)
+
+    def lfs_storage(self, home: str) -> list[str]:
+        return self._paths(re.compile(r"lfs\.storage"), home)[-1:]
+
+    def _paths(self, keys: re.Pattern[str], home: str) -> list[str]:
+        named = [value for key, value in self._users if keys.fullmatch(key)]
         named = [home + path[1:] if path.startswith("~/") else path for path in named]
         return [os.path.normpath(path) for path in named if os.path.isabs(path)]
 

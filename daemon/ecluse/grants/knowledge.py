@@ -34,6 +34,10 @@ class System(_Table, frozen=True):
     set_variables: dict[str, str]
     offline_variables: dict[str, str]
     proxy_variables: dict[str, str]
+    locking_reads: tuple[str, ...]
+    signalling_programs: tuple[str, ...]
+    watching_programs: tuple[str, ...]
+    git_hooks: dict[str, tuple[str, ...]]
     own_devices: tuple[str, ...]
     device_groups: dict[str, tuple[str, ...]]
 

@@ -19,7 +19,7 @@ from ecluse.text.known_values import values_in_file, worth_masking
 _ON_REQUEST = "publish:"
 _JOINED = (
     *("spellings", "secrets", "protected", "hosts", "registries", "remotes", "host_ports"),
-    *("credentials", "variables"),
+    *("credentials", "variables", "sockets", "devices"),
 )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 
 from msgspec import Struct, structs
@@ -11,6 +11,8 @@ from ecluse.api.jobs import Blocked
 from ecluse.grants.model import Grants
 from ecluse.grants.user import User
 from ecluse.sandbox.model import SandboxError
+from ecluse.sandbox.mounts.caches import doubt_layers
+from ecluse.sandbox.mounts.linked_outputs import LinkedOutputs
 from ecluse.sandbox.mounts.mount import Mount
 from ecluse.sandbox.mounts.provisions import Base, Provisions, for_confined, for_wide
 from ecluse.sandbox.mounts.staging import Stages
@@ -43,16 +45,15 @@ class SessionAccess:
         folder: str,
         layers: str,
         banned_host: Callable[[str], str | None] = lambda host: None,
+        state_folders: Sequence[str] = (),
     ) -> None:
         self._workspace = workspace
         self._environment = dict(environment)
         self._places = places
         self._banned = banned_host
         self._network = Network(banned_host)
-        self._base = Base(folder, layers, self._network.host_names)
-        self._ordinary: Provisions | None = None
-        self._standing = Grants()  # what `_ordinary` was made for
-        self._fresh_until = 0.0
+        self._base = Base(folder, layers, self._network.host_names, LinkedOutputs(state_folders))
+        self._ordinary: dict[Grants, tuple[Provisions, float]] = {}  # and until when it is fresh
 
     @property
     def proxy_port(self) -> int:
@@ -60,17 +61,19 @@ class SessionAccess:
 
     async def open(self, namespace: NetworkNamespace | None, tmp: str = "") -> None:
         """The session's own network and its real /tmp, if it has those."""
+        await asyncio.to_thread(self._base.linked_outputs.open, self._user())
         await self._network.open(namespace, tmp)
         self._base = structs.replace(
             self._base, proxy_port=self.proxy_port, mounts_work=bool(namespace)
         )
-        self._ordinary = None
+        self._ordinary.clear()
 
     def publishing(self, port: int, host_port: int) -> AbstractAsyncContextManager[int]:
         return self._network.publishing(port, host_port)
 
     async def close(self) -> None:
         await self._network.close()
+        self._base.linked_outputs.close()
 
     @asynccontextmanager
     async def lease(
@@ -88,18 +91,21 @@ class SessionAccess:
                 async with self._network.admitting(caller):
                     yield Lease(given.mounts, given.environment, caller.refusals, given.withheld)
             finally:
-                if grants.paths or grants.registries:
-                    self._ordinary = None
+                if any(each.grant.startswith("registry:") for each in caller.refusals):
+                    doubt_layers(given.mounts)
+                if grants.paths or grants.registries or caller.refusals:
+                    self._ordinary.clear()
                     caller.refusals += await asyncio.to_thread(stages.carry_over)
 
     async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
         has_own_folders = grants.paths or grants.registries or grants.remotes
         ordinary = not (grants.ends_with_command or grants.spellings or has_own_folders)
-        standing = structs.replace(grants, write_workspace=False, shared_with=())
-        is_fresh = standing == self._standing and time.monotonic() < self._fresh_until
-        if ordinary and self._ordinary and is_fresh:
-            return self._ordinary
-        user = User(self._workspace, self._environment, self._places)
+        key = structs.replace(grants, shared_with=())
+        if ordinary and key in self._ordinary:
+            given, fresh_until = self._ordinary[key]
+            if time.monotonic() < fresh_until and not given.is_stale():
+                return given
+        user = self._user()
         try:
             if grants.wide:
                 return await asyncio.to_thread(for_wide, user, grants, self._base)
@@ -109,6 +115,8 @@ class SessionAccess:
         except OSError as error:
             raise SandboxError(f"the command's grants cannot be set up: {error}") from None
         if ordinary:
-            self._standing = standing
-            self._ordinary, self._fresh_until = given, time.monotonic() + _FRESH_SECONDS
+            self._ordinary[key] = given, time.monotonic() + _FRESH_SECONDS
         return given
+
+    def _user(self) -> User:
+        return User(self._workspace, self._environment, self._places)

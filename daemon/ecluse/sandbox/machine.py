@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ecluse import locations
 from ecluse.api.jobs import Level
-from ecluse.disk.paths import entries
+from ecluse.disk.paths import between, entries
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.mounts.scratch import remove_tree
@@ -53,6 +53,10 @@ class Machine:
         with suppress(OSError):
             os.utime(layers)
         return layers
+
+    def state_folders(self, workspace: str) -> list[str]:
+        """Its own, then those that the folders above it would have as workspaces."""
+        return list(map(self._folder_for, [workspace, *between("/", workspace)]))
 
     async def prune_layers(self, in_use: Iterable[str], seconds: float) -> None:
         """Removes those of workspaces that have had no session for so long."""

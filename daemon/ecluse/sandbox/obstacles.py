@@ -24,7 +24,7 @@ from ecluse_classifiers.places import is_within
 _REFUSED_WRITE = re.compile(r"read-only file system|(device or )?resource busy|EROFS|EBUSY", re.I)
 _REFUSED = re.compile(
     rf"{_REFUSED_WRITE.pattern}|no such file|permission denied|ENOENT|EACCES"
-    "|directory nonexistent",
+    "|directory nonexistent|file exists|EEXIST",
     re.IGNORECASE,
 )
 _NO_NETWORK = re.compile(
@@ -88,7 +88,8 @@ def explain(
     # Pipelines such as `make 2>&1 | tail` put errors on standard output, and exit 0.
     lines = [line for line in f"{errors}\n{printed}".splitlines() if _REFUSED.search(line)]
     for line in lines[-_MOST_LINES:]:
-        found = (_stopped(path, line, view, masks) for path in _paths_in(line, cwd))
+        paths = (_through_links(path, view) for path in _paths_in(line, cwd))
+        found = (_stopped(path, line, view, masks) for path in paths)
         if blocked := next(filter(None, found), None):
             yield blocked
     if "not a git repository" in f"{errors}{printed}".lower():
@@ -134,6 +135,12 @@ def _paths_in(line: str, cwd: str) -> list[str]:
     slashed = [match[2] for match in matches[1:] if "/" in (match[2] or "")]
     words = [*reversed(quoted), *(() if quoted else before[-1:]), *reversed(slashed)]
     return [os.path.normpath(os.path.join(cwd, word)) for word in words if "\0" not in word]
+
+
+def _through_links(path: str, view: View) -> str:
+    """A link in the workspace can lead out of the sandbox."""
+    mount = view.mount_at(path)
+    return os.path.realpath(path) if mount and mount.source == mount.target else path
 
 
 def _stopped(path: str, line: str, view: View, masks: Collection[Mask]) -> Blocked | None:

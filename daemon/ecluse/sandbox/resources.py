@@ -3,7 +3,7 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ecluse.api.jobs import Level
 from ecluse.sandbox.access import SessionAccess
@@ -23,13 +23,14 @@ class SessionResources:
         bans: Bans,
         folder: str,
         layers: str,
+        state_folders: Sequence[str],
     ) -> None:
         self.scratch = Scratch(folder)
         self.pool = Pool(self.scratch)
         self.network: NetworkNamespace | None = None
         self._private = os.path.join(folder, "access")
         self.access = SessionAccess(
-            workspace, environment, places, self._private, layers, bans.on_host
+            workspace, environment, places, self._private, layers, bans.on_host, state_folders
         )
         self._on_host: Scratch | None = None
         self._is_open = False

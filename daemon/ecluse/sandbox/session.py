@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from ecluse.api.jobs import Blocked, Level
@@ -41,7 +41,9 @@ class Sandbox:
         self._environment = environment
         self.bans = bans
         self._folder = os.path.realpath(folder)
-        self._resources = self._new_resources(self._folder, machine.layers_for(workspace))
+        self._resources = self._new_resources(
+            self._folder, machine.layers_for(workspace), machine.state_folders(workspace)
+        )
         self._planner = Planner(machine.level, workspace, bans)
         self._guards: dict[tuple[Places, int], Guard] = {}
         self._runs: dict[Run, asyncio.Task[None]] = {}
@@ -142,9 +144,11 @@ class Sandbox:
             self._report_later,
         )
 
-    def _new_resources(self, folder: str, layers: str) -> SessionResources:
+    def _new_resources(
+        self, folder: str, layers: str, state: Sequence[str] = ()
+    ) -> SessionResources:
         return SessionResources(
-            self.workspace, self._environment, self.places, self.bans, folder, layers
+            self.workspace, self._environment, self.places, self.bans, folder, layers, state
         )
 
     def _report_later(self, blocked: Blocked) -> None:

@@ -1,6 +1,7 @@
 """The variables that a sandboxed command starts with."""
 
 import os
+import re
 import socket
 from collections.abc import Mapping
 from functools import cache
@@ -10,11 +11,14 @@ from ecluse.grants.knowledge import is_grantable, logins, system, tools
 from ecluse.grants.model import Grants
 from ecluse.grants.outside import SCRATCH
 from ecluse.grants.settings import without_logins
-from ecluse.grants.user import User
+from ecluse.grants.user import User, read_text
+from ecluse.workspace.classes import Classes
 from ecluse_classifiers.addresses import without_login
-from ecluse_classifiers.places import Names
+from ecluse_classifiers.places import Names, is_within
 
 PROXY_HOST = "127.0.0.1"
+# A value from a command or another variable may be a secret under any name.
+_PLAIN_EXPORT = re.compile(r"^\s*export\s+(\w+)=(?:[^$`\n]|\$\{?(?:PWD|HOME)\b)*$", re.MULTILINE)
 _SHELLS_OWN = ("_", "SHLVL", "HOSTNAME")
 
 
@@ -46,8 +50,9 @@ def withheld(user: User, given: Mapping[str, str]) -> frozenset[str]:
 def _ordinary(user: User) -> dict[str, str]:
     """The client's PATH, locale and toolchain variables, with no secret among them."""
     variables = {"PATH": os.defpath, **system().set_variables}
+    of_project = _loaded_by_direnv(user)
     for name, value in user.environment.items():
-        if name in _passed_on() and is_grantable(name):
+        if (name in _passed_on() or name in of_project) and is_grantable(name):
             setting = without_login(f"{name}={value}")
             if name not in user.places.secret_variables and without_logins(setting) == setting:
                 variables[name] = without_login(value)
@@ -55,6 +60,15 @@ def _ordinary(user: User) -> dict[str, str]:
         # Root has no capabilities inside, so it cannot give files to their owners in an archive.
         variables["TAR_OPTIONS"] = "--no-same-owner"
     return variables | {"HOME": user.home, "TMPDIR": SCRATCH}
+
+
+def _loaded_by_direnv(user: User) -> list[str]:
+    """Those that the .envrc sets itself, if a command could read them there anyway."""
+    folder = user.environment.get("DIRENV_DIR", "").removeprefix("-")
+    if not folder or not is_within(path := os.path.realpath(f"{folder}/.envrc"), user.workspace):
+        return []
+    is_secret = Classes(user.workspace, user.places, ()).is_secret(path)
+    return [] if is_secret else _PLAIN_EXPORT.findall(read_text(path))
 
 
 def _granted(user: User, grants: Grants) -> dict[str, str]:

@@ -30,7 +30,7 @@ def settings_mounts(user: User, folder: str, installing: Collection[str]) -> lis
             if name in installing or public == text:
                 mounts += reaching(path, MountKind.READ)
             else:
-                mounts += [*link_mounts(path), _copy(public, real, folder)]
+                mounts += [*link_mounts(path), copy_of(public, real, folder)]
     return mounts
 
 
@@ -38,9 +38,9 @@ def git_mounts(user: User, config: GitConfig, folder: str, signs: bool) -> list[
     """The user's identity, aliases, hooks and ignore list."""
     text, target = config.public_text(), os.path.join(user.home, ".gitconfig")
     mounts = [
-        _copy(text, target, folder, "signing-")
+        copy_of(text, target, folder, "signing-")
         if signs
-        else _copy(text + _UNSIGNED, target, folder)
+        else copy_of(text + _UNSIGNED, target, folder)
     ]
     usual = ["$XDG_CONFIG_HOME/git/ignore", "$XDG_CONFIG_HOME/git/attributes"]
     for path in filter(user.may_show, [*user.paths(usual), *config.paths(user.home)]):
@@ -58,7 +58,7 @@ def netrc_mounts(user: User, hosts: Collection[str], folder: str) -> list[Mount]
             if host.lower() in hosts
         ]
         if entries:
-            return [_copy("".join(entries), path, folder)]
+            return [copy_of("".join(entries), path, folder)]
     return []
 
 
@@ -67,11 +67,11 @@ def hosts_mounts(names: HostNames, granted: Iterable[str], folder: str) -> list[
     with names.lock:
         names.add(granted)
         return (
-            [_copy(names.added_to(read_text(path)), path, folder)] if os.path.isfile(path) else []
+            [copy_of(names.added_to(read_text(path)), path, folder)] if os.path.isfile(path) else []
         )
 
 
-def _copy(text: str, target: str, folder: str, version: str = "") -> Mount:
+def copy_of(text: str, target: str, folder: str, version: str = "") -> Mount:
     source = os.path.join(folder, version + quote(target, safe=""))
     if not os.path.exists(source) or read_text(source) != text:
         # In place, so that sandboxes that have it mounted see the change.

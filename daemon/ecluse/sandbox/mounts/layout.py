@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from ecluse.api.jobs import Level
 from ecluse.disk.paths import outermost
-from ecluse.grants.model import Grants
+from ecluse.grants.model import Grants, Reach
 from ecluse.sandbox.inside import landlock
 from ecluse.sandbox.mounts.masks import Banned, anchored_secrets
 from ecluse.sandbox.mounts.mount import Mount, MountKind
@@ -55,7 +55,11 @@ class Layout(Struct, frozen=True):
         home = "" if self.home == "/" or is_within(self.home, self.workspace) else self.home
         system = [own(PROCESSES, "/proc"), own(DEVICES, "/dev"), *self.scratch.mounts(home)]
         granted = [mount for mount in leased if not is_within(mount.target, "/proc")]
-        mounts = _with_helper([*system, *self._project(grants, repositories), *granted])
+        project = self._project(grants, repositories)
+        if any(each.reach is Reach.ENTRY for each in grants.paths):
+            # Nothing can be renamed from one mount to another, and `git worktree move` must.
+            project = [each for each in project if not _is_covered(each, granted)]
+        mounts = _with_helper([*system, *project, *granted])
         return View(
             Level.FULL,
             host_network=False,
@@ -113,6 +117,12 @@ class Layout(Struct, frozen=True):
         outside = [folder for folder in folders if not is_within(folder, self.workspace)]
         kind = MountKind.WRITE if grants.change_git and not self.preview else MountKind.READ
         return [*(same_path(kind, folder) for folder in outermost(outside)), workspace]
+
+
+def _is_covered(mount: Mount, others: Sequence[Mount]) -> bool:
+    outer = mount_at(parents_first(others), mount.target)
+    is_plain = outer is not None and outer == same_path(MountKind.WRITE, outer.target)
+    return is_plain and mount.kind is MountKind.WRITE
 
 
 def _with_helper(mounts: list[Mount]) -> list[Mount]:

@@ -24,6 +24,8 @@ class Mount(Struct, frozen=True):
     layer: str = ""
     #: A folder of the user's, in which secrets stay hidden and protected paths read-only.
     screened: bool = False
+    #: Of what lies under a layer. A sandbox with another is not used again.
+    version: object = None
 
 
 def reaching(path: str, kind: MountKind) -> list[Mount]:

@@ -75,7 +75,7 @@ class Planner:
             return layout.wide(host_network), environment
         survey = guarded[0].guard.survey if guarded else None
         repositories = tuple(survey.repositories) if survey else ()
-        writes = grants.write_workspace, grants.change_git, grants.rehearse_git
+        writes = grants.write_workspace, grants.change_git, grants.rehearse_git, grants.paths
         key = layout, writes, lease.mounts, repositories
         if self._level is Level.FULL:
             view = self._remember(key, lambda: layout.narrow(grants, lease.mounts, repositories))

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from msgspec import Struct, structs
 
+from ecluse.disk.paths import stamp
 from ecluse.grants.devices import is_own_device
 from ecluse.grants.git_config import GitConfig
 from ecluse.grants.knowledge import tools
@@ -17,9 +18,11 @@ from ecluse.grants.settings import proxies_in
 from ecluse.grants.user import User
 from ecluse.sandbox.credentials import environment, relay, ssh
 from ecluse.sandbox.credentials.broker import Broker, relay_mounts, write_stand_ins
-from ecluse.sandbox.mounts import copies, toolchains
+from ecluse.sandbox.mounts import caches, copies, toolchains
+from ecluse.sandbox.mounts.linked_outputs import LinkedOutputs
 from ecluse.sandbox.mounts.mount import Mount, MountKind, arranged, link_mounts, reaching
 from ecluse.sandbox.mounts.outside import with_outside
+from ecluse.sandbox.mounts.repositories import GitFolders
 from ecluse.sandbox.mounts.staging import Stages
 from ecluse.sandbox.network.host_names import HostNames
 from ecluse_classifiers.addresses import Address, parse_address
@@ -34,6 +37,7 @@ class Base(Struct, frozen=True):
     folder: str
     layers: str
     host_names: HostNames
+    linked_outputs: LinkedOutputs
     proxy_port: int = 0
     mounts_work: bool = False  # False where a sandbox can only allow paths as they are on the host
 
@@ -45,6 +49,10 @@ class Provisions(Struct, frozen=True):
     broker: Broker | None = None
     registries: dict[Address, str] = {}
     withheld: frozenset[str] = frozenset()
+    stamps: tuple[tuple[str, object], ...] = ()
+
+    def is_stale(self) -> bool:
+        return any(stamp(path) != before for path, before in self.stamps)
 
 
 def for_confined(
@@ -61,13 +69,18 @@ def for_confined(
     broker = Broker(user, config, grants, banned, folder)
     mounts = [
         *toolchains.read_only_mounts(user, folder),
-        *toolchains.cache_mounts(user, base.layers),
+        *caches.cache_mounts(user, base.layers),
         *copies.settings_mounts(user, folder, grants.registries),
         *copies.git_mounts(user, config, folder, broker.signs),
         *toolchains.device_mounts(grants.devices),
         *(mount for path in grants.sockets for mount in reaching(path, MountKind.READ)),
     ]
+    git = GitFolders(user)
+    stamps = tuple((path, stamp(path)) for path in git.watched)
+    as_workspace = MountKind.WRITE if grants.write_workspace else MountKind.READ
+    mounts += base.linked_outputs.mounts(user, as_workspace)
     if base.mounts_work:
+        mounts += [*git.worktree_mounts(mounts, folder), *git.lfs_mounts(grants, config)]
         mounts += copies.hosts_mounts(base.host_names, grants.hosts, folder)
     variables = environment.variables_for(user, grants, base.proxy_port)
     if _needs_own_home(user, grants) and base.mounts_work:
@@ -88,7 +101,7 @@ def for_confined(
     if grants.ends_with_command and not (grants.shared_with and base.mounts_work):
         variables["GIT_CONFIG_GLOBAL"] = _git_settings(user, shown, base)
     proxies, withheld = _proxies(user, config, grants), environment.withheld(user, variables)
-    return Provisions(shown, variables, proxies, broker, ecosystems(user), withheld)
+    return Provisions(shown, variables, proxies, broker, ecosystems(user), withheld, stamps)
 
 
 def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
@@ -103,8 +116,8 @@ def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
 
 
 def _is_there_already(mount: Mount, user: User) -> bool:
-    if is_within(mount.target, user.workspace) and mount.source == mount.target:
-        return True
+    if mount.kind is MountKind.READ and is_within(mount.target, user.workspace):
+        return mount.source == mount.target
     shown = (user.workspace, "/proc")
     return mount.kind is MountKind.LINK and (
         any(is_within(mount.target, folder) for folder in shown) or is_own_device(mount.target)

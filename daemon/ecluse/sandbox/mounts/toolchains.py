@@ -1,11 +1,10 @@
-"""The mounts of every sandbox: system folders, toolchains, caches and settings."""
+"""The mounts of every sandbox: system folders, toolchains and what their settings name."""
 
 import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from urllib.parse import quote
 
 from ecluse.grants.installations import installation, interpreter_of
 from ecluse.grants.knowledge import system, tools
@@ -13,7 +12,6 @@ from ecluse.grants.settings import paths_in
 from ecluse.grants.user import User
 from ecluse.sandbox.mounts.mount import Mount, MountKind, reaching
 from ecluse_classifiers.files import Kind, RealFileSystem
-from ecluse_classifiers.places import is_within
 
 _VENV_SETTINGS = ("pyvenv.cfg", "*/pyvenv.cfg", "*/.venv/pyvenv.cfg", "*/venv/pyvenv.cfg")
 _MOST_VENVS = 20
@@ -30,7 +28,7 @@ def read_only_mounts(user: User, folder: str) -> list[Mount]:
         own = _shown([path], user)
         mounts += own
         if own and not f"{own[-1].target}/".startswith(covered):
-            mounts += _masks(own[-1].target, user, folder)
+            mounts += _blanks(own[-1].target, user, folder)
             mounts += _shown(_needed_by(path, user), user) if path in user.search_path else []
     return mounts
 
@@ -40,41 +38,13 @@ def _shown(paths: Iterable[str], user: User) -> list[Mount]:
     return [mount for path in fitting for mount in reaching(path, MountKind.READ)]
 
 
-def _masks(real: str, user: User, folder: str) -> Iterator[Mount]:
+def _blanks(real: str, user: User, folder: str) -> Iterator[Mount]:
     """Something empty over each secret that lies in a folder of code."""
     for name, kind in (RealFileSystem().entries(real) or {}).items():
         if kind is not Kind.LINK and user.places.is_secret(f"{real}/{name}", real):
             empty = Path(folder, f"empty-{kind.value}")
             (empty.mkdir if kind is Kind.FOLDER else empty.touch)(exist_ok=True)
             yield Mount(MountKind.READ, str(empty), f"{real}/{name}")
-
-
-def cache_mounts(user: User, layers: str) -> list[Mount]:
-    """The host's caches, with this workspace's lasting layers over them."""
-
-    def layer(path: str) -> str:
-        folder = os.path.join(layers, quote(path, safe=""))
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        return folder
-
-    # Any other tool's cache lasts too, but starts empty: the host's may hold anything.
-    general = [os.path.realpath(path) for path in user.paths(["$XDG_CACHE_HOME"])]
-    mounts = [
-        Mount(MountKind.WRITE, layer(path), path)
-        for path in general
-        if not is_within(path, user.workspace) and not is_within(user.home, path)
-    ]
-    for tool in tools().values():
-        for path in user.paths([*tool.caches, *tool.stores]):
-            if os.path.isdir(path) and user.may_show(path):
-                *links, real = reaching(path, MountKind.READ)
-                mounts += [
-                    *links,
-                    Mount(MountKind.LAYER, real.source, real.target, layer(real.source)),
-                ]
-            elif not is_within(path, user.home) and user.may_show(path):
-                mounts.append(Mount(MountKind.WRITE, layer(path), path))
-    return mounts
 
 
 def device_mounts(devices: Collection[str]) -> list[Mount]:

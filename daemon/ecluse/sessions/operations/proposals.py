@@ -158,6 +158,8 @@ def _doubt(proposal: Proposal, grants: Grants) -> str:
         return ""
     if stores := [each.path for each in grants.paths if each.reach is Reach.STORE]:
         return f"It installs into {stores[0]}, which is outside the workspace."
+    if not verdict.rule and grants.protected and grants.shared_with:
+        return f"{grants.protected[0]} would be open to {', '.join(grants.shared_with)}."
     if not verdict.rule and (grants.credentials or grants.remotes) and grants.shared_with:
         return f"Your login would be shared with {', '.join(grants.shared_with)}."
     return ""
