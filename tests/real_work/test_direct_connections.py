@@ -64,7 +64,7 @@ def test_a_hosts_socket_in_the_workspace_takes_a_grant(work, name):
 
 def test_a_folder_that_may_be_read_does_not_open_its_sockets(work):
     work.write("client.py", CLIENT)
-    command = "python3 client.py " + "$(echo Li4vb3V0c2lkZS9z | base64 -d)"  # ../outside/s
+    command = "python3 client.py $(echo s/edistuo/.. | rev)"
     with greeting(work.outside / "s") as visitors:
         assert work.attempt(command, "read:../outside").status == 1
         assert visitors == []

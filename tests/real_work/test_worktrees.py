@@ -36,7 +36,7 @@ def test_a_worktree_that_is_reached_through_a_link_is_not_pruned(work):
 
 def test_a_worktree_that_is_not_shown_does_not_seem_emptied(work):
     work.on_host("git worktree add -q ../live")
-    result = work.attempt("git -C $(echo Li4vbGl2ZQ== | base64 -d) status --short")
+    result = work.attempt("git -C $(echo evil/.. | rev) status --short")
     assert result.status == 128
     assert work.run("git -C ../live status --short").output == ""
 
