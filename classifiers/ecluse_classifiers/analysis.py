@@ -1,6 +1,7 @@
 """What the classifier says of a command: frozen facts, with no policy in them."""
 
 from enum import StrEnum
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
@@ -126,6 +127,24 @@ class LiteralWrite(Struct, frozen=True, gc=False):
     append: bool
 
 
+class GitRead(Struct, frozen=True, gc=False):
+    """Files whose contents git shows from a repository's store, in any of their versions."""
+
+    worktree: str
+    included: tuple[str, ...] = ()  # absolute pathspecs; none means every file
+    excluded: tuple[str, ...] = ()
+    revisions: tuple[str, ...] = ()  # the pathspecs limit only those that are commits
+    span: Span = (0, 0)
+    invocation: int = SHELL
+
+    def reaches(self, path: str) -> bool:
+        def fits(spec: str) -> bool:
+            return f"{path}/".startswith(f"{spec}/") or fnmatchcase(path, spec)
+
+        is_included = any(map(fits, self.included or (self.worktree,)))
+        return is_included and not any(map(fits, self.excluded))
+
+
 class Analysis(Struct, frozen=True, gc=False):
     """Everything that a command may do. With no findings, `paths` is proved to be complete."""
 
@@ -136,6 +155,7 @@ class Analysis(Struct, frozen=True, gc=False):
     scripts: tuple[tuple[str, str], ...] = ()  # path and SHA-256 of each file looked into
     literal_writes: tuple[LiteralWrite, ...] = ()
     secret_values: tuple[str, ...] = ()  # passwords and tokens that it hands to programs
+    git_reads: tuple[GitRead, ...] = ()
 
     @property
     def flags(self) -> frozenset[Flag]:

@@ -64,6 +64,12 @@ class WorkspaceFacts(Protocol):
 
     def git_settings(self, folder: str) -> GitSettings: ...
 
+    def git_login_files(self, folder: str) -> Collection[str]:
+        """The files among those settings that hold a login."""
+
+    def tracked_secrets(self) -> Collection[str]:
+        """The secret files that git tracks."""
+
 
 class NameFacts:
     """What names alone tell. It knows of no repository."""
@@ -97,6 +103,12 @@ class NameFacts:
 
     def git_settings(self, folder: str) -> GitSettings:
         return GitSettings()
+
+    def git_login_files(self, folder: str) -> Collection[str]:
+        return ()
+
+    def tracked_secrets(self) -> Collection[str]:
+        return ()
 
     def _below(self, top: str) -> list[str]:
         def enters(folder: str) -> bool:

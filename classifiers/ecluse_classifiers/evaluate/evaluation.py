@@ -9,6 +9,7 @@ from ecluse_classifiers.analysis import (
     Analysis,
     Finding,
     Flag,
+    GitRead,
     Invocation,
     LiteralWrite,
     PathEffect,
@@ -68,6 +69,7 @@ class Evaluation(ABC):
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
     loops: tuple[tuple[States, States], ...] = ()  # states at each `break` and `continue`
     returns: States | None = None
+    git_reads: tuple[GitRead, ...] = ()
 
     def __init__(self, context: Context, size: int) -> None:
         self.context = context
@@ -184,4 +186,5 @@ class Evaluation(ABC):
             tuple(self.scripts.items()),
             tuple(self.literal_writes),
             self.secret_values,
+            git_reads=self.git_reads,
         )

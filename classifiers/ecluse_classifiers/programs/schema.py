@@ -19,7 +19,7 @@ ROLES = REST_ROLES | frozenset(
     copy copy-path move hardlink symlink relative-symlink into onto name-suffix suffixed name-prefix
     run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     package-hook host url package process service disk power fork-bomb variable placeholder
-    repository git-remote git-file git-setting new-remote remote-write
+    repository git-remote git-file git-shows git-cloned git-setting new-remote remote-write
     toolchain-file secret-value replace empty pause delimiter renamed-program
     task-file taskfile-task arguments arguments-from-elsewhere""".split()
 )

@@ -17,6 +17,7 @@ from ecluse.api.values import map_text
 from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.cli.explain import explain
 from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
+from ecluse.grants.judging import judge_command, needed_at
 from ecluse.policy.judge import judge
 from ecluse.policy.loading.shapes import convert
 from ecluse.policy.loading.store import PolicyStore
@@ -73,12 +74,15 @@ def command(
         root, cwd = locate(workspace)
     except (WorkspaceError, settings.SettingsError) as error:
         raise BadInput(one_line(str(error))) from None
-    situation = Situation(root, cwd, mode, detect_level()[0] is Level.FULL, profile)
+    level, _ = detect_level()
+    situation = Situation(root, cwd, mode, level is Level.FULL, profile)
     policy = store.policy(root)
     if not deep:
         Workspace.budget = QUICK_LOOK
     masker = Masker(text)
-    verdict = map_text(judge(text, situation, policy).verdict, masker.mask)
+    # Off Linux nothing runs through Ecluse, so the verdict is the hook's.
+    extra_grants = needed_at(level) if sys.platform == "linux" else ()
+    verdict = map_text(judge_command(text, situation, policy, extra_grants).verdict, masker.mask)
     preview = _preview(text, situation, policy, verdict) if deep else None
     if as_json:
         extra = {"preview": msgspec.to_builtins(preview)} if preview else {}

@@ -5,7 +5,7 @@ Whatever reaches beyond the workspace is granted only beside the flag that makes
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
 from ecluse.grants import devices, outside, registries, servers
@@ -25,6 +25,7 @@ from ecluse_classifiers.analysis import (
     SHELL,
     Access,
     Analysis,
+    Extent,
     Flag,
     Invocation,
     Resource,
@@ -61,6 +62,7 @@ def grants_for(
             write_workspace=bool(flags) or _edits(analysis, context.workspace),
             rehearse_git=_rehearses_git(analysis),
             spellings=tuple(sorted(_other_names(analysis, context.workspace))),
+            secrets=() if shared else tuple(_secrets_for_git(analysis, context)),
         )
     if flags - _ORDINARY - {Flag.GIT_WRITE} and _uses(analysis, Resource.MACHINE):
         return Grants(write_workspace=True, change_git=True, unconfined=True)
@@ -84,6 +86,23 @@ def _rehearses_git(analysis: Analysis) -> bool:
 
 def _subcommand(call: Invocation) -> str:
     return " ".join(map(str, call.words[: call.subcommands]))
+
+
+def _secrets_for_git(analysis: Analysis, context: Context) -> Collection[str]:
+    """Git must read the files that it tracks, and rewrite its settings whole. It gets the secret
+    ones where nothing else in the command could read them. Showing them is flagged."""
+    reads_trees = any(
+        e.access is Access.READ and e.extent is not Extent.ONE for e in analysis.paths
+    )
+    is_git = any(call.program == "git" for call in analysis.invocations)
+    if not is_git or reads_trees or analysis.flags & {*_OPAQUE, Flag.PACKAGE_INSTALL}:
+        return ()
+    settings = _git_logins(context) if analysis.flags & _GIT else []
+    return [*context.facts.tracked_secrets(), *settings]
+
+
+def _git_logins(context: Context) -> list[str]:
+    return [path for path in context.facts.git_login_files(context.cwd) if "/.git/" in path]
 
 
 def _other_names(analysis: Analysis, workspace: str) -> set[str]:
@@ -145,6 +164,7 @@ class _Derivation:
             self._add_remotes()
         if flags & (_GIT - {Flag.GIT_WRITE}) and self._hooks():
             self._add_outside_hooks()
+        self._add_needed_secrets(is_alone=not shared and not shared_with)
         protected = self._protected()
         if flags & _GIT:
             worktrees = WorktreeChanges(analysis, self.context)
@@ -264,6 +284,17 @@ class _Derivation:
                 self.secrets.add(effect.path)
         self.secrets.update(filter(os.path.isabs, self._targets(Flag.SECRET)))
         self.variables.update(self._names(Resource.VARIABLE))
+
+    def _add_needed_secrets(self, is_alone: bool) -> None:
+        """The logins that the project keeps for a granted remote or registry, and git's files."""
+        context = self.context
+        if is_alone:
+            self.secrets.update(_secrets_for_git(self.analysis, context))
+        if self.remotes:
+            self.secrets.update(_git_logins(context))
+        if self.registries:
+            secrets = context.facts.secrets_below(context.workspace)
+            self.secrets.update(filter(context.places.may_hold_login, secrets))
 
     def _protected(self) -> set[str]:
         protected = set(filter(os.path.isabs, self._targets(Flag.PROTECTED_PATH)))

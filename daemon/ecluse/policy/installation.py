@@ -28,17 +28,23 @@ class Installation:
         sockets: str,
         extra_policies: Iterable[str] = (),
         git: GitEnvironment = (),
+        client_config: str = "",
     ) -> None:
         self.home = os.path.normpath(home)
         self.git = git or git_environment(self.home, {})
         self.config = config
+        #: The policy in a client's own configuration folder, if that is another. It only tightens.
+        is_other = client_config and os.path.realpath(client_config) != os.path.realpath(config)
+        self.client_policies = [os.path.join(client_config, "policy.toml")] if is_other else []
         self.state = state
         self.sockets = sockets
         self.extra_policies = sorted({os.path.abspath(path) for path in extra_policies if path})
 
     @classmethod
-    def current(cls, extra_policy: str = "", git: GitEnvironment = ()) -> "Installation":
-        """`extra_policy` is a client's ECLUSE_ORG_POLICY, which adds to this process's own."""
+    def current(
+        cls, extra_policy: str = "", git: GitEnvironment = (), client_config: str = ""
+    ) -> "Installation":
+        """With what a client's environment says. Its policies add to this process's own."""
         return cls(
             os.path.expanduser("~"),
             locations.config_folder(),
@@ -46,6 +52,7 @@ class Installation:
             locations.socket_folder(),
             [os.environ.get("ECLUSE_ORG_POLICY", ""), extra_policy],
             git or git_environment(os.path.expanduser("~"), os.environ),
+            client_config,
         )
 
     @classmethod
@@ -76,6 +83,7 @@ class Installation:
         code = [*ecluse.__path__, *ecluse_classifiers.__path__]
         programs = [os.path.join(os.path.dirname(sys.executable), name) for name in _PROGRAMS]
         policy = [self.config, self.home + _CONFIG, self.user_policy, *self.extra_policies]
+        policy += map(os.path.dirname, self.client_policies)
         organisation = os.path.dirname(locations.ORGANISATION_POLICY_FOLDER)
         return self.private | _spellings(
             [*code, *programs, *policy, organisation, *(self.home + unit for unit in _UNITS)]

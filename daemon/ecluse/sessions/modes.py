@@ -8,9 +8,11 @@ from ecluse.api.skip import QUESTIONS, SkipAnswers
 from ecluse.api.verdict import Mode
 from ecluse.audit.records import Event, Record
 from ecluse.audit.trail import AuditTrail
+from ecluse.disk.paths import between
 from ecluse.policy.model import Policy
+from ecluse.workspace.repository import Repository
 
-_VERSION_CONTROL = (".git", ".hg", ".jj", ".svn")
+_OTHER_SYSTEMS = (".hg", ".jj", ".svn")
 
 
 def default_mode(policy: Policy, at_least: Mode = Mode.PLAN) -> Mode:
@@ -63,6 +65,5 @@ def notices(mode: Mode, workspace: str, is_contained: bool) -> list[str]:
 
 
 def _is_versioned(folder: str) -> bool:
-    if any(os.path.lexists(os.path.join(folder, name)) for name in _VERSION_CONTROL):
-        return True
-    return folder != "/" and _is_versioned(os.path.dirname(folder))
+    marks = (f"{each}/{name}" for each in (folder, *between("", folder)) for name in _OTHER_SYSTEMS)
+    return Repository.around(folder) is not None or any(map(os.path.lexists, marks))

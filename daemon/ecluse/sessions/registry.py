@@ -18,7 +18,6 @@ from ecluse.api.errors import (
     NotFoundError,
     NotPermittedError,
     Reason,
-    StateError,
 )
 from ecluse.api.results import SessionInfo
 from ecluse.api.verdict import Mode
@@ -29,6 +28,7 @@ from ecluse.policy.model import Policy
 from ecluse.sessions import modes
 from ecluse.sessions.session import Session, Shared
 from ecluse.text.masking import mask
+from ecluse.workspace.git import git_environment
 from ecluse.workspace.root import MAX_PATH, resolve_workspace
 
 MAX_SESSIONS = 1000
@@ -46,7 +46,9 @@ class Sessions:
         self.by_id: dict[str, Session] = {}
         #: This machine's policy. A client's ECLUSE_ORG_POLICY adds to it, for its sessions.
         self.policies = PolicyStore()
-        self._policies_with = lru_cache(32)(lambda path: PolicyStore(Installation.current(path)))
+        self._policies_with = lru_cache(32)(
+            lambda *client: PolicyStore(Installation.current(*client))
+        )
         self._closing: set[asyncio.Future[None]] = set()
 
     def get(self, session_id: str) -> Session:
@@ -100,12 +102,23 @@ class Sessions:
             raise InvalidError(f"a profile's name has at most {MAX_NAME} characters")
         if extra and not os.path.isabs(extra):
             raise InvalidError(f"ECLUSE_ORG_POLICY must be an absolute path, not {extra!r}")
-        policies = self._policies_with(extra) if extra else self.policies
         environment = options.environment or dict(os.environ)
-        _require_same_policy(environment, policies.policy().machine.user_policy)
+        policies = self._policies_for(environment, extra)
         options = structs.replace(options, workspace=workspace, environment=environment)
         mode = options.mode or modes.default_mode(policies.policy(workspace))
         return Session(self.shared, options, mode, policies)
+
+    def _policies_for(self, environment: dict[str, str], organisation: str) -> PolicyStore:
+        """The daemon's own, with the bans that `ecluse check` would find in that environment."""
+        own, config = self.policies.machine, locations.config_folder_in(environment)
+        if len(config) > MAX_PATH:
+            raise InvalidError(
+                f"the configuration folder's path is over {MAX_PATH} characters long"
+            )
+        git = git_environment(own.home, environment)
+        if not organisation and (git, config) == (own.git, own.config):
+            return self.policies
+        return self._policies_with(organisation, git, config)
 
     def set_mode(self, call: SetModeRequest, *, approver: bool) -> Session:
         session = self.get(call.session_id)
@@ -236,16 +249,6 @@ def _validate(options: OpenSessionRequest) -> None:
     for name, value in variables:
         if not name or "=" in name or "\0" in name + value:
             raise InvalidError(f"the variable {name[:MAX_NAME]!r} has a bad name or a NUL byte")
-
-
-def _require_same_policy(environment: dict[str, str], in_force: str) -> None:
-    """A client with another configuration folder must not lose its bans without a word."""
-    expected = os.path.join(locations.config_folder_in(environment), os.path.basename(in_force))
-    if os.path.exists(expected) and os.path.realpath(expected) != os.path.realpath(in_force):
-        raise StateError(
-            f"the running daemon reads its policy from {in_force}, not from {expected}; "
-            "`ecluse stop` lets a new one start"
-        )
 
 
 def _require_progressive(session: Session, approver: bool) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from functools import cached_property
 
 from ecluse.workspace.classes import Classes
-from ecluse.workspace.git_settings import settings_in
+from ecluse.workspace.contents import without_git_logins
+from ecluse.workspace.git_settings import Settings, settings_in
 from ecluse.workspace.model import Workspace
 from ecluse.workspace.survey import Survey
-from ecluse_classifiers.facts import PROTECTED, GitSettings
+from ecluse_classifiers.facts import PROTECTED
 from ecluse_classifiers.places import is_within
 
 
@@ -43,10 +44,17 @@ class Facts(Classes):
         survey = self.workspace.survey_below(folder)
         return _below([*survey.named, *filter(os.path.lexists, survey.reasons)], folder)
 
-    def git_settings(self, folder: str) -> GitSettings:
+    def git_settings(self, folder: str) -> Settings:
         repository = self.repository(folder)
         is_usable = repository is not None and repository.exists
         return repository.settings() if repository and is_usable else settings_in("/", (), self.git)
+
+    def git_login_files(self, folder: str) -> list[str]:
+        files = self.git_settings(folder).files
+        return [path for path in files if without_git_logins(path) is not None]
+
+    def tracked_secrets(self) -> Collection[str]:
+        return self._survey.unreadable
 
     @cached_property
     def _survey(self) -> Survey:

@@ -23,11 +23,7 @@ _NAMES_A_PROGRAM = re.compile(
     r"|diff\..+\.(command|textconv)|filter\..+\.(clean|smudge|process)|merge\..+\.driver"
     r"|credential\.(.+\.)?helper|gpg\.(.+\.)?program|hook\..+\.command"
 )
-_MAY_NAME_A_PATH = re.compile(
-    rb"hookspath|include|fsmonitor|command|editor|pager|askpass|external|textconv|filter|driver"
-    rb"|helper|program",
-    re.IGNORECASE,
-)
+_MAY_MOVE_HOOKS = re.compile(rb"hookspath|include|fsmonitor|\[hook", re.IGNORECASE)
 
 
 def controls(repository: Repository) -> list[str]:
@@ -47,7 +43,7 @@ def referenced(repository: Repository) -> list[str]:
     try:
         settings = repository.settings()
     except GitError:
-        if any(_MAY_NAME_A_PATH.search(text_of(path)) for path in files):
+        if any(_MAY_MOVE_HOOKS.search(text_of(path)) for path in files):
             raise
         named, included = [], []  # as those files prove
     else:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from ecluse_classifiers.analysis import Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import shown
-from ecluse_classifiers.evaluate.roles import code_roles, git, network, wrapped
+from ecluse_classifiers.evaluate.roles import code_roles, git, git_contents, network, wrapped
 from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.roles.file_roles import FILE_ROLES
 from ecluse_classifiers.evaluate.roles.sentences import sentence
@@ -180,6 +180,8 @@ ROLES: dict[str, Role] = {
     "repository": git.use_repository,
     "git-remote": git.use_remote,
     "git-file": git.write_git_file,
+    "git-shows": git_contents.show,
+    "git-cloned": git_contents.clone,
     "git-setting": _git_setting,
     "new-remote": git.add_remote,
     "package-hook": lambda current, value: script_files.package_hook(current.ev, value),

@@ -72,7 +72,7 @@ class PolicyStore:
         circumstances: Callable[[], Circumstances] = Circumstances.current,
     ) -> None:
         """Files given for a tier stand in for all that the machine has in that tier."""
-        self._machine = machine or Installation.current()
+        self.machine = machine or Installation.current()
         self._given = {Tier.ORGANISATION: organisation, Tier.USER: user}
         self._circumstances = circumstances
         self._minute = 0
@@ -119,7 +119,7 @@ class PolicyStore:
                 files.append(self._file(self._files, source, programs[tier]))
         self._stamps = stamps
         policy = Policy(
-            self._machine,
+            self.machine,
             [file for file in files if file],
             programs,
             [problem for memory in memories for problem in memory.broken],
@@ -133,18 +133,22 @@ class PolicyStore:
         if (given := self._given[tier]) is not None:
             return [Source(path, tier) for path in given]
         if tier is Tier.USER:
-            return [Source(self._machine.user_policy, tier, required=False)]
+            clients = self.machine.client_policies
+            return [
+                Source(self.machine.user_policy, tier, required=False),
+                *(Source(path, tier, required=False, only_tightens=True) for path in clients),
+            ]
         paths = self._list(watch(locations.ORGANISATION_POLICY_FOLDER), root_owned=True)
         return [
             *(Source(path, tier, root_owned=True) for path in paths),
-            *(Source(path, tier, only_tightens=True) for path in self._machine.extra_policies),
+            *(Source(path, tier, only_tightens=True) for path in self.machine.extra_policies),
         ]
 
     def _programs(self, tier: Tier, known: _Programs, watch: Callable[[str], str]) -> _Programs:
         """What is known above a tier, and the `programs.d` next to its policy."""
         given = self._given[tier]
         root_owned = given is None and tier is Tier.ORGANISATION
-        own = locations.ORGANISATION_POLICY_FOLDER if root_owned else self._machine.user_policy
+        own = locations.ORGANISATION_POLICY_FOLDER if root_owned else self.machine.user_policy
         for beside in dict.fromkeys(map(os.path.dirname, [own] if given is None else given)):
             folder = watch(os.path.join(beside, "programs.d"))
             paths = [watch(path) for path in self._list(folder, root_owned)]
@@ -166,7 +170,7 @@ class PolicyStore:
             text, last = read_text(source.path, source.root_owned), memory.values.get(key)
             if last and last.document.text == text and last.programs is programs:
                 return last
-            return load(source, text, programs, self._machine.home)
+            return load(source, text, programs, self.machine.home)
 
         return memory.read(key, read)
 

@@ -6,6 +6,7 @@ from os.path import basename
 from msgspec.structs import replace
 
 from ecluse.api.verdict import Decision
+from ecluse.policy.rules.git_matching import git_matches
 from ecluse.policy.rules.index import Rule, RuleIndex
 from ecluse.policy.rules.match import RuleMatch, doubted_kinds
 from ecluse.policy.rules.path_matching import PathMatcher
@@ -50,6 +51,7 @@ class Matcher:
                     yield from self.host_matches(use, doubted)
         if index.paths:
             yield from self.paths.matches(analysis.paths, files, masked)
+            yield from git_matches(self.paths, analysis.git_reads)
 
     def _command_matches(
         self, invocation: Invocation, doubted: Sequence[Decision]

@@ -129,6 +129,18 @@ class PathMatcher:
         bans = self._index.paths.every(Decision.DENY)
         return (rule for pattern, rule in bans if Access.WRITE in pattern.accesses)
 
+    def read_rules_in(self, folder: str) -> list[tuple[str, Rule]]:
+        """The bans and asks on reading that may reach into a folder, each with its last name."""
+        found = []
+        for pattern, rule in self._index.paths.every(*RESTRICTIONS):
+            stem = pattern.stem.replace(WORKSPACE, self._root, pattern.stem[0] != "/")
+            is_near = is_within(stem, folder) or (
+                is_within(folder, stem) and not pattern.is_literal
+            )
+            if Access.READ in pattern.accesses and is_near:
+                found.append((os.path.basename(pattern.glob), rule))
+        return found
+
     def candidates(self, workspace: Workspace) -> Iterator[str]:
         """Paths among which are all that bans name. Bare names are sought in the workspace only."""
         names: dict[str, set[str]] = defaultdict(set)

@@ -8,10 +8,10 @@ from functools import partial
 from ecluse.api.calls import ExecuteRequest
 from ecluse.api.changes import Preview
 from ecluse.api.errors import InvalidError
-from ecluse.api.jobs import Level
 from ecluse.api.results import Decided, Detached, ExecuteEvent, Permit, Started
 from ecluse.api.verdict import Decision, Situation
 from ecluse.checkpoints.preview import preview
+from ecluse.grants.judging import needed_at
 from ecluse.sandbox.model import Command
 from ecluse.sessions.operations import jobs, proposals
 from ecluse.sessions.operations.gate import Operation, is_vouched_for
@@ -89,8 +89,7 @@ def propose(
     session: Session, command: str, situation: Situation, grants: Sequence[str]
 ) -> Proposal:
     """Judges a command as Ecluse would run it."""
-    if session.shared.machine.level is Level.NONE:
-        grants = (*grants, "unconfined")
+    grants = (*grants, *needed_at(session.shared.machine.level))
     return proposals.of_command(command, situation, session.policy(), grants)
 
 

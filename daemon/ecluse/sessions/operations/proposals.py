@@ -17,9 +17,9 @@ from ecluse.audit.records import COMMAND
 from ecluse.files.state import look
 from ecluse.grants import standing
 from ecluse.grants.derive import grants_for
-from ecluse.grants.extra import analyse_extra
+from ecluse.grants.judging import judge_command
 from ecluse.grants.model import WIDE, Grants, Reach
-from ecluse.policy.judge import Judgement, judge, judge_files, judge_tool
+from ecluse.policy.judge import Judgement, judge_files, judge_tool
 from ecluse.policy.model import Policy
 from ecluse.policy.standing import is_grant
 from ecluse.text.masking import Masker, find_secrets
@@ -74,10 +74,7 @@ class Proposal(Struct, frozen=True):
 def of_command(
     command: str, situation: Situation, policy: Policy, extra: Sequence[str] = ()
 ) -> Proposal:
-    if extra:
-        judged = judge(command, situation, policy, analyse_extra(extra, policy.context(situation)))
-    else:
-        judged = judge(command, situation, policy)
+    judged = judge_command(command, situation, policy, extra)
     # What is too long to judge is too long to keep, and no cut is sure to miss a secret.
     text = command if len(command) <= MAX_TEXT else f"# A command of {len(command)} characters"
     proposal = _proposal(Topic.COMMAND, COMMAND, text, situation, policy, judged)
