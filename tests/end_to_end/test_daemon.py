@@ -158,18 +158,25 @@ def test_a_broken_policy_never_means_fewer_bans(tmp_path):
         assert "policy.toml:3" in machine.agent.get_status().problems[0]
 
 
-def test_a_client_with_another_policy_folder_is_turned_away(daemon, tmp_path):
+def test_a_clients_own_policy_folder_adds_its_bans_and_loosens_nothing(daemon, tmp_path):
     elsewhere = daemon.environment | {"XDG_CONFIG_HOME": str(tmp_path)}
-    assert daemon.open(environment=elsewhere)
+    theirs, ours = daemon.open("auto", environment=elsewhere), daemon.open("auto")
+    daemon.policy(ban("mkdir"))
     (tmp_path / "ecluse").mkdir()
-    (tmp_path / "ecluse/policy.toml").write_text(ban("touch"))
-    with fails("FAILED_PRECONDITION", f"not from {tmp_path}/ecluse/policy.toml"):
-        daemon.open(environment=elsewhere)
+    (tmp_path / "ecluse/policy.toml").write_text(ban("touch") + '[[allow]]\ncommand = "make"\n')
+
+    def decisions(session):
+        commands = "touch a", "mkdir a", "make"
+        return [daemon.agent.check(session, each).verdict.decision for each in commands]
+
+    assert decisions(theirs) == ["deny", "deny", "ask"]
+    assert decisions(ours) == ["allow", "deny", "ask"]
 
 
 def test_without_a_sandbox_nothing_runs_unasked(tmp_path):
     with Daemon(tmp_path, ECLUSE_SANDBOX="none") as machine, machine.answering() as asked:
         assert run(machine, machine.open("contained"), "echo hi").stdout == b"hi\n"
+        assert machine.cli("check", "--mode", "contained", "echo hi").returncode == 3
     assert "runs unconfined" in asked[0].grants[0]
 
 

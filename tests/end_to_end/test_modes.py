@@ -158,6 +158,8 @@ def test_modes_that_edit_unasked_point_out_a_lack_of_version_control(daemon):
     assert "no version control" in notices("contained")
     assert notices("manual") == ""
     (daemon.workspace / ".git").mkdir()
+    assert "no version control" in notices("auto")
+    subprocess.run(["git", "init", "-q", daemon.workspace], check=True)
     assert notices("auto") == ""
 
 

@@ -141,6 +141,8 @@ def _commands_ecluse(call: Invocation) -> bool:
     subcommand, *operands = call.words
     if subcommand in _PERSONS_SUBCOMMANDS or (subcommand == "mode" and operands):
         return True
+    if "--diff" in call.options:  # it prints files that are secret or banned
+        return True
     is_raised = any(option.lower() in _RAISED_MODES for option in call.options)
     return is_raised and subcommand not in _INSPECTING_SUBCOMMANDS
 

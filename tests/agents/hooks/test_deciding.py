@@ -172,4 +172,4 @@ def test_a_ban_under_another_configuration_folder_is_not_lost(daemon, tmp_path):
     payload = CLAUDE.shell(daemon.workspace, "ls")
     assert decision(daemon, payload) == "allow"
     done = hook(daemon, ["claude"], payload, XDG_CONFIG_HOME=str(tmp_path / "config"))
-    assert done.returncode == 2 or CLAUDE.heard(done)[0] == "deny"
+    assert CLAUDE.heard(done)[0] == "deny"

@@ -110,6 +110,7 @@ def test_the_approver_reads_who_shares_a_push_and_no_password(scene):
     assert scene.grants("npm test && git push").sentences() == [
         "It may change the workspace.",
         "It may change the git repository, in your name.",
+        f"It may see the secrets in {scene.workspace}/.git/config.",
         "It may reach forge.example:443.",
         "It may log in as you to https://forge.example/x.git.",
         "Other code shares these grants: npm test, the pre-push hook.",
