@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ecluse_classifiers.files import FileSystem, walk
 from ecluse_classifiers.places import Places
@@ -25,6 +25,13 @@ class GitSettings:
 
     def all(self, key: str) -> list[str]:
         return [value for name, value in self.entries if name == key]
+
+
+class FurtherFolder(NamedTuple):
+    """A folder beside the workspace that may be used without asking."""
+
+    path: str
+    writable: bool = False
 
 
 class RepositoryFacts(Protocol):
@@ -70,6 +77,9 @@ class WorkspaceFacts(Protocol):
     def tracked_secrets(self) -> Collection[str]:
         """The secret files that git tracks."""
 
+    def further_folder(self, path: str) -> FurtherFolder | None:
+        """The one that holds a real path outside the workspace."""
+
 
 class NameFacts:
     """What names alone tell. It knows of no repository."""
@@ -109,6 +119,9 @@ class NameFacts:
 
     def tracked_secrets(self) -> Collection[str]:
         return ()
+
+    def further_folder(self, path: str) -> None:
+        return None
 
     def _below(self, top: str) -> list[str]:
         def enters(folder: str) -> bool:

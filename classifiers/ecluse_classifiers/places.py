@@ -99,6 +99,8 @@ class Places:
         self.packages = tuple(_LISTS["packages"])
         self.harmless = frozenset(_LISTS["harmless"])
         self.system = tuple(folder + "/" for folder in _LISTS["system"])
+        self.prefixes = frozenset(_LISTS["prefixes"])
+        self.probed = tuple(folder + "/" for folder in _LISTS["probed"])
         self.power = frozenset(_LISTS["power"])
         self.program_folders = frozenset(_LISTS["program_folders"])
 
@@ -156,6 +158,14 @@ class Places:
     @cached_property
     def build_output(self) -> Names:
         return Names(_LISTS["rebuildable"] + _LISTS["build_output"])
+
+    @cached_property
+    def toolchains(self) -> PathPatterns:
+        return PathPatterns(_LISTS["toolchains"], self.home)
+
+    @cached_property
+    def agents_folders(self) -> list[str]:
+        return [self.home + path[1:] for path in _LISTS["agents_folders"]]
 
     @cached_property
     def disks(self) -> PathPatterns:

@@ -95,7 +95,11 @@ def test_other_tools(desk, tool, expected):
 def test_without_the_full_sandbox_contained_decides_as_auto(desk):
     assert row(desk, "mystery", sandboxed=False) == "deny ask ask ask ask ask allow"
     reason = desk.verdict("sudo true", "contained").reason
-    assert reason.endswith("Without the full sandbox, the contained mode asks about that.")
+    assert "sandbox" not in reason
+    reason = desk.verdict("mystery", "contained", sandboxed=False).reason
+    assert reason.endswith("asks about that, since it would run outside the full sandbox.")
+    reason = desk.verdict("git commit -m x", "contained", sandboxed=False).reason
+    assert reason.endswith("commit. The contained mode asks about that.")
 
 
 def test_proved_commands_need_not_count_as_file_access(desk):

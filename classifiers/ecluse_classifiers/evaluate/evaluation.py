@@ -31,6 +31,16 @@ _QUICK_STEPS = 300  # a few milliseconds
 #: Entries of folders that one analysis may look at.
 MAX_ENTRIES = 200_000
 _SHOWN_CHARACTERS = 80
+_WORKING = frozenset(
+    {
+        Flag.RUNS_CODE,
+        Flag.UNKNOWN,
+        Flag.PACKAGE_INSTALL,
+        Flag.GIT_WRITE,
+        Flag.GIT_COMMIT,
+        Flag.GIT_DISCARD,
+    }
+)
 _MAX_SECRETS = 200
 
 
@@ -79,6 +89,7 @@ class Evaluation(ABC):
         self.steps = _SPARE_STEPS + size // 2
         self._long_from = self.steps - _QUICK_STEPS
         self.findings: list[Finding] = []
+        self.entered: list[Finding] = []  # read-only folders that `cd` or `-C` may have led to
         self.invocations: list[Invocation] = []
         self.paths: list[PathEffect] = []
         self.uses: list[Use] = []
@@ -123,6 +134,12 @@ class Evaluation(ABC):
         if word is not None and not self.foreign:
             span = next(((w.start, w.end) for w in self.words[:64] if w.literal == word), span)
         self.findings.append(Finding(flag, span, message, targets, self.invocation, self.script))
+
+    def excuse_last_finding(self, may_work_there: bool) -> None:
+        """It is about a folder that may be read. It comes back if a program works there."""
+        finding = self.findings.pop()
+        if may_work_there:
+            self.entered.append(finding)
 
     def unknown(self, message: str) -> None:
         self.flag(Flag.UNKNOWN, message)
@@ -177,7 +194,17 @@ class Evaluation(ABC):
                 return short + path[len(folder) + 1 :]
         return path
 
+    def _working_outside(self) -> list[Finding]:
+        """A build or a commit in a read-only folder would fail halfway, so it is asked about."""
+        working = {finding.invocation for finding in self.findings if finding.flag in _WORKING}
+        calls = enumerate(self.invocations)
+        moves = {index for index, call in calls if working and call.program in ("cd", "pushd")}
+        working |= moves
+        return [each for each in self.entered if each.invocation in working]
+
     def analysis(self) -> Analysis:
+        if self.entered:
+            self.findings += self._working_outside()
         return Analysis(
             tuple(dict.fromkeys(self.findings)),
             tuple(self.invocations),

@@ -1,20 +1,26 @@
-"""What a project's `[[grant]]` tables add to each of its commands. All of this blocks."""
+"""What a project's `[[grant]]` tables and a session's further folders add to each command."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 
 from msgspec import structs
 
-from ecluse.api.verdict import Decision, Situation
+from ecluse.api.verdict import Decision, Folder, Situation
 from ecluse.disk.paths import entries
 from ecluse.grants import outside
 from ecluse.grants.derive import grants_for
 from ecluse.grants.extra import GrantError, analyse_extra
-from ecluse.grants.model import Grants
+from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.user import read_text
 from ecluse.policy.judge import examine
 from ecluse.policy.model import Policy
 from ecluse.text.known_values import values_in_file, worth_masking
+from ecluse_classifiers.analysis import CHANGES, Analysis
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.places import is_within
 
+_NONE = Grants()
 # A published port belongs to one job, so it is given only to a request that names it.
 _ON_REQUEST = "publish:"
 _JOINED = (
@@ -39,9 +45,7 @@ def why_void(name: str, situation: Situation, policy: Policy) -> str:
     return ""
 
 
-def standing_grants(
-    situation: Situation, policy: Policy, environment: Mapping[str, str]
-) -> Grants | None:
+def standing_grants(situation: Situation, policy: Policy, environment: Mapping[str, str]) -> Grants:
     names = dict.fromkeys(grant.name for grant in policy.standing_grants)
     held = [
         name
@@ -49,16 +53,39 @@ def standing_grants(
         if not name.lower().startswith(_ON_REQUEST) and not why_void(name, situation, policy)
     ]
     if not held:
-        return None
+        return _NONE
     context = structs.replace(policy.context(situation), cwd=policy.root)
     asked = analyse_extra(held, context)
     return grants_for(asked, context, environment, policy.permits_registry, shared=True)
 
 
-def joined(own: Grants, standing: Grants) -> Grants:
+def folder_grants(
+    analysis: Analysis, context: Context, given: Sequence[Folder], writes: bool
+) -> Grants:
+    """The session's further folders, and any other readable one that the command names."""
+    beyond = [e for e in analysis.paths if not is_within(e.path, context.workspace)]
+    if not beyond and not given:
+        return Grants()
+    facts = context.facts
+    named = {e: folder for e in beyond if (folder := facts.further_folder(e.path))}
+    changed = {folder.path for effect, folder in named.items() if effect.access in CHANGES}
+    writable = {each.path for each in given if each.writable and (writes or each.path in changed)}
+    paths = {each.path for each in given} | {each.path for each in named.values()}
+    return Grants(
+        paths=tuple(
+            PathGrant(path, Reach.WRITE if path in writable else Reach.READ)
+            for path in sorted(paths)
+            if os.path.realpath(path) == path and os.path.isdir(path)
+        ),
+        spellings=tuple(sorted({each.named for each in named if each.named != each.path})),
+    )
+
+
+def joined(own: Grants, *lasting: Grants) -> Grants:
     """Every command gets them, so that a project's commands can share one sandbox."""
-    if own.unconfined or own.wide:
+    if own.unconfined or own.wide or all(each == _NONE for each in lasting):
         return own
+    standing = reduce(_union, lasting)
     both = _union(own, standing)
     plain = Grants(own.write_workspace, spellings=own.spellings, shared_with=own.shared_with)
     if both != _union(plain, standing):

@@ -20,9 +20,7 @@ def decide(
     allowances: Allowances = NO_ALLOWANCES,
 ) -> Verdict:
     """`confined` says that the full sandbox will hold the request, and enforce bans as it runs."""
-    subject = f"The {mode} mode"
-    if mode.relies_on_sandbox and not confined:
-        mode, subject = Mode.AUTO, f"Without the full sandbox, the {mode} mode"
+    chosen, mode = mode, Mode.AUTO if mode.relies_on_sandbox and not confined else mode
     bans, doubts, asks, allows = _sort(matches, mode)
     if bans:
         return ruling(DENY, bans, analysis.findings)
@@ -37,7 +35,7 @@ def decide(
     decision = TABLE[placing.row][mode]
     if decision is not DENY and (asks or doubts):
         return ruling(ASK, asks or doubts, analysis.findings)
-    return _by_mode(decision, placing, subject, analysis.findings)
+    return _by_mode(decision, placing, chosen, analysis.findings)
 
 
 def _sort(
@@ -91,7 +89,7 @@ _DESCRIPTIONS = {
 
 
 def _by_mode(
-    decision: Decision, placing: Placing, subject: str, findings: tuple[Finding, ...]
+    decision: Decision, placing: Placing, mode: Mode, findings: tuple[Finding, ...]
 ) -> Verdict:
     cause = placing.cause
     if isinstance(cause, Rule) and decision is ALLOW:
@@ -103,4 +101,6 @@ def _by_mode(
         )
     else:
         what = _DESCRIPTIONS.get(placing.row, "It is in the allowlist.")
-    return Verdict(decision, f"{what} {subject} {_OUTCOMES[decision]} that.", findings)
+    is_for_want_of_sandbox = TABLE[placing.row][mode] is not decision
+    since = ", since it would run outside the full sandbox" if is_for_want_of_sandbox else ""
+    return Verdict(decision, f"{what} The {mode} mode {_OUTCOMES[decision]} that{since}.", findings)

@@ -16,8 +16,8 @@ from ecluse.policy.rules.index import Rule, RuleIndex
 from ecluse.policy.rules.matching import Matcher
 from ecluse.policy.rules.patterns import Fit, HostPattern
 from ecluse.policy.system import SystemBans
-from ecluse.workspace.facts import Facts
 from ecluse.workspace.model import Workspace, shared
+from ecluse.workspace.surroundings import FactsWithFolders
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import BUILT_IN, Catalogue
@@ -133,7 +133,9 @@ class Policy:
             self.places,
             situation.sandboxed,
             self.programs[Tier.USER],
-            given_facts=Facts(self.workspace(situation.workspace)),
+            given_facts=FactsWithFolders(
+                self.workspace(situation.workspace), situation.folders, self.machine.state
+            ),
         )
 
     def objection(self, mode: Mode, profile: str = "") -> str | None:

@@ -93,12 +93,12 @@ class SessionAccess:
             finally:
                 if any(each.grant.startswith("registry:") for each in caller.refusals):
                     doubt_layers(given.mounts)
-                if grants.paths or grants.registries or caller.refusals:
+                if (grants.paths and not grants.lasting) or grants.registries or caller.refusals:
                     self._ordinary.clear()
                     caller.refusals += await asyncio.to_thread(stages.carry_over)
 
     async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
-        has_own_folders = grants.paths or grants.registries or grants.remotes
+        has_own_folders = grants.registries or grants.remotes
         ordinary = not (grants.ends_with_command or grants.spellings or has_own_folders)
         key = structs.replace(grants, shared_with=())
         if ordinary and key in self._ordinary:

@@ -161,7 +161,8 @@ class Run:
             if self.started.cancelled():
                 return None
             # An unconfined helper takes on its job's limits, and these grants leave a trace.
-            is_marked = bool(command.grants.paths) or command.grants.rehearse_git
+            grants = command.grants
+            is_marked = (bool(grants.paths) and not grants.lasting) or grants.rehearse_git
             container.retired |= container.view.level is Level.NONE or is_marked
             self._writers = [
                 (each.guard, Writer(each.grants, each.lent, self._around.keep_in, self._report))

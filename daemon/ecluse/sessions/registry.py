@@ -25,7 +25,7 @@ from ecluse.audit.records import AuditError, Event
 from ecluse.policy.installation import Installation
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
-from ecluse.sessions import modes
+from ecluse.sessions import folders, modes
 from ecluse.sessions.session import Session, Shared
 from ecluse.text.masking import mask
 from ecluse.workspace.git import git_environment
@@ -80,6 +80,9 @@ class Sessions:
             "parent": options.parent_id,
             "top_workspace": session.root if parent else "",
             "profile": options.profile,
+            "folders": ", ".join(
+                f"{'write' if f.writable else 'read'}:{f.path}" for f in options.folders
+            ),
             "progressive_approval": options.progressive_approval,
         }
         session.record(Event.OPENED, detail={key: detail[key] for key in detail if detail[key]})
@@ -104,7 +107,10 @@ class Sessions:
             raise InvalidError(f"ECLUSE_ORG_POLICY must be an absolute path, not {extra!r}")
         environment = options.environment or dict(os.environ)
         policies = self._policies_for(environment, extra)
-        options = structs.replace(options, workspace=workspace, environment=environment)
+        further = folders.resolved(options.folders, workspace, policies.policy(workspace))
+        options = structs.replace(
+            options, workspace=workspace, environment=environment, folders=further
+        )
         mode = options.mode or modes.default_mode(policies.policy(workspace))
         return Session(self.shared, options, mode, policies)
 
@@ -181,6 +187,7 @@ class Sessions:
             workspace=parent.folder(os.path.join(parent.workspace, options.workspace)),
             profile=parent.options.profile,
             environment=parent.options.environment,
+            folders=parent.options.folders,
         )
         # In a folder such as .git or .ssh, its own name would no longer count against it.
         places = parent.policy().places
@@ -224,6 +231,7 @@ def describe(session: Session, *, approver: bool) -> SessionInfo:
         scratch=session.scratch,
         priming=session.history(policy).progress,
         job_ids=tuple(session.jobs),
+        folders=options.folders,
         permitted_modes=tuple(mode for mode in sorted(policy.modes) if mode <= ceiling),
         running_jobs=tuple(run.info() for run in session.jobs.values() if run.job.alive),
     )

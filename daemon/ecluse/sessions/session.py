@@ -126,7 +126,14 @@ class Session:
         raise WorkspaceError(f"the workspace {self.workspace} now leads to {workspace}")
 
     def situation(self, folder: str) -> Situation:
-        return Situation(self.workspace, folder, self.mode, self.is_contained, self.options.profile)
+        return Situation(
+            self.workspace,
+            folder,
+            self.mode,
+            self.is_contained,
+            self.options.profile,
+            self.options.folders,
+        )
 
     def sandbox(self, policy: Policy) -> Sandbox:
         self.require_open()

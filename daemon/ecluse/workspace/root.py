@@ -41,7 +41,7 @@ def resolve_workspace(workspace: str | None = None, cwd: str | None = None) -> t
         cwd = _existing_folder(cwd or ".", "working folder")
         workspace = _git_root(cwd) or cwd
     root = _existing_folder(workspace, "workspace")
-    if objection := _objection(root):
+    if objection := objection_to(root):
         raise WorkspaceError(f"{root} cannot be a workspace: it is {objection}")
     folder = _existing_folder(os.path.join(root, cwd), "working folder") if cwd else root
     if not is_within(folder, root):
@@ -66,10 +66,11 @@ def _existing_folder(path: str, role: str) -> str:
 def _git_root(folder: str) -> str | None:
     """The nearest root that may be a workspace, which a home folder kept in git may not."""
     found = Repository.around(folder)
-    return found.worktree if found and not _objection(found.worktree) else None
+    return found.worktree if found and not objection_to(found.worktree) else None
 
 
-def _objection(folder: str) -> str | None:
+def objection_to(folder: str) -> str | None:
+    """What the real path is, if it is no folder to work in."""
     home = os.path.realpath(os.path.expanduser("~"))
     if folder == home:
         return "the home folder"

@@ -119,7 +119,8 @@ def _note_glob(
 def _touch_tree(ev: Evaluation, access: Access, root: str, tree: Selection) -> None:
     """Record what deserves a flag among the entries below a folder."""
     context = ev.context
-    if not is_within(root, context.workspace) and not ev.context.is_scratch(root):
+    is_open = is_within(root, context.workspace) or context.is_scratch(root)
+    if not is_open and not ev.facts.further_folder(root):
         if access is not Access.LIST and is_within(context.places.home, root) and tree.hidden:
             ev.flag(Flag.SECRET, f"{VERBS[access]} the home folder, which holds credentials.")
         return
@@ -193,7 +194,9 @@ def _touch_listing(
     ev.steps -= len(listing.roots)
     for root in listing.roots[:1] if ev.exhausted() else listing.roots:
         path = touch(ev, access, root, selection, follow=selection.follow)
-        if path is None or not is_within(path, ev.context.workspace):
+        if path is None or not (
+            is_within(path, ev.context.workspace) or ev.facts.further_folder(path)
+        ):
             continue
         if tree is not None and selection.narrowed and access is not Access.DELETE:
             _touch_tree(ev, access, path, tree)

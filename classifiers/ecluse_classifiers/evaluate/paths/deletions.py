@@ -2,7 +2,7 @@
 
 from ecluse_classifiers.analysis import Access, Flag
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.paths.accesses import touch
+from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.walk import is_in_rebuildable
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import EVERYTHING, GlobMatch, Selection, Shape, Value
@@ -18,6 +18,8 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
         tree = value.listing.selection
     elif tree is None and not value.many and not (ev.repeating and value.shape is Shape.ANY):
         return
+    if _is_scratch(ev, path or value):
+        return
     if ev.script and is_rebuildable(ev, path, tree or EVERYTHING):
         return
     if path is None:
@@ -28,8 +30,16 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
         if tree is not None and tree.narrowed:
             message = f"Deletes the files that it selects below {shown(ev.shorten(path))}."
         ev.flag(Flag.RECURSIVE_DELETE, message, (path,), str(value))
-        if path.endswith("/.git") and not ev.context.is_scratch(path):
+        if path.endswith("/.git"):
             ev.flag(Flag.GIT_DISCARD, "Deletes a repository's history.", (path,), str(value))
+
+
+def _is_scratch(ev: Evaluation, value: Value) -> bool:
+    """The session's own /tmp holds nobody's work. `mktemp` gives a path there."""
+    if isinstance(value, str):
+        return ev.context.is_scratch(value)
+    path = locate(ev, value.guess, follow=False) if value.guess else None
+    return value.shape is Shape.EXACT and path is not None and ev.context.is_scratch(path)
 
 
 def is_rebuildable(ev: Evaluation, path: str | None, tree: Selection) -> bool:

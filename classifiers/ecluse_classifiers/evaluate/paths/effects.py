@@ -1,6 +1,6 @@
 """Records an effect on a real path, and flags what that place means."""
 
-from ecluse_classifiers.analysis import Access, Extent, Flag, PathEffect, Resource
+from ecluse_classifiers.analysis import CHANGES, Access, Extent, Flag, PathEffect, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
@@ -27,8 +27,10 @@ def record(
 
     inside = is_within(path, workspace)
     scratch = not inside and ev.context.is_scratch(path)
-    if not inside and not scratch:
+    if not inside and not scratch and not _is_writable(ev, access, path):
         flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
+        if access not in CHANGES and _is_shown(ev, ev.paths[-1]):
+            ev.excuse_last_finding(may_work_there=access is Access.LIST)
     if access is Access.LIST:
         return
     facts = ev.facts
@@ -40,8 +42,32 @@ def record(
         return
     if reason := facts.protection(path) or (named != path and facts.protection(named)):
         flag(Flag.PROTECTED_PATH, f"which {reason}")
-    if not inside and _changes_machine(ev, access, path):
+    if not inside and not _is_writable(ev, access, path) and _changes_machine(ev, access, path):
         flag(Flag.SYSTEM_CHANGE, "which is part of the system")
+
+
+def _is_writable(ev: Evaluation, access: Access, path: str) -> bool:
+    further = ev.facts.further_folder(path)
+    return bool(further and further.writable and (path, access) != (further.path, Access.DELETE))
+
+
+def _is_shown(ev: Evaluation, effect: PathEffect) -> bool:
+    """Whether the session may read it, though it lies outside the workspace."""
+    path, named = effect.path, effect.named
+    if ev.facts.further_folder(path):
+        return True
+    context, toolchains = ev.context, ev.context.places.toolchains
+    if not context.sandboxed:
+        return False
+    if toolchains.match(path) and (toolchains.match(named) or is_within(named, context.workspace)):
+        return True
+    if path in context.places.prefixes and effect.extent is Extent.ONE:
+        return True
+    if not ev.script:
+        return False
+    # A script such as `configure` probes the machine, as any code in the sandbox may.
+    is_top = path == "/" and effect.access is Access.LIST
+    return is_top or path.startswith(context.places.probed) or not context.files.kind(path)
 
 
 def _changes_machine(ev: Evaluation, access: Access, path: str) -> bool:

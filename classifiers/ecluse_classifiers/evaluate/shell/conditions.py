@@ -1,13 +1,15 @@
 """The tests of `test`, `[` and `[[`."""
 
+import os.path
 from collections.abc import Sequence
 
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.words import expand_whole
-from ecluse_classifiers.evaluate.paths.accesses import touch
+from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.shell.variables import INHERITED
+from ecluse_classifiers.places import is_within
 from ecluse_classifiers.syntax.tree import Test
 from ecluse_classifiers.values import Computed, Shape, Value
 
@@ -29,9 +31,19 @@ def conditional(ev: Evaluation, test: Test) -> None:
 def _apply(ev: Evaluation, operator: Value, operands: Sequence[Value]) -> None:
     if operator in _OF_A_FILE or operator in _OF_TWO_FILES:
         for operand in operands:
-            touch(ev, Access.LIST, operand, follow=operator not in ("-L", "-h"))
+            if operator not in ("-e", "-d") or not _is_above_workspace(ev, operand):
+                touch(ev, Access.LIST, operand, follow=operator not in ("-L", "-h"))
     elif operator in ("-v", "-R"):
         arithmetic.variable_name(ev, operands[0])
+
+
+def _is_above_workspace(ev: Evaluation, value: Value) -> bool:
+    """Such a folder exists in the sandbox too, as everybody knows beforehand."""
+    if not isinstance(value, str) or not ev.state.cwd or not ev.context.sandboxed:
+        return False
+    named = os.path.normpath(os.path.join(ev.state.cwd, value))
+    is_above = named != ev.context.workspace and is_within(ev.context.workspace, named)
+    return is_above and locate(ev, value) == named
 
 
 def test(ev: Evaluation, argv: Sequence[Value]) -> None:

@@ -80,6 +80,8 @@ def _argument(arguments: tuple[Value, ...] | None, name: str) -> Binding:
 
 def reveal(ev: Evaluation, name: str) -> None:
     """Flag a use of an environment variable's value, if it is a credential."""
+    if name == "*" and ev.script and ev.context.sandboxed:
+        return  # as `configure` does for its log; it sees no credential unless one is granted
     if name == "*":
         ev.flag(Flag.SECRET, "Prints the environment, which may hold credentials.")
     elif name in ev.context.places.secret_variables:

@@ -128,19 +128,17 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
     if situation.mode is Mode.SKIP:
         unconfined = any(use.resource is Resource.MACHINE for use in analysis.uses)
         return structs.replace(proposal, grants=structs.replace(WIDE, unconfined=unconfined))
-    derive = partial(
-        grants_for, analysis, policy.context(situation), environment, policy.permits_registry
-    )
+    context = policy.context(situation)
+    derive = partial(grants_for, analysis, context, environment, policy.permits_registry)
     grants = derive(asked=proposal.verdict.decision is Decision.ASK)
     if doubt := _doubt(proposal, grants):
         proposal, grants = as_question(proposal, doubt), derive(asked=True)
     has_standing = policy.standing_grants and situation.sandboxed and situation.mode > Mode.PLAN
-    if has_standing and (given := standing.standing_grants(situation, policy, environment)):
-        values = standing.granted_values(given, environment)
-        return structs.replace(
-            proposal, grants=standing.joined(grants, given), masked_values=values
-        )
-    return structs.replace(proposal, grants=grants)
+    given = standing.standing_grants(situation, policy, environment) if has_standing else Grants()
+    further = standing.folder_grants(analysis, context, situation.folders, grants.write_workspace)
+    values = standing.granted_values(given, environment) if has_standing else ()
+    grants = standing.joined(grants, given, further)
+    return structs.replace(proposal, grants=grants, masked_values=values)
 
 
 def as_question(proposal: Proposal, reason: str) -> Proposal:

@@ -1,0 +1,80 @@
+"""The folders beside a workspace that its session may use without asking."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from ecluse.api.verdict import Folder
+from ecluse.disk.paths import entries
+from ecluse.workspace.facts import Facts
+from ecluse.workspace.model import Workspace, shared
+from ecluse.workspace.repository import Repository, followed
+from ecluse.workspace.root import objection_to
+from ecluse_classifiers.facts import FurtherFolder
+from ecluse_classifiers.places import is_within
+
+
+class FactsWithFolders(Facts):
+    """A further folder has secrets and protected paths of its own, as a workspace has."""
+
+    def __init__(self, workspace: Workspace, folders: Sequence[Folder], state_folder: str) -> None:
+        super().__init__(workspace)
+        self._folders, self._state_folder = folders, state_folder
+        self._facts: dict[str, Facts] = {}
+
+    def further_folder(self, path: str) -> FurtherFolder | None:
+        """The innermost, so that a read-only folder in a writable one stays read-only."""
+        if is_within(path, self.root):
+            return None
+        given = [each for each in self._folders if is_within(path, each.path)]
+        if found := max(given, key=lambda each: (len(each.path), each.writable), default=None):
+            return FurtherFolder(found.path, found.writable)
+        return next((FurtherFolder(each) for each in self._readable if is_within(path, each)), None)
+
+    def is_secret(self, path: str) -> bool:
+        other = self._facts_for(path)
+        return other.is_secret(path) if other else super().is_secret(path)
+
+    def protection(self, path: str) -> str:
+        other = self._facts_for(path)
+        return super().protection(path) or (other.protection(path) if other else "")
+
+    def secrets_below(self, folder: str) -> list[str]:
+        other = self._facts_for(folder)
+        return other.secrets_below(folder) if other else super().secrets_below(folder)
+
+    def protected_below(self, folder: str) -> list[str]:
+        other = self._facts_for(folder)
+        return other.protected_below(folder) if other else super().protected_below(folder)
+
+    def _facts_for(self, path: str) -> Facts | None:
+        if (folder := self.further_folder(path)) is None:
+            return None
+        if folder.path not in self._facts:
+            model = shared(folder.path, self.places, self.git, self._state_folder)
+            self._facts[folder.path] = Facts(model)
+        return self._facts[folder.path]
+
+    @cached_property
+    def _readable(self) -> list[str]:
+        """The agents' skills and plugins, and the repository's other worktrees."""
+        repository = self.repository(self.root)
+        found = [*map(os.path.realpath, self.places.agents_folders)]
+        found += _other_worktrees(repository) if repository else ()
+        return [
+            each for each in found if not objection_to(each) and not self.places.is_secret(each)
+        ]
+
+
+def _other_worktrees(repository: Repository) -> Iterator[str]:
+    """Code that may change git could list any folder, so each must point back."""
+    common = repository.common_folder
+    if repository.git_folder != common and not repository.is_linked:
+        return
+    if repository.git_folder != common and os.path.basename(common) == ".git":
+        yield os.path.dirname(common)
+    for folder in entries(f"{common}/worktrees"):
+        if pointer := followed(f"{folder}/gitdir"):
+            other = Repository.at(os.path.dirname(pointer))
+            if other.git_folder == folder and other.worktree != repository.worktree:
+                yield other.worktree
