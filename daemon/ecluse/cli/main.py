@@ -10,6 +10,7 @@ COMMANDS = {
     "check": "check",
     "run": "run",
     "approve": "approver.approve",
+    "allow": "allow",
     "mode": "mode",
     "log": "log",
     "undo": "undo",
