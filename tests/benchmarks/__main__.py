@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.benchmarks import installation
 
 #: Each is a module with a `HEADER`, and a `rows` that yields the table's rows.
-TABLES = "decisions prompts daemon sandbox startup growth checkpoints features".split()
+TABLES = "decisions prompts daemon sandbox startup growth limits checkpoints features".split()
 
 
 def main():

@@ -1,5 +1,4 @@
-import subprocess
-import sys
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -20,6 +19,13 @@ TOKENS = [
     "github_pat_" + RANDOM[:22] + "_" + RANDOM[:59],
     "glpat-" + RANDOM[:20],
     "xoxb-" + "1234567890-1234567890-" + RANDOM[:24],
+    "ASIA" + RANDOM[:16].upper(),
+    "ghs_" + RANDOM[:36],
+    "glrt-" + RANDOM[:20],
+    "glpat-" + RANDOM[:27] + ".01." + RANDOM[:9],
+    "xapp-" + "1-" + RANDOM[:40],
+    "https://hooks.slack" + ".com/services/T01/B01/" + RANDOM[:24],
+    "sq0csp-" + RANDOM[:43],
     "sk-" + RANDOM[:48],
     "sk-ant-" + "api03-" + RANDOM[:80],
     "sk-proj-" + RANDOM[:80],
@@ -52,6 +58,10 @@ def test_tokens_are_known_by_their_shape(template, token):
         "psql postgres://app:«p@ss!word»@db:5432/app",
         "REDIS_URL=redis://:«swordfish»@cache",
         f"curl 'https://example.com/?access_token=«{RANDOM[:20]}»&page=2'",
+        f"git clone https://«{RANDOM[:20]}»@example.com/x.git",
+        f"curl 'https://example.com/v1?a=1&key=«{RANDOM[:20]}»'",
+        f"curl https://example.com/api/webhooks/1234/«{RANDOM[:40]}»",
+        f"awsKey('«{RANDOM[:40]}»')",
         "PASSWORD=«swordfish» ./run",
         "PASSWORD=«john.doe1» ./run",
         "PASSWORD='«$ecret!1»' ./run",
@@ -187,7 +197,7 @@ def test_secrets_say_where_and_what():
     found = find_secrets(f"a\nPASSWORD=hunter2\n\nGITHUB_TOKEN={TOKENS[1]}")
     assert [(secret.kind, secret.line) for secret in found] == [
         ("password", 2),
-        ("GitHub Token", 4),
+        ("GitHub token", 4),
     ]
     assert "hunter2" not in repr(found)
 
@@ -209,8 +219,62 @@ def test_masking_keeps_offsets_and_lines(text):
     assert masked.count("\n") == text.count("\n")
 
 
-def test_ordinary_text_does_not_load_detect_secrets():
-    script = "import sys, ecluse.text.masking as m; m.mask('PASSWORD=x1y2 ls'); print(*sys.modules)"
-    assert "detect_secrets" not in subprocess.check_output(
-        [sys.executable, "-c", script], text=True
-    )
+@pytest.mark.parametrize(
+    "text",
+    [
+        "docker login -u me --password «swordfish»",
+        "echo «swordfish» | docker login --password-stdin -u me",
+        "printf %s '«sword fish»' | gh secret set API",
+        "gh secret set API -b «swordfish»",
+        "gh auth login --with-token <<< «swordfish»",
+        "sqlcmd -U sa -P «swordfish»",
+        "mongosh -u me -p «swordfish» db.example.com",
+        "redis-cli auth «swordfish»",
+        "curl -b 'id=«swordfish»' https://example.com",
+        "aws configure set aws_session_token «swordfish»",
+        "aws ssm put-parameter --name a --value «swordfish»",
+        "kubectl create secret generic a --from-literal=user=«swordfish»",
+        "fly secrets set DATABASE=«swordfish»",
+        "heroku config:set SALT=«swordfish»",
+        "vault kv put secret/app salt=«swordfish»",
+        "npm config set //example.com/:_authToken «swordfish»",
+        "poetry config pypi-token.pypi «swordfish»",
+        "cargo login «swordfish»",
+        "twine upload -u me -p «swordfish» build/out.o",
+        "zip -P «swordfish» a.zip README.md",
+        "ssh-keygen -N «swordfish» -f key",
+        "htpasswd -b users dev «swordfish»",
+        "echo «dev:swordfish» | chpasswd",
+        "echo «swordfish» | sudo -S ls",
+        "export SIGNING_KEY='«sword fi$h!»'; true",
+        'T=«sw0rdfish»; curl -H "Authorization: Bearer $T" https://example.com',
+        'P=«sw0rdfish»; git clone "https://me:$P@example.com/a.git"',
+        "echo SALT=«swordfish» >> .env",
+        "echo 'export SALT=\"«sword fish»\"' | tee -a .env",
+        "cat > .env <<E\n# settings\nSALT=«swordfish»\n\nPORT=«3000»\nE",
+        "{ echo A=«swordfish»; echo B=«marlin»; } > .env.local",
+        "printf 'db:\\n  salt: «swordfish»\\n' > secrets.yaml",
+        "echo «c3dvcmRmaXNo==» > server.key",
+        "sed -i 's/^SALT=.*/SALT=«swordfish»/' .env",
+        "sed -i '$a SALT=«swordfish»' .env",
+    ],
+)
+def test_values_are_known_by_where_the_command_sends_them(text, shared_project):
+    command = text.replace("«", "").replace("»", "")
+    expected = re.sub("«(.*?)»", lambda value: "•" * len(value[1]), text)
+    assert Masker(command, shared_project.analysis(command)).masked == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("docker login -p 'rm -r docs'; rm -r docs", "; rm -r docs"),
+        ("A_KEY='rm -r docs'; $A_KEY", "rm -r docs"),
+        ("A_KEY=main; git push -f origin main", "origin main"),
+        ("echo A=build/out.o >> .env; rm build/out.o", "rm build/out.o"),
+        ("echo A=example.com >> .env; curl https://example.com/a1", "https://example.com/a1"),
+        ("kubectl create configmap a --from-literal=colour=blue", "colour=blue"),
+    ],
+)
+def test_calling_a_word_a_secret_does_not_hide_what_is_done(command, shown, shared_project):
+    assert shown in Masker(command, shared_project.analysis(command)).masked

@@ -21,7 +21,7 @@ from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.evaluate.paths.overlay import Overlay
 from ecluse_classifiers.evaluate.state import Jobs, Outcome, State, States
-from ecluse_classifiers.syntax import MAX_BYTES, MAX_DEPTH, ParseLimitError
+from ecluse_classifiers.syntax.errors import MAX_BYTES, MAX_DEPTH, NestingError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
 from ecluse_classifiers.values import UNKNOWN, Computed, Piece, Value, prefix_of, text_of
 
@@ -171,7 +171,7 @@ class Evaluation(ABC):
     def descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise ParseLimitError(f"more than {MAX_DEPTH} levels of nesting", self.span[0])
+            raise NestingError(self.span[0])
 
     def look_into(self, path: str) -> str | None:
         """A file's text, noting that the analysis depends on it."""

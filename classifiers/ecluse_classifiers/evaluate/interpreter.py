@@ -14,6 +14,8 @@ from ecluse_classifiers.evaluate.shell.nested import run_text
 from ecluse_classifiers.evaluate.shell.simple import call_function
 from ecluse_classifiers.evaluate.state import either, merged
 from ecluse_classifiers.syntax import ParseError, parse
+from ecluse_classifiers.syntax.errors import NestingError
+from ecluse_classifiers.syntax.lookahead import LONG, windows
 from ecluse_classifiers.syntax.tree import Command
 from ecluse_classifiers.values import ANY_PART, EVERYTHING, Selection
 
@@ -42,7 +44,21 @@ def _guarded(work: Callable[[], Analysis], size: int) -> Analysis:
     return Analysis((Finding(Flag.UNPARSED, (position, min(position + 1, size)), message),))
 
 
+def _refuse_deep_nesting(command: str, context: Context) -> None:
+    """Spares a long command from being read in full, only to be refused."""
+    for start, window in windows(command):
+        try:
+            ev = _Interpreter(context, len(command))
+            ev.run(parse(window), [ev.state])
+        except NestingError as error:
+            raise NestingError(start + error.position) from None
+        except ParseError:
+            continue  # it was cut off
+
+
 def _analyse(command: str, context: Context) -> Analysis:
+    if len(command) >= LONG:
+        _refuse_deep_nesting(command, context)
     tree, ev = parse(command), _Interpreter(context, len(command))
     ev.has_lines = "\n" in command
     _run_to_end(ev, tree)

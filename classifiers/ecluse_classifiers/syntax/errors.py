@@ -18,3 +18,8 @@ class ParseError(Exception):
 
 class ParseLimitError(ParseError):
     """The text is past a limit. This is fatal even where bash would defer a syntax error."""
+
+
+class NestingError(ParseLimitError):
+    def __init__(self, position: int) -> None:
+        super().__init__(f"more than {MAX_DEPTH} levels of nesting", position)

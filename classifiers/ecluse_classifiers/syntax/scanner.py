@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from ecluse_classifiers.syntax.errors import MAX_DEPTH, ParseError, ParseLimitError
+from ecluse_classifiers.syntax.errors import MAX_DEPTH, NestingError, ParseError, ParseLimitError
 from ecluse_classifiers.syntax.excerpts import Excerpt
 from ecluse_classifiers.syntax.tree import Command, Redirect, Unreadable
 
@@ -114,7 +114,7 @@ class Scanner:
 
     def check_depth(self, extra: int = 0) -> None:
         if self.depth + extra > MAX_DEPTH:
-            raise ParseLimitError(f"more than {MAX_DEPTH} levels of nesting", self.position)
+            raise NestingError(self.position)
 
     def verbatim(self, start: int, end: int) -> str:
         """The text between two quotes as written, with its line continuations."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from importlib import import_module
 
 _Found = Iterator[tuple[int, int, str]]  # start, end, kind
 _Finder = Callable[[str], _Found]
@@ -39,29 +38,23 @@ def _shaped(kind: str, shape: str, text: str) -> _Found:
         yield match.start(), match.end(), kind
 
 
-def _detected(plugin: str, text: str) -> _Found:
-    """Only the plugin's patterns are used: its own scan can send a secret to be verified."""
-    module, name = plugin.split(".")
-    detector = getattr(import_module(f"detect_secrets.plugins.{module}"), name)
-    for pattern in detector.denylist:
-        yield from _shaped(detector.secret_type, pattern.pattern, text)
-
-
-# The plugins whose patterns take linear time and match the token alone.
-_PLUGINS = {
-    "aws.AWSKeyDetector": "AKIA ASIA",
-    "github_token.GitHubTokenDetector": "ghp_ gho_ ghu_ ghs_ ghr_",
-    "gitlab_token.GitLabTokenDetector": "glpat- gldt- glrt- glptt- glcbt- gloas-",
-    "pypi_token.PypiTokenDetector": "pypi-AgE",
-    "sendgrid.SendGridDetector": "SG.",
-    "slack.SlackDetector": "xox hooks.slack",
-    "square_oauth.SquareOAuthDetector": "sq0csp-",
-    "telegram_token.TelegramBotTokenDetector": ":AA",
-}
+# Each kind, the substrings without which it cannot occur, and its shape.
 _SHAPES = (
+    ("AWS key", "AKIA ASIA ABIA ACCA A3T", r"A(?:KIA|SIA|BIA|CCA|3T\w)[A-Z0-9]{16}"),
+    ("GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"gh[pousr]_\w{36}|github_pat_\w{22}"),
+    (
+        "GitLab token",
+        "glpat- gldt- glrt- glptt- glcbt- gloas- glft- glsoat- glimt- glagent- GR1348941",
+        r"(?:gl(?:pat|dt|rt|ptt|cbt|oas|ft|soat|imt|agent)-|GR1348941)[\w-]{20}(?:[\w-]*+\.\w\w\.)?",
+    ),
+    ("PyPI token", "pypi-AgE", r"pypi-AgE[\w-]{50}"),
+    ("SendGrid key", "SG.", r"SG\.[\w-]{22}\.[\w-]{43}"),
+    ("Slack token", "xox xapp-", r"(?:xox[abeoprs]|xapp)-\d++-\w"),
+    ("Slack webhook", "hooks.slack", r"https://hooks\.slack\.com/(?:\w++/){2,4}\w"),
+    ("Square secret", "sq0csp- sq0atp-", r"sq0(?:csp|atp)-[\w\\-]{22,43}"),
+    ("Telegram token", ":AA", r"\d{8,10}:AA[\w-]{33}"),
     ("API key", "sk-", r"(?<!-)sk-(?=[\w-]{0,40}\d)(?:(?:ant|proj|or)-[\w-]{16}|[A-Za-z0-9]{20})"),
     ("Stripe key", "k_live_ k_test_ whsec_", r"(?:[rs]k_(?:live|test)|whsec)_[A-Za-z0-9]{16}"),
-    ("GitHub Token", "github_pat_", r"github_pat_\w{22}"),
     ("Google key", "AIza ya29. GOCSPX-", r"AIza[\w-]{35}|(?:ya29\.|GOCSPX-)[\w-]{20}"),
     ("npm token", "npm_", r"npm_[A-Za-z0-9]{36}"),
     ("Hugging Face token", "hf_", r"hf_[A-Za-z0-9]{30}"),
@@ -206,6 +199,16 @@ def _url_passwords(text: str) -> _Found:
     for match in _compile(r"""://[^\s/:"']{0,200}+:([^\s/"']{1,4096})@""").finditer(text):
         if not _compile(_REFERENCE).match(match[1]):
             yield *match.span(1), "password in a URL"
+    for match in _compile(_URL_TOKEN).finditer(text):
+        if _looks_generated(match[match.lastindex or 0]):
+            yield *match.span(match.lastindex or 0), "token in a URL"
+
+
+# In place of a user's name, as a parameter, or as the end of a webhook's address.
+_URL_TOKEN = r"""(?xi) https?://([\w.~%+=-]{16,512}+):?@
+  | [?&](?:key|sig|signature|code|auth|jwt|x-amz-signature|x-goog-signature)=([\w.~%+/=-]{16,}+)
+  | (?:://hooks?\.[\w.-]{1,80}+|/(?:web)?hooks?\w{0,2})(?:/[\w@-]{1,80}+){0,4}?/([\w-]{20,}+)(?!/)
+"""
 
 
 _ARGUMENTS = r"(?:\\\n|[^\n;|&]){0,200}?\s"
@@ -216,6 +219,11 @@ _INTRODUCTIONS = (
         "authorization bearer",
         r"""(?i:authorization\\?["']?\]?\ ?[:=,]\ ?\\?["']?(?:bearer|basic|token|bot|apikey)\ +)
           | (?i:authorization:\ |bearer\ )(?=[\w.~+/=-]{16})(?=[\w.~+/=-]{0,40}\d)""",
+    ),
+    (
+        "AWS key",
+        "aws",
+        r"""(?i:aws\w{0,30}(?:key|pw|pass|token))[^\n"']{0,20}(?=["'][\w/+]{40}["'])""",
     ),
     ("cookie", "cookie:", r"(?i:cookie:\ ?[\w.-]{1,40}=)(?=\S{12})"),
     ("password", "mysql mariadb", rf"\b(?:mysql|mariadb)[a-z-]{{0,9}}(?=\ ){_ARGUMENTS}-p(?!\d+:)"),
@@ -234,7 +242,6 @@ def _by_hint(*finders: tuple[str, _Finder]) -> list[tuple[str, _Finder]]:
 
 _PREFIXES = _by_hint(
     ("PRIVATE", _private_keys),
-    *[(hints, partial(_detected, plugin)) for plugin, hints in _PLUGINS.items()],
     *[(hints, partial(_shaped, kind, shape)) for kind, hints, shape in _SHAPES],
 )
 _WORDS = _by_hint(

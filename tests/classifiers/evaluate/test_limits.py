@@ -41,3 +41,19 @@ def test_a_ban_after_explosive_growth_is_still_found(shared_project, growth):
 def test_what_is_passed_over_may_be_banned(shared_project):
     command = "for a in {1..9999} {1..9999} {1..9999} /; do rm -rf $a; done"
     assert shared_project.verdict(command, "skip", sandboxed=False).decision is Decision.DENY
+
+
+DEEP = "( " * 70 + "ls" + " )" * 70
+PADDING = "ls src; " * 9000
+
+
+@pytest.mark.parametrize("text", ["eval " * 20_000 + "ls", "env " * 20_000 + "ls", PADDING + DEEP])
+def test_too_much_nesting_in_a_long_command_is_refused(text, shared_project):
+    assert "levels of nesting" in shared_project.judge(text, "skip").verdict.reason
+
+
+@pytest.mark.parametrize(
+    "form", ["echo '{}'", 'echo "{}"', "cat <<'E'\n{}\nE", "cat <<E\nE2\n{}\nE", "ls # {}"]
+)
+def test_brackets_in_long_text_are_not_nesting(form, shared_project):
+    assert shared_project.labels(form.format(PADDING + DEEP)) == {"read"}

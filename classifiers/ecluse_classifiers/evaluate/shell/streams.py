@@ -12,7 +12,7 @@ from ecluse_classifiers.values import Computed, Value, prefix_of, trace_of
 
 #: The value in a line of a settings file, or the whole line if it has no name.
 _SETTING = re.compile(
-    r"""^[ \t]*+(?![\#\[]|-----)
+    r"""^[ \t]*+(?![\#\[\]{}]|-----|[^\n=]{0,200}[:{\[]\r?$)
     (?:(?:export\ )?["']?[\w./:@-]{1,200}?["']?[ \t]{0,40}(?:=(?!=*$)|:(?=[\s"'])))?
     [ \t]*+["']?(?P<value>[^\n]{1,4096}?)["']?,?\r?$""",
     re.M | re.X,
