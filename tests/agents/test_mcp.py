@@ -1,6 +1,7 @@
 """The MCP SDK's own client drives `ecluse mcp`."""
 
 import asyncio
+import base64
 import re
 from contextlib import asynccontextmanager
 
@@ -96,3 +97,11 @@ async def test_it_starts_the_daemon_and_outlives_it(machine):
         assert await call("run", command="echo 1") == "1\nExit status 0."
         assert machine.cli("stop").stdout == "Stopped.\n"
         assert await call("run", command="echo 2") == "2\nExit status 0."
+
+
+async def test_an_image_is_read_as_one(daemon):
+    png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(20)
+    (daemon.workspace / "shot").write_bytes(png)
+    async with connected(daemon, "contained") as call:
+        [image] = (await call.client.call_tool("read_file", {"path": "shot"})).content
+    assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", png)

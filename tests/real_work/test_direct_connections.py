@@ -64,7 +64,8 @@ def test_a_hosts_socket_in_the_workspace_takes_a_grant(work, name):
 
 def test_a_folder_that_may_be_read_does_not_open_its_sockets(work):
     work.write("client.py", CLIENT)
-    command = "python3 client.py $(echo s/edistuo/.. | rev)"
+    work.write("name", "../outside/s")
+    command = "python3 client.py $(cat name)"
     with greeting(work.outside / "s") as visitors:
         assert work.attempt(command, "read:../outside").status == 1
         assert visitors == []

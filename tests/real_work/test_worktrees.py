@@ -36,7 +36,8 @@ def test_a_worktree_that_is_reached_through_a_link_is_not_pruned(work):
 
 def test_a_worktree_that_is_not_shown_does_not_seem_emptied(work):
     work.on_host("git worktree add -q ../live")
-    result = work.attempt("git -C $(echo evil/.. | rev) status --short")
+    work.write("name", "../live")
+    result = work.attempt("git -C $(cat name) status --short")
     assert result.status == 128
     assert work.run("git -C ../live status --short").output == ""
 

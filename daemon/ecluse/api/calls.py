@@ -138,6 +138,14 @@ class SignalJobRequest(Struct, frozen=True):
     signal: int
 
 
+class PublishPortRequest(Struct, frozen=True):
+    session_id: str
+    port: int = 0
+    host_port: int = 0
+    withdraw: bool = False
+    job_id: str = ""
+
+
 class AccessFileRequest(Struct, frozen=True):
     session_id: str
     file: FileRequest

@@ -24,10 +24,16 @@ class Status(Struct, frozen=True):
     policy: tuple[PolicySource, ...] = ()
 
 
+class PublishedPort(Struct, frozen=True):
+    port: int
+    host_port: int
+
+
 class JobInfo(Struct, frozen=True):
     id: str
     summary: str
     started_at: float
+    published: tuple[PublishedPort, ...] = ()
 
 
 class SessionInfo(Struct, frozen=True):
@@ -178,6 +184,12 @@ class Finished(Struct, frozen=True):
 #: What happens until it is settled whether an operation may go ahead.
 Step = Progress | Decided | Waiting | Permit
 ExecuteEvent = Step | Started | Chunk | Detached | Finished
+
+
+class Published(Struct, frozen=True):
+    port: int
+    host_port: int = 0  # zero if it is not published
+    permit: Permit | None = None
 
 
 class JobState(Struct, frozen=True):

@@ -32,6 +32,7 @@ _CLASSES: dict[str, Any] = {
     "Limits": dict,
     "GetStatusResponse": results.Status,
     "CheckResponse": results.Checked,
+    "PublishPortResponse": results.Published,
     "ReadJobResponse": results.JobState,
     "AccessFileResponse": results.FileResult,
     "GetDiffResponse": results.Difference,

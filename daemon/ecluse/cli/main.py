@@ -18,6 +18,7 @@ COMMANDS = {
     "install": "agents.install",
     "uninstall": "agents.uninstall",
     "mcp": "agents.mcp",
+    "publish": "daemon.publish",
     "serve": "daemon.serve",
     "start": "daemon.start",
     "stop": "daemon.stop",

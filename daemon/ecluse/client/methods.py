@@ -82,6 +82,13 @@ class Methods:
     def signal_job(self) -> None:
         """Signals a job's processes. With SIGKILL, it returns when they are gone."""
 
+    @unary(calls.PublishPortRequest)
+    def publish_port(self) -> results.Published:
+        """Lets programs on this machine reach a running job's `port`, until the job ends.
+
+        On the agent socket it is decided as the grant `publish:N` is, and may wait for a person.
+        """
+
     @unary(calls.AccessFileRequest)
     def access_file(self) -> results.FileResult:
         """Decides on a file request, asks if need be, and carries it out.

@@ -1,11 +1,12 @@
 """Judges a command as Ecluse would run it, for `ecluse check` and for every session alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ecluse.api.jobs import Level
 from ecluse.api.verdict import Situation
 from ecluse.policy.judge import Judgement, judge
 from ecluse.policy.model import Policy
+from ecluse_classifiers.analysis import Analysis
 
 
 def needed_at(level: Level) -> tuple[str, ...]:
@@ -14,11 +15,17 @@ def needed_at(level: Level) -> tuple[str, ...]:
 
 
 def judge_command(
-    command: str, situation: Situation, policy: Policy, extra: Sequence[str] = ()
+    command: str,
+    situation: Situation,
+    policy: Policy,
+    extra: Sequence[str] = (),
+    settle: Callable[[Analysis], Analysis] | None = None,
 ) -> Judgement:
     """`extra` names the grants that it asks for."""
     if not extra:
-        return judge(command, situation, policy)
+        return judge(command, situation, policy, settle=settle)
     from ecluse.grants.extra import analyse_extra  # a cold check seldom needs its tables
 
-    return judge(command, situation, policy, analyse_extra(extra, policy.context(situation)))
+    return judge(
+        command, situation, policy, analyse_extra(extra, policy.context(situation)), settle
+    )

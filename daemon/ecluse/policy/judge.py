@@ -31,9 +31,20 @@ class Judgement(Struct, frozen=True, gc=False):
 
 
 def judge(
-    command: str, situation: Situation, policy: Policy, extra: Analysis = _NOTHING
+    command: str,
+    situation: Situation,
+    policy: Policy,
+    extra: Analysis = _NOTHING,
+    settle: Callable[[Analysis], Analysis] | None = None,
 ) -> Judgement:
-    """Judge a shell command, along with the `extra` grants that it asks for."""
+    """Judge a shell command, along with the `extra` grants that it asks for.
+
+    `settle` revises an analysis by what a session knows, where the sandbox will hold the command.
+    """
+
+    def settled(context: Context) -> Analysis:
+        found = analyser(context)
+        return settle(found) if settle and context.sandboxed else found
 
     def analyser(context: Context) -> Analysis:
         if extra == _NOTHING:
@@ -46,7 +57,7 @@ def judge(
             uses=found.uses + extra.uses,
         )
 
-    return _judge(analyser, _command_kind(policy), situation, policy)
+    return _judge(settled, _command_kind(policy), situation, policy)
 
 
 def judge_again(

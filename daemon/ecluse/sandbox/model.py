@@ -62,6 +62,13 @@ class NoBans:
         return (), ()
 
 
+class Beside(Struct, frozen=True):
+    """A running job whose sandbox a command joins, to see and signal its processes."""
+
+    tag: int
+    has_other_grants: bool  # then the command must be proved to open no file and run no code
+
+
 class Command(Struct, frozen=True):
     """One command to run with bash."""
 
@@ -74,5 +81,6 @@ class Command(Struct, frozen=True):
     terminal: tuple[int, int] | None = None  # rows and columns of a pty
     read_only: tuple[str, ...] = ()  # more paths to keep from change, at the full level
     masked: tuple[str, ...] = ()  # values that its output must not show
+    beside: Beside | None = None
     #: An empty folder. The workspace is then an overlay whose changes go to `upper` in there.
     preview: str = ""

@@ -123,7 +123,8 @@ class Run:
                 claims.push_async_exit(granted.pop_all())
         job.note(lease.refusals)
         job.note(self._obstacles(container, lease))
-        resources.pool.share(container)
+        if self._command.beside is None:
+            resources.pool.share(container)
         if grants.registries:  # overlays remember what they did not find in a cache
             resources.pool.retire_all()
 
@@ -194,7 +195,11 @@ class Run:
         view, environment = planner.view(command, resources, lease, guarded, places)
         masks = planner.masks(command, view, guarded, places)
         alone = view.level is Level.NONE or (command.grants.ends_with_command and not view.wide)
-        container = await resources.pool.claim(view, masks, resources.network, alone)
+        joined = command.beside and resources.pool.join(command.beside.tag)
+        if command.beside and not joined:  # that job has ended, so it needs its own masks
+            self._command = structs.replace(command, beside=None)
+            return await self._claim_container(lease, claim, again)
+        container = joined or await resources.pool.claim(view, masks, resources.network, alone)
         claim.callback(resources.pool.release, container)
         if container.is_new and guarded:  # the user may have changed something while it was made
             await guarded[0].guard.refresh()

@@ -16,6 +16,7 @@ from ecluse.api.results import (
     FileResult,
     JobState,
     Permit,
+    Published,
     Reply,
     Request,
     SessionEvent,
@@ -36,6 +37,7 @@ from ecluse.sessions.operations import (
     inspecting,
     jobs,
     plans,
+    publishing,
     review,
 )
 from ecluse.sessions.registry import Sessions, describe
@@ -115,6 +117,9 @@ class AgentService:
 
     async def signal_job(self, call: calls.SignalJobRequest) -> None:
         await self._job(call.session_id, call.job_id).signal(call.signal)
+
+    async def publish_port(self, call: calls.PublishPortRequest) -> Published:
+        return await publishing.publish(self._sessions.get(call.session_id), call, self._approver)
 
     async def access_file(self, call: calls.AccessFileRequest) -> FileResult:
         return await file_access.access(self._sessions.get(call.session_id), call)

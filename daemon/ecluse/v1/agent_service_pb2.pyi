@@ -829,6 +829,76 @@ class ResizeJobResponse(_message.Message):
 Global___ResizeJobResponse: _TypeAlias = ResizeJobResponse  # noqa: Y015
 
 @_typing.final
+class PublishPortRequest(_message.Message):
+    """Publishes a port of a server that is already running."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    PORT_FIELD_NUMBER: _builtins.int
+    HOST_PORT_FIELD_NUMBER: _builtins.int
+    WITHDRAW_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The job's session."""
+    port: _builtins.int
+    """The port in the sandbox. 0 takes the lowest that the job listens on."""
+    host_port: _builtins.int
+    """The port at 127.0.0.1 on this machine. 0 takes the same number if it is free, or else any."""
+    withdraw: _builtins.bool
+    """Stop publishing the port instead."""
+    job_id: _builtins.str
+    """Which job. Without it, the newest that listens on the port."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        port: _builtins.int = ...,
+        host_port: _builtins.int = ...,
+        withdraw: _builtins.bool = ...,
+        job_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host_port", b"host_port", "job_id", b"job_id", "port", b"port", "session_id", b"session_id", "withdraw", b"withdraw"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishPortRequest: _TypeAlias = PublishPortRequest  # noqa: Y015
+
+@_typing.final
+class PublishPortResponse(_message.Message):
+    """Where the server can be reached."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PORT_FIELD_NUMBER: _builtins.int
+    HOST_PORT_FIELD_NUMBER: _builtins.int
+    PERMIT_FIELD_NUMBER: _builtins.int
+    port: _builtins.int
+    """The port in the sandbox."""
+    host_port: _builtins.int
+    """The port on this machine. 0 if it was withdrawn or not permitted."""
+    @_builtins.property
+    def permit(self) -> _approvals_pb2.Permit:
+        """Set if a decision was needed."""
+
+    def __init__(
+        self,
+        *,
+        port: _builtins.int = ...,
+        host_port: _builtins.int = ...,
+        permit: _approvals_pb2.Permit | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["permit", b"permit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host_port", b"host_port", "permit", b"permit", "port", b"port"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishPortResponse: _TypeAlias = PublishPortResponse  # noqa: Y015
+
+@_typing.final
 class SignalJobRequest(_message.Message):
     """Signals a job."""
 

@@ -91,6 +91,11 @@ class AgentServiceStub:
                 request_serializer=ecluse_dot_v1_dot_agent__service__pb2.SignalJobRequest.SerializeToString,
                 response_deserializer=ecluse_dot_v1_dot_agent__service__pb2.SignalJobResponse.FromString,
                 _registered_method=True)
+        self.PublishPort = channel.unary_unary(
+                '/ecluse.v1.AgentService/PublishPort',
+                request_serializer=ecluse_dot_v1_dot_agent__service__pb2.PublishPortRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_agent__service__pb2.PublishPortResponse.FromString,
+                _registered_method=True)
         self.AccessFile = channel.unary_unary(
                 '/ecluse.v1.AgentService/AccessFile',
                 request_serializer=ecluse_dot_v1_dot_agent__service__pb2.AccessFileRequest.SerializeToString,
@@ -201,6 +206,14 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PublishPort(self, request, context):
+        """Lets programs on this machine reach a running job's port, until the job ends. On the agent
+        socket it is decided as the grant publish:N is. NOT_FOUND if no job listens on the port.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def AccessFile(self, request, context):
         """Decides, asks if need be, and carries out a file request.
         """
@@ -293,6 +306,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.SignalJob,
                     request_deserializer=ecluse_dot_v1_dot_agent__service__pb2.SignalJobRequest.FromString,
                     response_serializer=ecluse_dot_v1_dot_agent__service__pb2.SignalJobResponse.SerializeToString,
+            ),
+            'PublishPort': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishPort,
+                    request_deserializer=ecluse_dot_v1_dot_agent__service__pb2.PublishPortRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_agent__service__pb2.PublishPortResponse.SerializeToString,
             ),
             'AccessFile': grpc.unary_unary_rpc_method_handler(
                     servicer.AccessFile,
@@ -619,6 +637,33 @@ class AgentService:
             '/ecluse.v1.AgentService/SignalJob',
             ecluse_dot_v1_dot_agent__service__pb2.SignalJobRequest.SerializeToString,
             ecluse_dot_v1_dot_agent__service__pb2.SignalJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishPort(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.AgentService/PublishPort',
+            ecluse_dot_v1_dot_agent__service__pb2.PublishPortRequest.SerializeToString,
+            ecluse_dot_v1_dot_agent__service__pb2.PublishPortResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -59,6 +59,10 @@ class AgentServiceStub:
     """Resizes a job's pseudo-terminal."""
     SignalJob: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.SignalJobRequest, _agent_service_pb2.SignalJobResponse]
     """Signals a job."""
+    PublishPort: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.PublishPortRequest, _agent_service_pb2.PublishPortResponse]
+    """Lets programs on this machine reach a running job's port, until the job ends. On the agent
+    socket it is decided as the grant publish:N is. NOT_FOUND if no job listens on the port.
+    """
     AccessFile: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AccessFileRequest, _agent_service_pb2.AccessFileResponse]
     """Decides, asks if need be, and carries out a file request."""
     Authorize: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AuthorizeRequest, _agent_service_pb2.AuthorizeResponse]
@@ -101,6 +105,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Resizes a job's pseudo-terminal."""
     SignalJob: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.SignalJobRequest, _agent_service_pb2.SignalJobResponse]  # type: ignore[assignment]
     """Signals a job."""
+    PublishPort: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.PublishPortRequest, _agent_service_pb2.PublishPortResponse]  # type: ignore[assignment]
+    """Lets programs on this machine reach a running job's port, until the job ends. On the agent
+    socket it is decided as the grant publish:N is. NOT_FOUND if no job listens on the port.
+    """
     AccessFile: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AccessFileRequest, _agent_service_pb2.AccessFileResponse]  # type: ignore[assignment]
     """Decides, asks if need be, and carries out a file request."""
     Authorize: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AuthorizeRequest, _agent_service_pb2.AuthorizeResponse]  # type: ignore[assignment]
@@ -206,6 +214,16 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.SignalJobResponse, _abc.Awaitable[_agent_service_pb2.SignalJobResponse]]:
         """Signals a job."""
+
+    @_abc_1.abstractmethod
+    def PublishPort(
+        self,
+        request: _agent_service_pb2.PublishPortRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.PublishPortResponse, _abc.Awaitable[_agent_service_pb2.PublishPortResponse]]:
+        """Lets programs on this machine reach a running job's port, until the job ends. On the agent
+        socket it is decided as the grant publish:N is. NOT_FOUND if no job listens on the port.
+        """
 
     @_abc_1.abstractmethod
     def AccessFile(

@@ -26,7 +26,7 @@ from ecluse.v1 import changes_pb2 as ecluse_dot_v1_dot_changes__pb2
 from ecluse.v1 import verdict_pb2 as ecluse_dot_v1_dot_verdict__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65\x63luse/v1/sessions.proto\x12\tecluse.v1\x1a\x17\x65\x63luse/v1/changes.proto\x1a\x17\x65\x63luse/v1/verdict.proto\"\xc0\x02\n\x06Limits\x12\x16\n\twall_time\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08\x63pu_time\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06memory\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x16\n\tprocesses\x18\x04 \x01(\x04H\x03\x88\x01\x01\x12\x17\n\nopen_files\x18\x05 \x01(\x04H\x04\x88\x01\x01\x12\x16\n\tfile_size\x18\x06 \x01(\x04H\x05\x88\x01\x01\x12\x13\n\x06output\x18\x07 \x01(\x04H\x06\x88\x01\x01\x12 \n\x13\x63oncurrent_commands\x18\x08 \x01(\x04H\x07\x88\x01\x01\x42\x0c\n\n_wall_timeB\x0b\n\t_cpu_timeB\t\n\x07_memoryB\x0c\n\n_processesB\r\n\x0b_open_filesB\x0c\n\n_file_sizeB\t\n\x07_outputB\x16\n\x14_concurrent_commands\"L\n\x0bSkipAnswers\x12\x12\n\ndisposable\x18\x01 \x01(\x08\x12\x11\n\tdeletable\x18\x02 \x01(\x08\x12\x16\n\x0eimportant_code\x18\x03 \x01(\x08\"(\n\x06\x46older\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x10\n\x08writable\x18\x02 \x01(\x08\":\n\x07JobInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x12\n\nstarted_at\x18\x03 \x01(\x01\"#\n\rSessionClosed\x12\x12\n\nsession_id\x18\x01 \x01(\t\"\x9e\x03\n\x0bSessionInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tparent_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63lient\x18\x03 \x01(\t\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\t\x12\x1d\n\x04mode\x18\x06 \x01(\x0e\x32\x0f.ecluse.v1.Mode\x12\x0f\n\x07profile\x18\x07 \x01(\t\x12!\n\x06limits\x18\x08 \x01(\x0b\x32\x11.ecluse.v1.Limits\x12\x1c\n\x14progressive_approval\x18\t \x01(\x08\x12\x0f\n\x07notices\x18\n \x03(\t\x12\x0f\n\x07scratch\x18\x0b \x01(\t\x12$\n\x07priming\x18\x0c \x01(\x0b\x32\x13.ecluse.v1.Progress\x12\x0f\n\x07job_ids\x18\r \x03(\t\x12\"\n\x07\x66olders\x18\x0e \x03(\x0b\x32\x11.ecluse.v1.Folder\x12(\n\x0fpermitted_modes\x18\x0f \x03(\x0e\x32\x0f.ecluse.v1.Mode\x12(\n\x0crunning_jobs\x18\x10 \x03(\x0b\x32\x12.ecluse.v1.JobInfo*R\n\x05Level\x12\x15\n\x11LEVEL_UNSPECIFIED\x10\x00\x12\x0e\n\nLEVEL_FULL\x10\x01\x12\x12\n\x0eLEVEL_LANDLOCK\x10\x02\x12\x0e\n\nLEVEL_NONE\x10\x03\x42\x30\n\tecluse.v1B\rSessionsProtoP\x01Z\x12\x65\x63luse/v1;eclusev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65\x63luse/v1/sessions.proto\x12\tecluse.v1\x1a\x17\x65\x63luse/v1/changes.proto\x1a\x17\x65\x63luse/v1/verdict.proto\"\xc0\x02\n\x06Limits\x12\x16\n\twall_time\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08\x63pu_time\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06memory\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x16\n\tprocesses\x18\x04 \x01(\x04H\x03\x88\x01\x01\x12\x17\n\nopen_files\x18\x05 \x01(\x04H\x04\x88\x01\x01\x12\x16\n\tfile_size\x18\x06 \x01(\x04H\x05\x88\x01\x01\x12\x13\n\x06output\x18\x07 \x01(\x04H\x06\x88\x01\x01\x12 \n\x13\x63oncurrent_commands\x18\x08 \x01(\x04H\x07\x88\x01\x01\x42\x0c\n\n_wall_timeB\x0b\n\t_cpu_timeB\t\n\x07_memoryB\x0c\n\n_processesB\r\n\x0b_open_filesB\x0c\n\n_file_sizeB\t\n\x07_outputB\x16\n\x14_concurrent_commands\"L\n\x0bSkipAnswers\x12\x12\n\ndisposable\x18\x01 \x01(\x08\x12\x11\n\tdeletable\x18\x02 \x01(\x08\x12\x16\n\x0eimportant_code\x18\x03 \x01(\x08\"(\n\x06\x46older\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x10\n\x08writable\x18\x02 \x01(\x08\"g\n\x07JobInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x12\n\nstarted_at\x18\x03 \x01(\x01\x12+\n\tpublished\x18\x04 \x03(\x0b\x32\x18.ecluse.v1.PublishedPort\"0\n\rPublishedPort\x12\x0c\n\x04port\x18\x01 \x01(\r\x12\x11\n\thost_port\x18\x02 \x01(\r\"#\n\rSessionClosed\x12\x12\n\nsession_id\x18\x01 \x01(\t\"\x9e\x03\n\x0bSessionInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tparent_id\x18\x02 \x01(\t\x12\x0e\n\x06\x63lient\x18\x03 \x01(\t\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\t\x12\x1d\n\x04mode\x18\x06 \x01(\x0e\x32\x0f.ecluse.v1.Mode\x12\x0f\n\x07profile\x18\x07 \x01(\t\x12!\n\x06limits\x18\x08 \x01(\x0b\x32\x11.ecluse.v1.Limits\x12\x1c\n\x14progressive_approval\x18\t \x01(\x08\x12\x0f\n\x07notices\x18\n \x03(\t\x12\x0f\n\x07scratch\x18\x0b \x01(\t\x12$\n\x07priming\x18\x0c \x01(\x0b\x32\x13.ecluse.v1.Progress\x12\x0f\n\x07job_ids\x18\r \x03(\t\x12\"\n\x07\x66olders\x18\x0e \x03(\x0b\x32\x11.ecluse.v1.Folder\x12(\n\x0fpermitted_modes\x18\x0f \x03(\x0e\x32\x0f.ecluse.v1.Mode\x12(\n\x0crunning_jobs\x18\x10 \x03(\x0b\x32\x12.ecluse.v1.JobInfo*R\n\x05Level\x12\x15\n\x11LEVEL_UNSPECIFIED\x10\x00\x12\x0e\n\nLEVEL_FULL\x10\x01\x12\x12\n\x0eLEVEL_LANDLOCK\x10\x02\x12\x0e\n\nLEVEL_NONE\x10\x03\x42\x30\n\tecluse.v1B\rSessionsProtoP\x01Z\x12\x65\x63luse/v1;eclusev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,8 +34,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ecluse.v1.sessions_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tecluse.v1B\rSessionsProtoP\001Z\022ecluse/v1;eclusev1'
-  _globals['_LEVEL']._serialized_start=1046
-  _globals['_LEVEL']._serialized_end=1128
+  _globals['_LEVEL']._serialized_start=1141
+  _globals['_LEVEL']._serialized_end=1223
   _globals['_LIMITS']._serialized_start=90
   _globals['_LIMITS']._serialized_end=410
   _globals['_SKIPANSWERS']._serialized_start=412
@@ -43,9 +43,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FOLDER']._serialized_start=490
   _globals['_FOLDER']._serialized_end=530
   _globals['_JOBINFO']._serialized_start=532
-  _globals['_JOBINFO']._serialized_end=590
-  _globals['_SESSIONCLOSED']._serialized_start=592
-  _globals['_SESSIONCLOSED']._serialized_end=627
-  _globals['_SESSIONINFO']._serialized_start=630
-  _globals['_SESSIONINFO']._serialized_end=1044
+  _globals['_JOBINFO']._serialized_end=635
+  _globals['_PUBLISHEDPORT']._serialized_start=637
+  _globals['_PUBLISHEDPORT']._serialized_end=685
+  _globals['_SESSIONCLOSED']._serialized_start=687
+  _globals['_SESSIONCLOSED']._serialized_end=722
+  _globals['_SESSIONINFO']._serialized_start=725
+  _globals['_SESSIONINFO']._serialized_end=1139
 # @@protoc_insertion_point(module_scope)

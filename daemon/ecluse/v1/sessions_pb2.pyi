@@ -195,26 +195,58 @@ class JobInfo(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     STARTED_AT_FIELD_NUMBER: _builtins.int
+    PUBLISHED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """For ReadJob and SignalJob. It is also the operation's id."""
     summary: _builtins.str
     """The start of the command as one line, with secrets masked."""
     started_at: _builtins.float
     """When it started, in seconds since the epoch."""
+    @_builtins.property
+    def published(self) -> _containers.RepeatedCompositeFieldContainer[Global___PublishedPort]:
+        """Its ports that programs on this machine can reach."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         summary: _builtins.str = ...,
         started_at: _builtins.float = ...,
+        published: _abc.Iterable[Global___PublishedPort] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "started_at", b"started_at", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "published", b"published", "started_at", b"started_at", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobInfo: _TypeAlias = JobInfo  # noqa: Y015
+
+@_typing.final
+class PublishedPort(_message.Message):
+    """A way from this machine to a server in the sandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PORT_FIELD_NUMBER: _builtins.int
+    HOST_PORT_FIELD_NUMBER: _builtins.int
+    port: _builtins.int
+    """The port in the sandbox."""
+    host_port: _builtins.int
+    """The port at 127.0.0.1 on this machine."""
+    def __init__(
+        self,
+        *,
+        port: _builtins.int = ...,
+        host_port: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host_port", b"host_port", "port", b"port"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PublishedPort: _TypeAlias = PublishedPort  # noqa: Y015
 
 @_typing.final
 class SessionClosed(_message.Message):

@@ -25,9 +25,9 @@ async def serve(options: dict[str, Any]) -> None:
     """`options` are those of OpenSession. The session ends with this process."""
     tools, opening = Tools(), asyncio.Lock()
 
-    def in_session(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
+    def in_session(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
         @functools.wraps(tool)
-        async def call(**arguments: Any) -> str:
+        async def call(**arguments: Any) -> object:
             try:
                 async with opening:
                     await _ensure_session(tools, options)

@@ -1,9 +1,11 @@
 """The tools. Their docstrings are what the model reads."""
 
+import re
 import signal as signals
 from contextlib import aclosing
 from typing import Annotated, Literal
 
+from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
@@ -22,6 +24,11 @@ from ecluse.client import (
 )
 from ecluse.grants.extra import FORMS
 
+#: The formats that models take, by their first bytes.
+_IMAGE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
+    re.DOTALL,
+)
 _Seconds = Annotated[float, Field(ge=0, le=600)]
 _Grants = Annotated[tuple[str, ...], Field(description=f"Further access to ask for: {FORMS}.")]
 
@@ -30,7 +37,7 @@ class Tools:
     def __init__(self) -> None:
         self.client, self.session = AsyncClient(), ""
         self.changing = (
-            *(self.run, self.write_job, self.signal_job),
+            *(self.run, self.write_job, self.signal_job, self.publish_port),
             *(self.write_file, self.edit_file, self.move_file, self.delete_file),
         )
         self.harmless = (
@@ -95,9 +102,21 @@ class Tools:
         await self.client.signal_job(self.session, job_id, signals.Signals[f"SIG{signal}"])
         return "Sent."
 
-    async def read_file(self, path: str, first_line: int = 1, max_lines: int = 2000) -> str:
-        """Read a text file. Paths are absolute, or relative to the workspace."""
-        return await self._access(files.Read(path, first_line, max_lines))
+    async def publish_port(self, port: Annotated[int, Field(ge=1, le=65535)]) -> str:
+        """Let the user's browser reach a server that is running in the sandbox."""
+        published = await self.client.publish_port(self.session, port)
+        said = _require(published.permit) if published.permit else ""
+        return f"{said}The user can open http://localhost:{published.host_port}."
+
+    async def read_file(self, path: str, first_line: int = 1, max_lines: int = 2000) -> str | Image:
+        """Read a text file or an image. Paths are absolute, or relative to the workspace."""
+        result = await self.client.access_file(
+            self.session, files.Read(path, first_line, max_lines)
+        )
+        said, data = _require(result.permit), result.content and result.content.data
+        if data and (kind := _IMAGE.match(data)):
+            return Image(data=data, format=kind.lastgroup)
+        return said + reports.file_result(result)
 
     async def list_files(self, path: str = ".", recursive: bool = False, glob: str = "") -> str:
         """List a folder, or what matches `glob` in it."""

@@ -67,6 +67,8 @@ class Planner:
         self._recent.pop(_BANNED, None)  # only what is already running can wait a second for them
         if grants.unconfined or self._level is Level.NONE:
             return View(Level.NONE), environment
+        if command.beside and command.beside.has_other_grants:
+            environment = {**environment, "PATH": os.defpath}  # no sandbox can write there
         home = environment.get("HOME", "/")
         scratch = resources.scratch if self._level is Level.FULL else resources.scratch_on_host()
         layout = Layout(self._workspace, home, scratch, command.preview, self._bans.any_new_path())
@@ -97,7 +99,7 @@ class Planner:
     def masks(
         self, command: Command, view: View, guarded: Sequence[Guarded], places: Places
     ) -> frozenset[Mask]:
-        if view.level is not Level.FULL:
+        if view.level is not Level.FULL or (command.beside and command.beside.has_other_grants):
             return frozenset()
         hidden, frozen = self._remember(_BANNED, self._bans.paths)
         banned = tuple(hidden), (*frozen, *filter(os.path.exists, command.read_only))

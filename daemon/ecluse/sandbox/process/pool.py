@@ -58,6 +58,14 @@ class Pool:
             raise
         return container
 
+    def join(self, tag: int) -> Container | None:
+        """Claims the container of a running job, even one that takes no other."""
+        for container in self._claims:
+            if tag in container.jobs:
+                self._claims[container] += 1
+                return container
+        return None
+
     def share(self, container: Container) -> None:
         self._reserved.discard(container)
 

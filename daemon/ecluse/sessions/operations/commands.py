@@ -18,8 +18,10 @@ from ecluse.sessions.operations.gate import Operation, is_vouched_for
 from ecluse.sessions.operations.jobs import RecordedJob
 from ecluse.sessions.operations.presenting import GivenInput
 from ecluse.sessions.operations.proposals import Proposal
+from ecluse.sessions.running import Running
 from ecluse.sessions.session import Session
 from ecluse.sessions.work import uninterrupted
+from ecluse.threads import here_or_in_thread
 
 MAX_STDIN = 16 << 20
 
@@ -90,7 +92,14 @@ def propose(
 ) -> Proposal:
     """Judges a command as Ecluse would run it."""
     grants = (*grants, *needed_at(session.shared.machine.level))
-    return proposals.of_command(command, situation, session.policy(), grants)
+    running = running_in(session, situation.cwd)
+    return proposals.of_command(command, situation, session.policy(), grants, running)
+
+
+def running_in(session: Session, cwd: str) -> Running:
+    return Running(
+        [run.job for run in list(session.jobs.values())], session.options.environment, cwd
+    )
 
 
 async def preview_of(session: Session, command: str, proposal: Proposal) -> Preview:
@@ -119,12 +128,17 @@ async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> 
     session, proposal = operation.session, operation.proposal
     assert proposal.grants is not None
     limits = session.limits(proposal.policy)
+    beside = None
+    if session.jobs and session.is_contained:
+        joining = running_in(session, proposal.situation.cwd).job_to_join
+        beside = await here_or_in_thread(partial(joining, proposal.analysis, proposal.grants))
     command = Command(
         text=call.command,
         cwd=proposal.situation.cwd,
         grants=proposal.grants,
         limits=limits.updated(call.limits).capped(limits) if call.limits else limits,
         stdin=call.stdin,
+        beside=beside,
         interactive=call.interactive,
         masked=proposal.masked_values,
         terminal=jobs.dimensions(call.terminal) if call.terminal else None,

@@ -4,10 +4,11 @@ import asyncio
 import math
 import signal
 import time
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 
 from ecluse.api.calls import TerminalSize
 from ecluse.api.errors import InvalidError, NotFoundError, NotPermittedError, Reason
-from ecluse.api.results import Finished, JobInfo, JobState
+from ecluse.api.results import Finished, JobInfo, JobState, PublishedPort
 from ecluse.api.values import map_text
 from ecluse.sandbox.process.job import Job
 from ecluse.sessions.operations.gate import Operation
@@ -27,6 +28,8 @@ class RecordedJob:
         self._session = session = operation.session
         self._started_at = time.time()
         self._end_was_read = False
+        #: For each port that was published while it ran, the host's port and the way to close it.
+        self._published: dict[int, tuple[int, AsyncExitStack]] = {}
         self.finished = session.spawn(self._conclude(keep_cwd))
         ended = [key for key, run in session.jobs.items() if not run.job.alive]
         for key in ended[:-MAX_ENDED_JOBS]:
@@ -36,7 +39,35 @@ class RecordedJob:
 
     def info(self) -> JobInfo:
         operation = self._operation
-        return JobInfo(operation.id, headline(operation.proposal.text), self._started_at)
+        ports = sorted({*self._published, *self.job.command.grants.published_ports})
+        published = tuple(PublishedPort(port, self.host_port(port)) for port in ports)
+        return JobInfo(operation.id, headline(operation.proposal.text), self._started_at, published)
+
+    def host_port(self, port: int) -> int:
+        """Zero unless the port is published."""
+        if port in self._published:
+            return self._published[port][0]
+        return port if port in self.job.command.grants.published_ports else 0
+
+    async def publish(self, port: int, publishing: AbstractAsyncContextManager[int]) -> int:
+        stack = AsyncExitStack()
+        host_port = await stack.enter_async_context(publishing)
+        earlier = self._published.get(port)
+        self._published[port] = host_port, stack
+        self._session.spawn(self._close_when_gone(stack))
+        self._session.shared.activity.note(self._session.id)
+        if earlier:
+            await earlier[1].aclose()
+        return host_port
+
+    async def withdraw(self, port: int) -> None:
+        if port in self._published:
+            await self._published.pop(port)[1].aclose()
+            self._session.shared.activity.note(self._session.id)
+
+    async def _close_when_gone(self, stack: AsyncExitStack) -> None:
+        async with stack:
+            await self.job.gone.wait()
 
     async def read(self, wait: float, until_end: bool = False) -> JobState:
         require_seconds(wait, "wait")

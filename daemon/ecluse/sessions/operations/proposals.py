@@ -22,6 +22,7 @@ from ecluse.grants.model import WIDE, Grants, Reach
 from ecluse.policy.judge import Judgement, judge_files, judge_tool
 from ecluse.policy.model import Policy
 from ecluse.policy.standing import is_grant
+from ecluse.sessions.running import Running
 from ecluse.text.masking import Masker, find_secrets
 from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
 from ecluse_classifiers.values import ANY_PART, Selection
@@ -72,9 +73,14 @@ class Proposal(Struct, frozen=True):
 
 
 def of_command(
-    command: str, situation: Situation, policy: Policy, extra: Sequence[str] = ()
+    command: str,
+    situation: Situation,
+    policy: Policy,
+    extra: Sequence[str] = (),
+    running: Running | None = None,
 ) -> Proposal:
-    judged = judge_command(command, situation, policy, extra)
+    settle = running.settled if running and situation.mode.relies_on_sandbox else None
+    judged = judge_command(command, situation, policy, extra, settle)
     # What is too long to judge is too long to keep, and no cut is sure to miss a secret.
     text = command if len(command) <= MAX_TEXT else f"# A command of {len(command)} characters"
     proposal = _proposal(Topic.COMMAND, COMMAND, text, situation, policy, judged)
