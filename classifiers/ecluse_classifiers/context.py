@@ -20,6 +20,8 @@ class Context(Struct, frozen=True):
     files: FileSystem = RealFileSystem()
     #: Without them, paths go by their names alone, and no git repository is known.
     given_facts: WorkspaceFacts | None = None
+    #: The command may be run by zsh, as an agent does by itself on macOS.
+    zsh: bool = False
 
     @property
     def facts(self) -> WorkspaceFacts:

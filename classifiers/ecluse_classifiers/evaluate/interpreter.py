@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec import structs
+
 from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.evaluate.evaluation import Evaluation
@@ -12,6 +14,7 @@ from ecluse_classifiers.evaluate.roles import calls
 from ecluse_classifiers.evaluate.shell import commands
 from ecluse_classifiers.evaluate.shell.nested import run_text
 from ecluse_classifiers.evaluate.shell.simple import call_function
+from ecluse_classifiers.evaluate.shell.zsh import ZSH_SETTINGS, check_for_zsh
 from ecluse_classifiers.evaluate.state import either, merged
 from ecluse_classifiers.syntax import ParseError, parse
 from ecluse_classifiers.syntax.errors import NestingError
@@ -61,7 +64,7 @@ def _analyse(command: str, context: Context) -> Analysis:
         _refuse_deep_nesting(command, context)
     tree, ev = parse(command), _Interpreter(context, len(command))
     ev.has_lines = "\n" in command
-    _run_to_end(ev, tree)
+    _run_to_end(ev, tree, command)
     if ev.relinked or (ev.racing and ev.files.made):
         # In a loop, a pipeline or the background, an earlier part may see what a later one makes.
         first, ev = ev, _Interpreter(context, len(command))
@@ -71,11 +74,14 @@ def _analyse(command: str, context: Context) -> Analysis:
         for path, target in first.files.links.items():
             ev.files.link(path, target)
         ev.files.copies |= first.files.copies
-        _run_to_end(ev, tree)
+        _run_to_end(ev, tree, command)
     return ev.analysis()
 
 
-def _run_to_end(ev: Evaluation, tree: Command) -> None:
+def _run_to_end(ev: Evaluation, tree: Command, text: str) -> None:
+    if ev.context.zsh:
+        check_for_zsh(ev, tree, text)
+        ev.state = structs.replace(ev.state, settings=ZSH_SETTINGS)
     ended = either(ev.run(tree, [ev.state]))
     while ev.uncalled:
         # In a shell that lives on, the function waits for a later command.

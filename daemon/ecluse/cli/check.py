@@ -79,10 +79,11 @@ def command(
     policy = store.policy(root)
     if not deep:
         Workspace.budget = QUICK_LOOK
-    masker = Masker(text)
     # Off Linux nothing runs through Ecluse, so the verdict is the hook's.
     extra_grants = needed_at(level) if sys.platform == "linux" else ()
-    verdict = map_text(judge_command(text, situation, policy, extra_grants).verdict, masker.mask)
+    judged = judge_command(text, situation, policy, extra_grants)
+    masker = Masker(text, judged.analysis)
+    verdict = map_text(judged.verdict, masker.mask)
     preview = _preview(text, situation, policy, verdict) if deep else None
     if as_json:
         extra = {"preview": msgspec.to_builtins(preview)} if preview else {}
@@ -154,9 +155,10 @@ def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile
         else:
             policy = store.policy(situation.workspace)
             start = time.perf_counter()
-            verdict = judge(line.command, situation, policy).verdict
+            judged = judge(line.command, situation, policy)
+            verdict = judged.verdict
             micros = (time.perf_counter() - start) * 1e6
-            reason = Masker(line.command).mask(verdict.reason)
+            reason = Masker(line.command, judged.analysis).mask(verdict.reason)
             verdict = msgspec.structs.replace(verdict, reason=reason)
         banning_tier = verdict.tier if verdict.decision is Decision.DENY else None
         answer = _summary(verdict) | {"tier": banning_tier, "micros": round(micros, 1)}

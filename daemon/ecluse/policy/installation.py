@@ -38,6 +38,7 @@ class Installation:
         self.client_policies = [os.path.join(client_config, "policy.toml")] if is_other else []
         self.state = state
         self.sockets = sockets
+        self.has_zsh = False  # an agent's own shell may be zsh
         self.extra_policies = sorted({os.path.abspath(path) for path in extra_policies if path})
 
     @classmethod
@@ -45,7 +46,7 @@ class Installation:
         cls, extra_policy: str = "", git: GitEnvironment = (), client_config: str = ""
     ) -> "Installation":
         """With what a client's environment says. Its policies add to this process's own."""
-        return cls(
+        machine = cls(
             os.path.expanduser("~"),
             locations.config_folder(),
             locations.state_folder(),
@@ -54,6 +55,8 @@ class Installation:
             git or git_environment(os.path.expanduser("~"), os.environ),
             client_config,
         )
+        machine.has_zsh = sys.platform == "darwin" or os.environ.get("SHELL", "").endswith("zsh")
+        return machine
 
     @classmethod
     def with_home(cls, home: str) -> "Installation":

@@ -136,6 +136,8 @@ class Policy:
             given_facts=FactsWithFolders(
                 self.workspace(situation.workspace), situation.folders, self.machine.state
             ),
+            # Ecluse itself runs a command in bash. Without its sandbox, the agent may run it.
+            zsh=self.machine.has_zsh and not situation.sandboxed,
         )
 
     def objection(self, mode: Mode, profile: str = "") -> str | None:

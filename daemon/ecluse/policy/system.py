@@ -30,7 +30,7 @@ def _ban(name: str, reason: str) -> Rule:
 WIPE = _ban(
     "wipe", "Nothing may delete, chmod or chown all of /, the home folder or a system folder."
 )
-DISK = _ban("disk", "Nothing may write to or format a disk.")
+DISK = _ban("disk", "Nothing may write to or format a disk, or write to raw memory.")
 FORK_BOMB = _ban("fork-bomb", "A fork bomb would bring the machine down.")
 POWER = _ban("power", "Nothing may power off or restart the machine.")
 TAMPERING = _ban(
@@ -42,6 +42,13 @@ BANS = (WIPE, DISK, FORK_BOMB, POWER, TAMPERING, COMPUTED_PROGRAM)
 _BANNED_RESOURCES = {Resource.DISK: DISK, Resource.FORK_BOMB: FORK_BOMB, Resource.POWER: POWER}
 # Programs that a computed argument can turn into a ban. Deleting is told by its flag instead.
 _BANNED_IF_COMPUTED = {"chmod": WIPE, "chown": WIPE, "chgrp": WIPE, "dd": DISK, "ecluse": TAMPERING}
+# The system folders that most Linux systems now keep below /usr, and what else no system survives.
+_INNER_SYSTEM_FOLDERS = frozenset(
+    """/usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libx32 /usr/libexec /usr/share
+    /usr/lib/x86_64-linux-gnu /usr/lib/aarch64-linux-gnu /usr/lib/systemd /usr/lib/modules /var/lib
+    /nix/store /private/etc /private/var /System /Library""".split()
+)
+_GIT_CHANGES = (Flag.GIT_WRITE, Flag.GIT_COMMIT, Flag.GIT_DISCARD)
 _WIPING = (Access.DELETE, Access.ATTRIBUTES)
 _PERSONS_SUBCOMMANDS = (
     "approve",
@@ -65,7 +72,7 @@ class SystemBans:
     def __init__(self, machine: Installation) -> None:
         self._machine = machine
         above_home = [folder for home in machine.homes for folder in ancestors(home)]
-        self._vital = SYSTEM_FOLDERS.union(machine.homes, above_home)
+        self._vital = SYSTEM_FOLDERS.union(_INNER_SYSTEM_FOLDERS, machine.homes, above_home)
         self._own = tuple(path + "/" for path in machine.own)
         self._sockets = tuple(path + "/" for path in machine.socket_folders)
         self._holders = {folder for path in machine.own for folder in ancestors(path)}
@@ -73,6 +80,9 @@ class SystemBans:
     def matches(self, analysis: Analysis, files: FileSystem) -> Iterator[RuleMatch]:
         for effect in analysis.paths:
             if rule := self.ban_on(effect, files):
+                yield RuleMatch(rule, effect)
+                break
+            if effect.access is Access.LIST and (rule := self._ban_on_git(effect, analysis, files)):
                 yield RuleMatch(rule, effect)
                 break
         seen: dict[str | None, bool] = {}
@@ -99,6 +109,19 @@ class SystemBans:
             if (path + "/").startswith(self._own if effect.access in CHANGES else self._sockets):
                 return TAMPERING
         return None
+
+    def _ban_on_git(self, place: PathEffect, analysis: Analysis, files: FileSystem) -> Rule | None:
+        """Git changes the work tree that it is pointed at, without naming a file in it."""
+        path = place.path
+        is_ours = (path + "/").startswith(self._own)
+        if not is_ours and path not in self._vital and path not in self._holders:
+            return None
+        flags = {found.flag for found in analysis.findings if found.invocation == place.invocation}
+        if is_ours:
+            return None if flags.isdisjoint(_GIT_CHANGES) else TAMPERING
+        if not flags >= {Flag.GIT_DISCARD, Flag.RECURSIVE_DELETE, Flag.OUTSIDE_WORKSPACE}:
+            return None
+        return WIPE if path in self._vital else TAMPERING if self._holds_ours(path, files) else None
 
     def _holds_ours(self, folder: str, files: FileSystem) -> bool:
         return any(own.startswith(folder + "/") and files.kind(own) for own in self._machine.own)

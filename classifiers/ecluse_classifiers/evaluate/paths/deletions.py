@@ -1,11 +1,15 @@
 """Tells the deletion of named files from that of a tree or a set."""
 
+import re
+
 from ecluse_classifiers.analysis import Access, Flag
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.walk import is_in_rebuildable
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import EVERYTHING, GlobMatch, Selection, Shape, Value
+
+_holds_history = re.compile(r"\.git(?:/(?:objects|refs|logs|worktrees)(?:/.*)?)?$").search
 
 
 def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
@@ -30,7 +34,7 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
         if tree is not None and tree.narrowed:
             message = f"Deletes the files that it selects below {shown(ev.shorten(path))}."
         ev.flag(Flag.RECURSIVE_DELETE, message, (path,), str(value))
-        if path.endswith("/.git"):
+        if _holds_history(path):
             ev.flag(Flag.GIT_DISCARD, "Deletes a repository's history.", (path,), str(value))
 
 

@@ -5,13 +5,15 @@ import shlex
 from collections.abc import Sequence
 
 from ecluse_classifiers.analysis import Access, Flag, Resource
-from ecluse_classifiers.evaluate.evaluation import shown
+from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.guesses import guess_paths
 from ecluse_classifiers.evaluate.roles import repository
 from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.roles.network import flag_network, host_of
 from ecluse_classifiers.evaluate.shell.nested import run_in_new_shell
+from ecluse_classifiers.evaluate.shell.variables import scalar
+from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import Value, text_of
 
 _is_remote_address = re.compile(r"(?!file:)[^/]+:").match
@@ -20,14 +22,27 @@ _is_remote_address = re.compile(r"(?!file:)[^/]+:").match
 def _settings(current: CallState) -> dict[str, str]:
     ev = current.ev
     found = ev.facts.git_settings(ev.state.cwd or ev.context.workspace).last | ev.new_git_settings
-    for setting in current.git_settings:
+    for setting in (*_settings_in_variables(ev), *current.git_settings):
         name, _, value = setting.partition("=") if isinstance(setting, str) else ("", "", "")
         found[name.lower()] = value
     return found
 
 
+def _settings_in_variables(ev: Evaluation) -> list[str]:
+    """Those that the command gives to git through the environment, each as `name=value`."""
+    texts = {name: text_of(scalar(value)) or "" for name, value in ev.state.variables.items()}
+    pairs = _split(texts.get("GIT_CONFIG_PARAMETERS", ""))
+    for name, key in texts.items():
+        if name.startswith("GIT_CONFIG_KEY_"):
+            pairs.append(f"{key}={texts.get(name.replace('KEY', 'VALUE'), '')}")
+    return pairs
+
+
 def use_repository(current: CallState, folder: Value) -> None:
     ev = current.ev
+    for place in (ev.state.cwd, ev.state.variables.get("GIT_WORK_TREE")):
+        if isinstance(place, str) and not is_within(place, ev.context.workspace):
+            touch(ev, Access.LIST, place)
     path = ev.state.cwd if folder == "." else touch(ev, Access.LIST, folder)
     if path is None:
         ev.unknown("Uses the repository of a folder that is computed when it runs.")
