@@ -182,7 +182,7 @@ def with_contents(proposal: Proposal) -> Proposal:
 def _proposal(
     topic: Topic, tool: str, text: str, situation: Situation, policy: Policy, judged: Judgement
 ) -> Proposal:
-    masker, verdict = Masker(text), judged.verdict
+    masker, verdict = Masker(text, judged.analysis), judged.verdict
     said = [part for each in verdict.findings for part in (each.message, *each.targets)]
     if masker.secrets or find_secrets("\n".join([verdict.reason, *said])):
         verdict = map_text(verdict, masker.mask)
