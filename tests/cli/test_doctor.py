@@ -1,9 +1,14 @@
+import json
+import os
+import subprocess
+import sys
+
 import pytest
 from click.testing import CliRunner
 
 from ecluse.api.jobs import Level
 from ecluse.cli.daemon.doctor import command, fix_for
-from ecluse.sandbox.levels import NO_BUBBLEWRAP
+from ecluse.sandbox.levels import NO_BUBBLEWRAP, NO_LISTENER
 from tests.support.sandbox import LEVEL, PROBLEM
 
 needs_sandbox = pytest.mark.skipif(LEVEL is not Level.FULL, reason=PROBLEM)
@@ -46,6 +51,7 @@ def test_without_a_sandbox_only_the_limits_hold(tmp_path):
     ("problem", "file", "text", "fix"),
     [
         (NO_BUBBLEWRAP, "unused", "", "apt install bubblewrap"),
+        (NO_LISTENER, "proc/sys/kernel/osrelease", "6.6.87-microsoft-standard-WSL2", "wslconfig"),
         ("bubblewrap cannot", ".dockerenv", "", "container"),
         (
             "bubblewrap cannot",
@@ -59,4 +65,23 @@ def test_without_a_sandbox_only_the_limits_hold(tmp_path):
 def test_fixes(tmp_path, problem, file, text, fix):
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text(text)
-    assert fix in fix_for(problem, tmp_path)
+    assert fix in fix_for(problem, tmp_path, {})
+
+
+def test_the_fix_on_githubs_runners(tmp_path):
+    assert "- run:" in fix_for("bubblewrap cannot", tmp_path, {"GITHUB_ACTIONS": "true"})
+
+
+@needs_sandbox
+def test_where_another_program_has_the_seccomp_listener(tmp_path):
+    holder = (
+        "import subprocess, sys; from ecluse.sandbox.inside import seccomp; seccomp.install([]);"
+        "subprocess.run([sys.executable, '-m', 'ecluse', 'doctor', '--json'])"
+    )
+    environment = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    report = json.loads(subprocess.check_output([sys.executable, "-c", holder], env=environment))
+    assert (report["level"], report["problem"]) == (
+        "none",
+        f"{NO_LISTENER} (Device or resource busy)",
+    )
+    assert all(trial["holds"] for trial in report["trials"] if trial["promised"])

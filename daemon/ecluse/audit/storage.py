@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from ecluse import locations
 from ecluse.audit.records import AuditError
+from ecluse.disk.databases import journal_pragma
 
 VERSION = 1
 _SCHEMA = f"""
@@ -86,7 +87,7 @@ def open_to_write(path: str) -> sqlite3.Connection:
     )
     try:
         is_new = _is_new(database, path)
-        database.execute("PRAGMA journal_mode = WAL")
+        database.execute(journal_pragma(path))
         # A commit then reaches the kernel, which outlives any kill, and does not wait for the disk.
         database.execute("PRAGMA synchronous = NORMAL")
         if is_new:

@@ -8,13 +8,19 @@ import time
 
 from ecluse import locations
 from ecluse.api import sockets
+from ecluse.client import upgrade
 
 _PATIENCE = 30  # seconds
 _MAX_LOG_BYTES = 1 << 20
 
 
 def ensure_daemon() -> None:
-    """Returns once a daemon listens. Raises StartError, with the daemon's words, if none will."""
+    """Returns once a daemon listens. Raises StartError, with the daemon's words, if none will.
+
+    One that is out of date is replaced, as soon as it has no job and no waiting request.
+    """
+    if _is_ready() and upgrade.why_outdated():
+        upgrade.make_way(_is_ready)
     if _is_ready():
         return
     log = os.path.join(locations.state_folder(), "daemon.log")

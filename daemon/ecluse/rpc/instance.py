@@ -5,8 +5,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import metadata
 
-from ecluse import locations
+from ecluse import build, locations
 from ecluse.api.sockets import StartError, pid_file, running_pid
 
 _LOCK_TRIES = 10
@@ -26,13 +27,21 @@ def claim() -> Iterator[None]:
         file.truncate()
         file.write(b"%d\n" % os.getpid())
         _remove_sockets()
+        _record_build()
         _leave_signpost(folder)
         try:
             yield
         finally:
             if running_pid() == os.getpid():  # else the folder was replaced, and is another's
                 _remove_sockets()
+                build.forget()
             file.truncate(0)
+
+
+def _record_build() -> None:
+    installed = metadata.distribution("ecluse")
+    named = (each for each in installed.files or () if each.name == "METADATA")
+    build.record(installed.version, str(next((each.locate() for each in named), "")))
 
 
 def _make_private(folder: str) -> None:

@@ -7,10 +7,13 @@ import sys
 from ecluse.api.jobs import Level
 from ecluse.disk.programs import program
 from ecluse.sandbox.inside import kernel, landlock
+from ecluse.sandbox.process.children import CODE_FOLDER, INTERPRETER
 
 #: Set to `landlock` or `none`, it lowers the level.
 VARIABLE = "ECLUSE_SANDBOX"
 NO_BUBBLEWRAP = "bubblewrap is not installed"
+NO_LISTENER = "a seccomp filter that Ecluse has inherited keeps it from watching system calls"
+_PR_GET_SECCOMP = 21
 
 
 def detect_level() -> tuple[Level, str]:
@@ -43,6 +46,20 @@ def _seccomp_problem() -> str:
         return "the sandbox needs Linux 5.10 or later"
     if not os.path.exists("/proc/sys/kernel/seccomp/actions_avail"):
         return "the kernel has no seccomp filters"
+    return _listener_problem() if kernel.call("prctl", _PR_GET_SECCOMP, 0, 0, 0, 0) else ""
+
+
+def _listener_problem() -> str:
+    """Among the filters that a process inherits, only one can have a listener."""
+    code = f"import sys; sys.path.append({CODE_FOLDER!r}); from inside import seccomp"
+    argv = [INTERPRETER, "-I", "-S", "-c", f"{code}; seccomp.install([])"]
+    try:
+        subprocess.run(argv, input=b"", capture_output=True, check=True, timeout=10)
+    except subprocess.CalledProcessError as error:
+        cause = os.fsdecode(error.stderr).strip().rpartition("] ")[2]
+        return f"{NO_LISTENER} ({cause or f'status {error.returncode}'})"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"{NO_LISTENER} ({error})"
     return ""
 
 

@@ -28,6 +28,7 @@ from ecluse.api.results import (
 )
 from ecluse.api.verdict import Allowed, Answer, Mode
 from ecluse.audit.export import progress
+from ecluse.build import Build
 from ecluse.sessions import events, modes
 from ecluse.sessions.lasting import choosing
 from ecluse.sessions.operations import (
@@ -44,6 +45,7 @@ from ecluse.sessions.registry import Sessions, describe
 from ecluse.sessions.scope import scope_of
 from ecluse.sessions.work import WorkQueue
 
+VERSION = metadata.version("ecluse")  # now, since an upgrade changes the answer
 MAX_ANSWER = 100_000  # characters
 
 
@@ -64,8 +66,10 @@ class AgentService:
         except settings.SettingsError as error:
             default_mode = None
             problems.append(str(error))
+        if Build().is_replaced:
+            problems.append("Ecluse was upgraded. This daemon makes way when its jobs have ended.")
         return Status(
-            version=metadata.version("ecluse"),
+            version=VERSION,
             pid=os.getpid(),
             level=shared.machine.level,
             default_mode=default_mode,

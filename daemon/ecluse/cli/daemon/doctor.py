@@ -1,17 +1,22 @@
 """`ecluse doctor`."""
 
 import asyncio
+import os
 import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import click
+import msgspec
 
+from ecluse import locations
 from ecluse.api.jobs import Level
 from ecluse.api.sockets import running_pid
-from ecluse.sandbox.levels import NO_BUBBLEWRAP, VARIABLE, detect_level
+from ecluse.disk.databases import is_on_network
+from ecluse.sandbox.levels import NO_BUBBLEWRAP, NO_LISTENER, VARIABLE, detect_level
 from ecluse.sandbox.process.cgroups import is_managed_by
-from ecluse.sandbox.trials import try_protections
+from ecluse.sandbox.trials import TrialResult, try_protections
 from ecluse.text.terminal import one_line
 
 _MEANING = {
@@ -29,31 +34,45 @@ _CONTAINER = """This is a container. For the full sandbox, start it with
   --security-opt seccomp=unconfined --security-opt apparmor=unconfined \\
   --security-opt systempaths=unconfined
 which weakens the container's own confinement."""
+_RUNNER = """This is a GitHub runner. Add this step before Ecluse starts:
+  - run: |
+      sudo apt-get install -y bubblewrap
+      sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"""
+_WSL = """WSL watches system calls itself for mirrored networking, and only one watcher is allowed.
+Set `networkingMode=nat` under `[wsl2]` in %UserProfile%\\.wslconfig, and run `wsl --shutdown`."""
+_NESTED = """Start the daemon outside the sandbox or container that watches its system calls,
+as `ecluse install systemd` does."""
 #: Kernel settings that turn user namespaces off when they are 0, with a value that turns them on.
 _SWITCHES = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
 
 
 @click.command()
-def command() -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(as_json: bool) -> None:
     """Try each of the sandbox's protections, and say how to fix what is missing.
 
     Exits 1 if there is no sandbox, or if a protection that its level promises fails.
     """
     level, problem = detect_level()
-    click.echo(f"Sandbox level: {click.style(level, bold=True)} ({_MEANING[level]})")
-    if problem:
-        click.echo(f"Cause: {one_line(problem)}")
-    if sys.platform != "linux":
-        sys.exit(1)
-    click.echo()
-    is_sound = asyncio.run(_show_trials(level, problem))
-    click.echo(f"\n{_limits_note()}")
-    if advice := problem and fix_for(problem, Path("/")):
-        click.echo(f"\nFix: {advice}\nThen restart the daemon: `ecluse stop`.")
+    fix = problem and fix_for(problem, Path("/"), os.environ)
+    trials = asyncio.run(_tried(level, problem)) if sys.platform == "linux" else []
+    notes = [_limits_note(), *_state_notes()]
+    if as_json:
+        whole = {"level": level, "problem": problem, "fix": fix, "trials": trials, "notes": notes}
+        click.echo(msgspec.json.encode(whole).decode())
+    else:
+        click.echo(f"Sandbox level: {click.style(level, bold=True)} ({_MEANING[level]})")
+        if problem:
+            click.echo(f"Cause: {one_line(problem)}")
+        if trials:
+            click.echo("\n".join(["", *map(_row, trials), "", *notes]))
+        if fix:
+            click.echo(f"\nFix: {fix}\nThen restart the daemon: `ecluse stop`.")
+    is_sound = all(trial.holds or not trial.promised for trial in trials)
     sys.exit(0 if is_sound and level is not Level.NONE else 1)
 
 
-def fix_for(problem: str, root: Path) -> str:
+def fix_for(problem: str, root: Path, environment: Mapping[str, str]) -> str:
     def setting(name: str) -> str:
         with suppress(OSError):
             return (root / "proc/sys" / name.replace(".", "/")).read_text().strip()
@@ -61,11 +80,16 @@ def fix_for(problem: str, root: Path) -> str:
 
     if problem.startswith(VARIABLE):
         return f"Unset {VARIABLE}."
-    if problem.startswith(NO_BUBBLEWRAP):
-        return _INSTALL
+    if problem.startswith(NO_LISTENER):
+        return _WSL if "microsoft" in setting("kernel.osrelease").lower() else _NESTED
     if not problem.startswith("bubblewrap"):
         return ""
-    if any((root / sign).exists() for sign in (".dockerenv", "run/.containerenv")):
+    is_container = any((root / sign).exists() for sign in (".dockerenv", "run/.containerenv"))
+    if environment.get("GITHUB_ACTIONS") and not is_container:
+        return _RUNNER
+    if problem.startswith(NO_BUBBLEWRAP):
+        return _INSTALL
+    if is_container:
         return _CONTAINER
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         return _APPARMOR
@@ -75,16 +99,22 @@ def fix_for(problem: str, root: Path) -> str:
     return "Allow this user to make user namespaces; `unshare -Urpfn --mount-proc true` tests that."
 
 
-async def _show_trials(level: Level, problem: str) -> bool:
-    is_sound = True
-    async for finding in try_protections(level, problem):
-        failed = finding.promised and not finding.holds
-        word = "yes" if finding.holds else "FAILED" if failed else "no"
-        mark = click.style(f"{word:<7}", fg=_COLOURS[word])
-        cause = f" ({one_line(finding.error)})" if finding.error else ""
-        click.echo(f"  {mark}{finding.claim}{cause}")
-        is_sound &= not failed
-    return is_sound
+async def _tried(level: Level, problem: str) -> list[TrialResult]:
+    return [trial async for trial in try_protections(level, problem)]
+
+
+def _row(trial: TrialResult) -> str:
+    word = "yes" if trial.holds else "FAILED" if trial.promised else "no"
+    cause = f" ({one_line(trial.error)})" if trial.error else ""
+    return f"  {click.style(f'{word:<7}', fg=_COLOURS[word])}{trial.claim}{cause}"
+
+
+def _state_notes() -> Iterator[str]:
+    if is_on_network(folder := locations.state_folder()):
+        yield (
+            f"State: {one_line(folder)} is on a network file system, so commands wait for it\n"
+            "and caches are read-only. Set XDG_STATE_HOME to a folder on a local disk."
+        )
 
 
 def _limits_note() -> str:

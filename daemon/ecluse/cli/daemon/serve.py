@@ -6,19 +6,28 @@ import os
 import resource
 import signal
 import sys
+import time
+from typing import TYPE_CHECKING
 
 import click
 
 from ecluse import locations
 from ecluse.api import sockets
 from ecluse.audit.records import AuditError
+from ecluse.build import Build
 from ecluse.rpc import instance
 from ecluse.settings import SettingsError
 from ecluse.workspace.model import Workspace
 
+if TYPE_CHECKING:
+    import asyncio
+
+    from ecluse.sessions.registry import Sessions
+
 # A thread that analyses a large command must hand the interpreter back to the event loop soon.
 _SWITCH_SECONDS = 0.0005
 _SOCKET_CHECK_SECONDS = 60
+_IDLE_SECONDS = 1
 # Left to itself, glibc keeps the peak of a large request for good, once for each thread.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MALLOC_OPTIONS = {_M_TRIM_THRESHOLD: 8 << 20, _M_MMAP_THRESHOLD: 2 << 20, _M_ARENA_MAX: 2}
@@ -31,7 +40,8 @@ def command() -> None:
     """Run the daemon in the foreground.
 
     SIGTERM or Ctrl-C ends every session and stops it. SIGHUP logs what is wrong with the policy
-    and reads the audit retention again. `ecluse run` starts a daemon by itself if none runs.
+    and reads the audit retention again. SIGUSR1 stops it once it has no job. `ecluse run`
+    starts a daemon by itself if none runs.
     """
     import asyncio
 
@@ -76,6 +86,8 @@ async def _serve() -> None:
     loop, stop, supervisor = asyncio.get_running_loop(), asyncio.Event(), Supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
+    outdated = asyncio.Event()
+    loop.add_signal_handler(signal.SIGUSR1, outdated.set)
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there is something to reload
     async with running(serving_hooks) as sessions:
         loop.add_signal_handler(signal.SIGHUP, reload, sessions)
@@ -83,8 +95,29 @@ async def _serve() -> None:
         log.info("%s", status)
         # Once its folder is gone, as after logging out, nobody could reach or stop this daemon.
         stopping = asyncio.create_task(stop.wait())
+        making_way = asyncio.create_task(_stop_when_idle(sessions, outdated, stop))
         with supervisor.ready(status):
             while not stop.is_set() and sockets.running_pid() == os.getpid():
                 await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
                 _call_glibc("malloc_trim", 0)
+                if Build().is_replaced:
+                    outdated.set()
+        making_way.cancel()
     log.info("Stopped")
+
+
+async def _stop_when_idle(
+    sessions: "Sessions", outdated: "asyncio.Event", stop: "asyncio.Event"
+) -> None:
+    import asyncio
+
+    await outdated.wait()
+    log.info("A newer Ecluse is installed; this daemon stops when its jobs have ended")
+    while not stop.is_set():
+        await asyncio.sleep(_IDLE_SECONDS)
+        now, current = time.monotonic(), sessions.by_id.values()
+        is_used = any(now - each.last_used < _IDLE_SECONDS for each in current)
+        runs = [run for each in current for run in each.jobs.values()]
+        has_work = any(run.job.alive or not run.finished.done() for run in runs)
+        if not (is_used or has_work or sessions.shared.approvals.waiting()):
+            stop.set()

@@ -10,8 +10,10 @@ from ecluse import locations
 from ecluse.api.changes import Progress
 from ecluse.api.results import SessionInfo, Status
 from ecluse.api.sockets import is_listening
+from ecluse.build import Build
 from ecluse.cli.explain import describe_source
 from ecluse.client import Client, ClientError
+from ecluse.client.upgrade import why_outdated
 from ecluse.text.terminal import one_line
 
 NOT_RUNNING = 3  # as `systemctl status` has it
@@ -29,6 +31,14 @@ def command(as_json: bool) -> None:
             status, sessions = client.get_status(), client.list_sessions()
     except ClientError as error:
         raise click.ClickException(one_line(str(error))) from None
+    if outdated := why_outdated():
+        # The first release reports whichever version is installed now.
+        version = status.version if Build().pid == status.pid else "0.1.0"
+        problem = (
+            f"The daemon is out of date: {outdated}. `ecluse start` replaces it once no job runs."
+        )
+        others = tuple(each for each in status.problems if "upgraded" not in each)
+        status = msgspec.structs.replace(status, version=version, problems=(*others, problem))
     if as_json:
         sockets = {
             "agent_socket": locations.agent_socket(),
