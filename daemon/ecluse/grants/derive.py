@@ -31,6 +31,7 @@ from ecluse_classifiers.analysis import (
     Resource,
     Use,
 )
+from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within
 
@@ -66,6 +67,7 @@ def grants_for(
         )
     if flags - _ORDINARY - {Flag.GIT_WRITE} and _uses(analysis, Resource.MACHINE):
         return Grants(write_workspace=True, change_git=True, unconfined=True)
+    about_to_block()
     user = User(context.workspace, environment, context.places)
     return _Derivation(analysis, context, user, permits_registry).grants(asked, shared)
 

@@ -3,7 +3,9 @@
 import logging
 from typing import Any
 
+from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from grpc import StatusCode
+from grpc_status import rpc_status
 
 from ecluse.api import errors
 from ecluse.api.errors import REASON_TRAILER, Reason
@@ -52,9 +54,6 @@ log = logging.getLogger(__name__)
 
 def status_of(error: Exception) -> Any:
     """A rich status, with the reason both in an ErrorInfo and in a plain trailer."""
-    from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
-    from grpc_status import rpc_status
-
     (code, reason), message = _classify(error), str(error)
     if code is StatusCode.INTERNAL:
         log.error("A call failed", exc_info=error)

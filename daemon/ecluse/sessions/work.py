@@ -1,6 +1,7 @@
 """Keeps slow work off the event loop, and safe from being cancelled halfway."""
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -62,8 +63,19 @@ async def by_size(characters: int, work: Callable[[], T]) -> T:
 
 
 def _aside(characters: int, work: Callable[[], T]) -> Awaitable[T]:
-    threads = _LARGE_TEXTS if characters > _LARGE else None
-    return asyncio.get_running_loop().run_in_executor(threads, work)
+    loop = asyncio.get_running_loop()
+    if characters <= _LARGE:
+        return loop.run_in_executor(None, work)
+    return loop.run_in_executor(_LARGE_TEXTS, _without_collections, work)
+
+
+def _without_collections(work: Callable[[], T]) -> T:
+    """A collection stops every thread for as long as it takes to visit a huge syntax tree."""
+    gc.disable()
+    try:
+        return work()
+    finally:
+        gc.enable()
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

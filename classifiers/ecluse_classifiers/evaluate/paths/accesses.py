@@ -1,5 +1,7 @@
 """Follows a word that names a path, known or computed, to the real paths that it reaches."""
 
+import fnmatch
+import glob
 import os.path
 import re
 from collections.abc import Iterable
@@ -168,10 +170,7 @@ def _touch_computed(
             return
         folder, name = os.path.split(value.guess)
         if value.shape is Shape.NUMBER and len(value.prefix) >= len(folder):
-            names = Selection((re.sub(r"\d+", "*", name),), narrowed=True)
-            _touch_listing(
-                ev, access, FoundPaths(ev.state.cwd, (os.path.join(folder, "."),), names), tree
-            )
+            _touch_numbered(ev, access, folder, re.sub(r"\d+", "*", glob.escape(name)), tree)
             return
         if value.shape is not Shape.ANY and access is Access.LIST:
             return
@@ -180,6 +179,19 @@ def _touch_computed(
     if path and not is_within(path, ev.context.workspace):
         record(ev, access, path, path, Extent.SOME)
     _unknown_path(ev, access, "a path that is computed", tree is not None or value.many)
+
+
+def _touch_numbered(
+    ev: Evaluation, access: Access, folder: str, pattern: str, tree: Selection | None
+) -> None:
+    """A name with a computed number, such as `log$RANDOM`, may be any like it in its folder."""
+    if (path := locate(ev, folder or ".")) is None:
+        return  # the guess has been found unknown already
+    record(ev, access, path, path, Extent.SOME)
+    names = ev.files.entries(path) or {}
+    ev.steps -= len(names) // 100
+    for name in () if ev.exhausted() else fnmatch.filter(names, pattern):
+        touch(ev, access, os.path.join(folder, name), tree, follow=access is not Access.DELETE)
 
 
 def _unknown_path(ev: Evaluation, access: Access, what: str, several: bool) -> None:

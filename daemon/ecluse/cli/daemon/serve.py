@@ -1,5 +1,6 @@
 """`ecluse serve`: the daemon, in the foreground."""
 
+import codecs
 import ctypes
 import logging
 import os
@@ -17,6 +18,7 @@ from ecluse.audit.records import AuditError
 from ecluse.build import Build
 from ecluse.rpc import instance
 from ecluse.settings import SettingsError
+from ecluse.threads import count_imports_as_slow
 from ecluse.workspace.model import Workspace
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from ecluse.sessions.registry import Sessions
 
 # A thread that analyses a large command must hand the interpreter back to the event loop soon.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.00005
 _SOCKET_CHECK_SECONDS = 60
 _IDLE_SECONDS = 1
 # Left to itself, glibc keeps the peak of a large request for good, once for each thread.
@@ -60,6 +62,8 @@ def command() -> None:
 def _tune_process() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     Workspace.watches = True
+    count_imports_as_slow()
+    codecs.lookup("utf-8-sig")  # an import, which reading a policy would make on the event loop
     # Children only exec, so gRPC need not stop its threads for each fork.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     if sys.platform == "linux":

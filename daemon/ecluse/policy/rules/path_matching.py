@@ -1,9 +1,9 @@
 """Finds the rules on a path, and on what lies below it."""
 
 import glob
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 
 from msgspec.structs import replace
@@ -22,10 +22,10 @@ from ecluse_classifiers.analysis import (
 )
 from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.files import FileSystem, Kind, walk
-from ecluse_classifiers.places import is_within
+from ecluse_classifiers.places import Names, is_within
 
 #: How many entries of a command's trees are searched for paths that rules name.
-SEARCH_LIMIT = 50_000
+SEARCH_LIMIT = 200_000
 
 
 class PathMatcher:
@@ -38,7 +38,7 @@ class PathMatcher:
     def matches(
         self, effects: Sequence[PathEffect], files: FileSystem, masked: bool
     ) -> Iterator[RuleMatch]:
-        allowance, fills_tree = iter(range(SEARCH_LIMIT)), False
+        allowance, fills_tree = [SEARCH_LIMIT], False
         deleted = {effect.path for effect in effects if effect.access is Access.DELETE}
         for effect in effects:
             yield from self.direct_matches(effect)
@@ -67,7 +67,7 @@ class PathMatcher:
         ]
 
     def _tree_matches(
-        self, effect: PathEffect, files: FileSystem, masked: bool, allowance: Iterator[int]
+        self, effect: PathEffect, files: FileSystem, masked: bool, allowance: list[int]
     ) -> Iterator[RuleMatch]:
         """The bans and asks on what lies below a folder that is read or changed as a tree."""
         changing = effect.access in CHANGES
@@ -80,31 +80,25 @@ class PathMatcher:
             yield from (RuleMatch(rule, effect, certain or is_new) for rule in chain(*anchored))
         if not (sought := wild if changing else anchored + wild):
             return
-        found: set[Rule] = set()
-        for path in self._walk(effect.path, files):
-            found.update(self.rules_on(path, effect.access))
-            if next(allowance, None) is None:
-                yield from (RuleMatch(rule, effect, certain=False) for rule in chain(*sought))
-                break
+        paths = self._named_below(effect.path, files, allowance)
+        found = {rule for path in paths for rule in self.rules_on(path, effect.access)}
+        if allowance[0] < 0:
+            yield from (RuleMatch(rule, effect, certain=False) for rule in chain(*sought))
         yield from (
             RuleMatch(rule, effect, certain) for rule in found if rule.decision in decisions
         )
 
     def _arrival_matches(
-        self, source: str | None, target: PathEffect, files: FileSystem, allowance: Iterator[int]
+        self, source: str | None, target: PathEffect, files: FileSystem, allowance: list[int]
     ) -> Iterator[RuleMatch]:
         """The bans and asks on the places where a tree's files land, which no mount guards yet."""
         anchored, wild = self._rules_below(target, RESTRICTIONS)
         if not anchored and not wild:
             return
-        found: set[Rule] = set()
-        for path in self._walk(target.path, files, source) if source else ():
-            found.update(self.rules_on(path, Access.WRITE))
-            if next(allowance, None) is None:
-                source = None
-                break
+        paths = self._named_below(target.path, files, allowance, source) if source else ()
+        found = {rule for path in paths for rule in self.rules_on(path, Access.WRITE)}
         yield from (RuleMatch(rule, target) for rule in found if rule.decision in RESTRICTIONS)
-        if source is None:
+        if source is None or allowance[0] < 0:
             highest = min(chain(*anchored, *wild), key=lambda rule: (-rule.tier.rank, rule.id))
             reason = "The files that would be put there cannot all be checked beforehand."
             yield RuleMatch(
@@ -138,7 +132,7 @@ class PathMatcher:
                 is_within(folder, stem) and not pattern.is_literal
             )
             if Access.READ in pattern.accesses and is_near:
-                found.append((os.path.basename(pattern.glob), rule))
+                found.append((pattern.last_name, rule))
         return found
 
     def candidates(self, workspace: Workspace) -> Iterator[str]:
@@ -151,7 +145,7 @@ class PathMatcher:
                 yield self._root + relative if is_relative else relative
             elif "**" in relative.split("/"):
                 is_ours = is_relative or is_within(pattern.stem, self._root) or pattern.stem == "/"
-                names[self._root if is_ours else pattern.stem].add(os.path.basename(relative))
+                names[self._root if is_ours else pattern.stem].add(pattern.last_name)
             else:
                 about_to_block()
                 whole = glob.escape(self._root) * is_relative + relative.replace("[^", "[!")
@@ -160,15 +154,26 @@ class PathMatcher:
             model = workspace if folder == workspace.root else shared(folder, workspace.places)
             yield from model.named(patterns)
 
-    def _walk(self, top: str, files: FileSystem, source: str = "") -> Iterator[str]:
-        """The entries below `top`, or those that it would get from the folder `source`."""
+    def _named_below(
+        self, top: str, files: FileSystem, allowance: list[int], source: str = ""
+    ) -> Iterator[str]:
+        """The entries below `top`, or those that it would get from the folder `source`, at which
+        a rule may begin. Each entry seen is taken from the allowance."""
 
         def entries(folder: str) -> dict[str, Kind] | None:
             listed = source + folder[len(top) :] if source else folder
             return files.entries(listed) if self._leads_to_rule(folder) else None
 
         for folder, found in walk(top, entries, lambda _: True):
-            yield from (f"{folder.rstrip('/')}/{name}" for name in found)
+            yield from (f"{folder.rstrip('/')}/{name}" for name in self._last_names.among(found))
+            allowance[0] -= len(found)
+            if allowance[0] < 0:
+                return
+
+    @cached_property
+    def _last_names(self) -> Names:
+        patterns = self._index.paths.every(*RESTRICTIONS)
+        return Names({pattern.last_name for pattern, _ in patterns})
 
     def _leads_to_rule(self, folder: str) -> bool:
         below, wild = self._index.below, self._index.wild

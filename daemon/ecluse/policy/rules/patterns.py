@@ -224,6 +224,11 @@ class PathPattern:
     def tokens(self) -> list[str]:
         return _WHOLE_TOKENS.findall(_WILDCARDS.sub("*", self.glob))
 
+    @property
+    def last_name(self) -> str:
+        """A pattern that the name of each path at which it begins to match fits, in any case."""
+        return re.sub(r"\[[^/]+?\]", "?", os.path.basename(self.glob)) or "*"
+
     def covers(self, path: str) -> bool:
         return bool(matched_lengths(self._parts, path.split("/")))
 
