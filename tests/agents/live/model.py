@@ -1,4 +1,4 @@
-"""A model server that makes a fixed list of tool calls, in the formats of three vendors."""
+"""A model server that makes the tool calls that it is handed, in the formats of three vendors."""
 
 import json
 import threading
@@ -50,10 +50,34 @@ def google(_key, name, arguments):
 VENDORS = {"/messages": anthropic, "/responses": openai, ":streamGenerateContent": google}
 
 
+class Model:
+    """Each request that offers tools gets the next of `calls`, or else ends the turn."""
+
+    def __init__(self):
+        self.calls = []
+        self.requests = []
+        self.turns = 0
+        self.url = ""
+
+    def next_call(self, request):
+        if not request.get("tools"):
+            return "", None
+        self.requests.append(request)
+        if self.calls:
+            return self.calls.pop(0)
+        self.turns += 1
+        return "", None
+
+    @property
+    def history(self):
+        """The conversation as the model last saw it, as JSON."""
+        last = self.requests[-1]
+        return json.dumps(last.get("messages") or last.get("input") or last.get("contents"))
+
+
 @contextmanager
-def serving(calls):
-    """Yields the server's URL, and the requests that offered tools, as they come."""
-    requests = []
+def serving():
+    model = Model()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -62,14 +86,11 @@ def serving(calls):
             vendor = next((VENDORS[end] for end in VENDORS if path.endswith(end)), None)
             if vendor is None:
                 return self.send_error(404)
-            step, call = len(requests), ("", None)
-            if request.get("tools"):
-                requests.append(request)
-                call = calls[step] if step < len(calls) else call
+            call = model.next_call(request)
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
-            for event in vendor(step, *call):
+            for event in vendor(len(model.requests), *call):
                 label = f"event: {event['type']}\n" if "type" in event else ""
                 self.wfile.write(f"{label}data: {json.dumps(event)}\n\n".encode())
             return None
@@ -79,5 +100,6 @@ def serving(calls):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", requests
+        model.url = f"http://127.0.0.1:{server.server_port}"
+        yield model
         server.shutdown()
