@@ -19,6 +19,7 @@ MAX_BYTES = 32 << 20
 ANSWER, FAILURE = b"\1", b"\2"
 #: Seconds to read the payload and reach the daemon: well below any agent's timeout.
 PATIENCE = 10
+_LONGEST_ADDRESS = 100
 
 
 class RefusalError(Exception):
@@ -26,13 +27,57 @@ class RefusalError(Exception):
 
 
 def relay() -> None:
-    """Raises unless it has printed the daemon's whole answer."""
+    """Raises unless it has printed the daemon's whole answer, or only had an event to report."""
+    if "--event" not in sys.argv:
+        return _exchange(may_start=True)
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        _exchange(may_start=False)
+    except Exception:  # a failure here would block the person's prompt, and guard nothing
+        pass
+    return None
+
+
+def request(arguments: list[str], payload: bytes, with_environment: bool = True) -> bytes:
+    words = b"\0".join([b"%d" % os.getppid(), os.getcwdb(), *map(os.fsencode, arguments)])
+    variables = os.environb.items() if with_environment else ()
+    parts = (words, b"\0".join(map(b"=".join, variables)), payload)
+    return b"%d %d %d\n" % tuple(map(len, parts)) + b"".join(parts)
+
+
+def connect(may_start: bool) -> _socket.socket:
+    """Raises OSError or StartError if no daemon can be reached."""
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        _connect(connection)
+    except OSError:
+        if not may_start:
+            raise
+        from ecluse.client.launch import ensure_daemon
+
+        ensure_daemon()
+        _connect(connection)
+    return connection
+
+
+def _connect(connection: _socket.socket) -> None:
+    path = locations.hook_socket()
+    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
+        return connection.connect(path)
+    from ecluse.api.sockets import address
+
+    with address(path) as short:
+        return connection.connect(short)
+
+
+def _exchange(may_start: bool) -> None:
     started = time.monotonic()
     _signal.signal(_signal.SIGALRM, _give_up)
     _signal.setitimer(_signal.ITIMER_REAL, PATIENCE)
-    request = _request()
-    connection = _connect()
-    connection.sendall(request)
+    payload = b"" if os.isatty(0) else sys.stdin.buffer.read(MAX_BYTES + 1)
+    if len(payload) > MAX_BYTES:
+        raise RefusalError(f"a payload has at most {MAX_BYTES >> 20} MiB")
+    connection = connect(may_start)
+    connection.sendall(request(sys.argv[1:], payload))
     with open(connection.detach(), "rb") as replies:
         left = float(replies.readline().strip() or PATIENCE) - (time.monotonic() - started)
         _signal.setitimer(_signal.ITIMER_REAL, max(left, 0.001))
@@ -44,30 +89,6 @@ def relay() -> None:
         raise RefusalError("the daemon stopped before it answered")
     sys.stdout.buffer.write(reply[:-1])
     sys.stdout.flush()
-
-
-def _request() -> bytes:
-    payload = b"" if os.isatty(0) else sys.stdin.buffer.read(MAX_BYTES + 1)
-    if len(payload) > MAX_BYTES:
-        raise RefusalError(f"a payload has at most {MAX_BYTES >> 20} MiB")
-    words = b"\0".join([b"%d" % os.getppid(), os.getcwdb(), *map(os.fsencode, sys.argv[1:])])
-    environment = b"\0".join(map(b"=".join, os.environb.items()))
-    parts = (words, environment, payload)
-    return b"%d %d %d\n" % tuple(map(len, parts)) + b"".join(parts)
-
-
-def _connect() -> _socket.socket:
-    connection = _socket.socket(_socket.AF_UNIX)
-    try:
-        connection.connect(locations.hook_socket())
-    except OSError:
-        from ecluse.api.sockets import address
-        from ecluse.client import ensure_daemon
-
-        ensure_daemon()
-        with address(locations.hook_socket()) as short:
-            connection.connect(short)
-    return connection
 
 
 def _give_up(*_arguments: object) -> None:

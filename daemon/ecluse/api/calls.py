@@ -160,6 +160,14 @@ class AuthorizeRequest(Struct, frozen=True):
     cwd: str = ""
     client_asks: bool = False
     at_most: Mode | None = None
+    will_report: bool = False
+
+
+class ReportRequest(Struct, frozen=True):
+    session_id: str
+    operation_id: str
+    rejected: bool = False
+    error: str = ""
 
 
 class SubmitPlanRequest(Struct, frozen=True):

@@ -104,6 +104,13 @@ class Methods:
         verdict to ask is only recorded, and the client puts the question to its user.
         """
 
+    @unary(calls.ReportRequest)
+    def report(self) -> results.Changes:
+        """Says how something ended that was authorized with `will_report`.
+
+        The trail gets the user's answer and the outcome, and an edit appears in diff and undo.
+        """
+
     @unary(calls.SubmitPlanRequest)
     def submit_plan(self) -> results.Reply:
         """Puts a plan to a person, and waits. Approval moves the session out of `plan`."""

@@ -11,6 +11,7 @@ from ecluse.api import calls
 from ecluse.api.changes import FileVersions, Preview
 from ecluse.api.errors import InvalidError
 from ecluse.api.results import (
+    Changes,
     Checked,
     Difference,
     FileResult,
@@ -34,6 +35,7 @@ from ecluse.sessions.lasting import choosing
 from ecluse.sessions.operations import (
     checking,
     commands,
+    delegation,
     file_access,
     inspecting,
     jobs,
@@ -47,6 +49,7 @@ from ecluse.sessions.work import WorkQueue
 
 VERSION = metadata.version("ecluse")  # now, since an upgrade changes the answer
 MAX_ANSWER = 100_000  # characters
+_MAX_ERROR = 2000
 
 
 class AgentService:
@@ -131,6 +134,13 @@ class AgentService:
     async def authorize(self, call: calls.AuthorizeRequest) -> Permit:
         return await checking.authorize(self._sessions.get(call.session_id), call)
 
+    async def report(self, call: calls.ReportRequest) -> Changes:
+        answer = Answer.REJECTED if call.rejected else Answer.ACCEPTED
+        ending = delegation.Ending(answer, error=call.error[:_MAX_ERROR])
+        return await delegation.report(
+            self._sessions.get(call.session_id), call.operation_id, ending
+        )
+
     async def submit_plan(self, call: calls.SubmitPlanRequest) -> Reply:
         session = self._sessions.get(call.session_id)
         shown = plans.mode_after_plan(session)
@@ -145,6 +155,7 @@ class AgentService:
 
     async def get_diff(self, call: calls.GetDiffRequest) -> Difference:
         session = self._sessions.get(call.session_id)
+        await delegation.catch_up(session)
         return await session.work.in_thread(
             partial(review.difference, session, call.operation_id, for_person=self._approver)
         )
@@ -209,6 +220,7 @@ class ApproverService:
 
     async def undo(self, call: calls.UndoRequest) -> Undone:
         session = self._sessions.get(call.session_id)
+        await delegation.catch_up(session)
         return await asyncio.to_thread(
             review.take_back, session, call.operation_id, dry_run=call.dry_run
         )

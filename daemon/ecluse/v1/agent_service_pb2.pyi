@@ -1044,6 +1044,7 @@ class AuthorizeRequest(_message.Message):
     CWD_FIELD_NUMBER: _builtins.int
     CLIENT_ASKS_FIELD_NUMBER: _builtins.int
     AT_MOST_FIELD_NUMBER: _builtins.int
+    WILL_REPORT_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session to record it in."""
     command: _builtins.str
@@ -1054,6 +1055,8 @@ class AuthorizeRequest(_message.Message):
     """The client puts a question to its user itself, so a verdict to ask is only recorded."""
     at_most: _verdict_pb2.Mode.ValueType
     """Judge in this mode, if it is lower than the session's."""
+    will_report: _builtins.bool
+    """The client will call Report. Without it, a granted edit is kept if it is made within 10 seconds."""
     @_builtins.property
     def file(self) -> _files_pb2.FileRequest:
         """A file request."""
@@ -1072,10 +1075,11 @@ class AuthorizeRequest(_message.Message):
         cwd: _builtins.str = ...,
         client_asks: _builtins.bool = ...,
         at_most: _verdict_pb2.Mode.ValueType = ...,
+        will_report: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "command", b"command", "file", b"file", "tool", b"tool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "at_most", b"at_most", "client_asks", b"client_asks", "command", b"command", "cwd", b"cwd", "file", b"file", "session_id", b"session_id", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "at_most", b"at_most", "client_asks", b"client_asks", "command", b"command", "cwd", b"cwd", "file", b"file", "session_id", b"session_id", "tool", b"tool", "will_report", b"will_report"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__command: _TypeAlias = _typing.Literal["command"]  # noqa: Y015
     _WhichOneofArgType__command: _TypeAlias = _typing.Literal["_command", b"_command"]  # noqa: Y015
@@ -1106,6 +1110,64 @@ class AuthorizeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AuthorizeResponse: _TypeAlias = AuthorizeResponse  # noqa: Y015
+
+@_typing.final
+class ReportRequest(_message.Message):
+    """How something ended that the client was to carry out, or to ask its user about."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    OPERATION_ID_FIELD_NUMBER: _builtins.int
+    REJECTED_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session that authorized it."""
+    operation_id: _builtins.str
+    """From the permit."""
+    rejected: _builtins.bool
+    """It was not carried out, as when the client's user said no."""
+    error: _builtins.str
+    """Why it failed, if it was tried and changed nothing."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        operation_id: _builtins.str = ...,
+        rejected: _builtins.bool = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "operation_id", b"operation_id", "rejected", b"rejected", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportRequest: _TypeAlias = ReportRequest  # noqa: Y015
+
+@_typing.final
+class ReportResponse(_message.Message):
+    """What was recorded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def changes(self) -> _changes_pb2.Changes:
+        """What an edit changed."""
+
+    def __init__(
+        self,
+        *,
+        changes: _changes_pb2.Changes | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportResponse: _TypeAlias = ReportResponse  # noqa: Y015
 
 @_typing.final
 class SubmitPlanRequest(_message.Message):

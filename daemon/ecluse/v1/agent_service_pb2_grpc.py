@@ -106,6 +106,11 @@ class AgentServiceStub:
                 request_serializer=ecluse_dot_v1_dot_agent__service__pb2.AuthorizeRequest.SerializeToString,
                 response_deserializer=ecluse_dot_v1_dot_agent__service__pb2.AuthorizeResponse.FromString,
                 _registered_method=True)
+        self.Report = channel.unary_unary(
+                '/ecluse.v1.AgentService/Report',
+                request_serializer=ecluse_dot_v1_dot_agent__service__pb2.ReportRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_agent__service__pb2.ReportResponse.FromString,
+                _registered_method=True)
         self.SubmitPlan = channel.unary_unary(
                 '/ecluse.v1.AgentService/SubmitPlan',
                 request_serializer=ecluse_dot_v1_dot_agent__service__pb2.SubmitPlanRequest.SerializeToString,
@@ -228,6 +233,13 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Report(self, request, context):
+        """Says how something ended that was authorized with `will_report`. An edit is then in diff and undo.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SubmitPlan(self, request, context):
         """Puts a plan to a person. Approval moves the session from `plan` to the default mode.
         """
@@ -321,6 +333,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.Authorize,
                     request_deserializer=ecluse_dot_v1_dot_agent__service__pb2.AuthorizeRequest.FromString,
                     response_serializer=ecluse_dot_v1_dot_agent__service__pb2.AuthorizeResponse.SerializeToString,
+            ),
+            'Report': grpc.unary_unary_rpc_method_handler(
+                    servicer.Report,
+                    request_deserializer=ecluse_dot_v1_dot_agent__service__pb2.ReportRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_agent__service__pb2.ReportResponse.SerializeToString,
             ),
             'SubmitPlan': grpc.unary_unary_rpc_method_handler(
                     servicer.SubmitPlan,
@@ -718,6 +735,33 @@ class AgentService:
             '/ecluse.v1.AgentService/Authorize',
             ecluse_dot_v1_dot_agent__service__pb2.AuthorizeRequest.SerializeToString,
             ecluse_dot_v1_dot_agent__service__pb2.AuthorizeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Report(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.AgentService/Report',
+            ecluse_dot_v1_dot_agent__service__pb2.ReportRequest.SerializeToString,
+            ecluse_dot_v1_dot_agent__service__pb2.ReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

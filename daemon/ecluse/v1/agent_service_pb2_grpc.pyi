@@ -67,6 +67,8 @@ class AgentServiceStub:
     """Decides, asks if need be, and carries out a file request."""
     Authorize: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AuthorizeRequest, _agent_service_pb2.AuthorizeResponse]
     """Decides and asks about something that the client will do itself, so judged without the sandbox."""
+    Report: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ReportRequest, _agent_service_pb2.ReportResponse]
+    """Says how something ended that was authorized with `will_report`. An edit is then in diff and undo."""
     SubmitPlan: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.SubmitPlanRequest, _agent_service_pb2.SubmitPlanResponse]
     """Puts a plan to a person. Approval moves the session from `plan` to the default mode."""
     AskQuestion: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AskQuestionRequest, _agent_service_pb2.AskQuestionResponse]
@@ -113,6 +115,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Decides, asks if need be, and carries out a file request."""
     Authorize: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AuthorizeRequest, _agent_service_pb2.AuthorizeResponse]  # type: ignore[assignment]
     """Decides and asks about something that the client will do itself, so judged without the sandbox."""
+    Report: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ReportRequest, _agent_service_pb2.ReportResponse]  # type: ignore[assignment]
+    """Says how something ended that was authorized with `will_report`. An edit is then in diff and undo."""
     SubmitPlan: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.SubmitPlanRequest, _agent_service_pb2.SubmitPlanResponse]  # type: ignore[assignment]
     """Puts a plan to a person. Approval moves the session from `plan` to the default mode."""
     AskQuestion: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AskQuestionRequest, _agent_service_pb2.AskQuestionResponse]  # type: ignore[assignment]
@@ -240,6 +244,14 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.AuthorizeResponse, _abc.Awaitable[_agent_service_pb2.AuthorizeResponse]]:
         """Decides and asks about something that the client will do itself, so judged without the sandbox."""
+
+    @_abc_1.abstractmethod
+    def Report(
+        self,
+        request: _agent_service_pb2.ReportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.ReportResponse, _abc.Awaitable[_agent_service_pb2.ReportResponse]]:
+        """Says how something ended that was authorized with `will_report`. An edit is then in diff and undo."""
 
     @_abc_1.abstractmethod
     def SubmitPlan(

@@ -59,7 +59,7 @@ def _translate_rule(origin: str, kind: str, rule: str, is_users: bool, into: Tra
     elif kind == "allow":
         _translate_allowed_tool(origin, tool, specifier, into)
     elif tool in _FILE_TOOLS:
-        path = _path(specifier, "~/.claude" if is_users else ".")
+        path = path_pattern(specifier, "~/.claude" if is_users else ".")
         into.add(origin, kind, RuleEntry(path=path, access=_FILE_TOOLS[tool]))
     elif tool == "WebFetch" and specifier.startswith("domain:"):
         into.add(origin, kind, RuleEntry(host=specifier.removeprefix("domain:")))
@@ -105,7 +105,7 @@ def _tool_glob(tool: str) -> str:
     return f"{tool}__*" if is_server else tool
 
 
-def _path(pattern: str, settings_folder: str) -> str:
+def path_pattern(pattern: str, settings_folder: str) -> str:
     pattern = re.sub(r"[{}]", r"\\\g<0>", pattern)
     if pattern in ("*", "**"):
         return "/"

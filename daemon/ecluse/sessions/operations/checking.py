@@ -1,5 +1,6 @@
 """Judging what Ecluse does not carry out: checks, and what an agent will do by itself."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -10,7 +11,7 @@ from ecluse.api.errors import InvalidError
 from ecluse.api.results import Checked, Permit
 from ecluse.api.verdict import Decision, Situation
 from ecluse.files import FileError
-from ecluse.sessions.operations import commands, proposals
+from ecluse.sessions.operations import commands, delegation, proposals
 from ecluse.sessions.operations.gate import Operation, record_decision
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.session import Session
@@ -29,10 +30,21 @@ async def check(session: Session, call: CheckRequest) -> Checked:
 
 
 async def authorize(session: Session, call: AuthorizeRequest) -> Permit:
+    operation, permit = await clear_for_client(session, call)
+    await delegation.delegate([(operation, permit)], call.will_report)
+    return permit
+
+
+async def clear_for_client(
+    session: Session, call: AuthorizeRequest, adjust: Callable[[Proposal], Proposal] | None = None
+) -> tuple[Operation, Permit]:
+    """`adjust` applies the client's own rules to the verdict."""
+
     def propose() -> Proposal:
         situation = session.situation(session.folder(call.cwd))
         mode = min(situation.mode, call.at_most or situation.mode)
         proposal = _propose(session, call, structs.replace(situation, mode=mode, sandboxed=False))
+        proposal = adjust(proposal) if adjust else proposal
         if proposal.verdict.decision is Decision.ASK and not call.client_asks:
             with suppress(FileError):  # the agent's own tool will say what is wrong with its edit
                 return proposals.with_contents(proposal)
@@ -40,7 +52,8 @@ async def authorize(session: Session, call: AuthorizeRequest) -> Permit:
 
     # With no sandbox to hide secrets, even `grep -r` has its tree searched for them.
     judge = partial(session.work.judge, _size(call), propose, may_block=True)
-    return await Operation(session, judge).clear(protected=False, asks=not call.client_asks)
+    operation = Operation(session, judge)
+    return operation, await operation.clear(protected=False, asks=not call.client_asks)
 
 
 def _size(call: CheckRequest | AuthorizeRequest) -> int:

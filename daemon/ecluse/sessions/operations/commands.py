@@ -5,11 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
+from msgspec import structs
+
 from ecluse.api.calls import ExecuteRequest
 from ecluse.api.changes import Preview
 from ecluse.api.errors import InvalidError
 from ecluse.api.results import Decided, Detached, ExecuteEvent, Permit, Started
-from ecluse.api.verdict import Decision, Situation
+from ecluse.api.verdict import Decision, Mode, Situation
 from ecluse.checkpoints.preview import preview
 from ecluse.grants.judging import needed_at
 from ecluse.sandbox.model import Command
@@ -28,11 +30,13 @@ MAX_STDIN = 16 << 20
 Emit = Callable[[ExecuteEvent], Awaitable[None]]
 
 
-async def execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
+async def execute(
+    session: Session, call: ExecuteRequest, emit: Emit, *, merged: bool = False
+) -> None:
     """Cancelling it withdraws the request, or kills the command unless that is detached."""
     _validate(session, call)
     async with _deferring_allow(emit) as deferring:
-        await _execute(session, call, deferring)
+        await _execute(session, call, deferring, merged)
 
 
 @asynccontextmanager
@@ -56,18 +60,25 @@ async def _deferring_allow(emit: Emit) -> AsyncIterator[Emit]:
         raise
 
 
-async def _execute(session: Session, call: ExecuteRequest, emit: Emit) -> None:
+async def _execute(session: Session, call: ExecuteRequest, emit: Emit, merged: bool) -> None:
     given = GivenInput(call.stdin, call.interactive or call.terminal is not None)
     deep = partial(preview_of, session, call.command) if call.deep else None
-    propose = partial(session.work.judge, len(call.command), partial(_propose, session, call))
+    propose = partial(session.work.judge, len(call.command), partial(proposal_for, session, call))
     operation = Operation(session, propose, emit, given, deep)
-    permit = await operation.clear()
+    await carry_out(operation, call, await operation.clear(), emit, merged=merged)
+
+
+async def carry_out(
+    operation: Operation, call: ExecuteRequest, permit: Permit, emit: Emit, *, merged: bool
+) -> None:
+    """With `merged`, both outputs come as stdout, in the order in which they were written."""
+    session = operation.session
     if not permit.granted:
         await emit(permit)
         return
     stays = False
     try:
-        run = await uninterrupted(session.spawn(_start(operation, call, permit)))
+        run = await uninterrupted(session.spawn(_start(operation, call, permit, merged)))
         if permit.answer:
             await emit(permit)
         await emit(Started(operation.id))
@@ -107,8 +118,10 @@ async def preview_of(session: Session, command: str, proposal: Proposal) -> Prev
     return await preview(session.sandbox(policy), command, proposal.situation.cwd)
 
 
-def _propose(session: Session, call: ExecuteRequest) -> Proposal:
+def proposal_for(session: Session, call: ExecuteRequest, at_most: Mode | None = None) -> Proposal:
     situation = session.situation(session.folder(call.cwd))
+    if at_most and at_most < situation.mode:
+        situation = structs.replace(situation, mode=at_most)
     proposal = propose(session, call.command, situation, call.grants)
     return proposals.with_contents(proposals.with_grants(proposal, session.options.environment))
 
@@ -124,7 +137,9 @@ def _validate(session: Session, call: ExecuteRequest) -> None:
     jobs.require_seconds(call.detach_after or 0, "detach_after")
 
 
-async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> RecordedJob:
+async def _start(
+    operation: Operation, call: ExecuteRequest, permit: Permit, merged: bool
+) -> RecordedJob:
     session, proposal = operation.session, operation.proposal
     assert proposal.grants is not None
     limits = session.limits(proposal.policy)
@@ -133,7 +148,7 @@ async def _start(operation: Operation, call: ExecuteRequest, permit: Permit) -> 
         joining = running_in(session, proposal.situation.cwd).job_to_join
         beside = await here_or_in_thread(partial(joining, proposal.analysis, proposal.grants))
     command = Command(
-        text=call.command,
+        text=f"exec 2>&1; {call.command}" if merged else call.command,
         cwd=proposal.situation.cwd,
         grants=proposal.grants,
         limits=limits.updated(call.limits).capped(limits) if call.limits else limits,

@@ -52,12 +52,18 @@ class Operation:
         self._given = given
         self._preview = preview
 
-    async def clear(self, *, protected: bool = True, asks: bool = True) -> Permit:
-        """Whether it may go ahead. If so and `protected`, the caller must end `checkpoint`."""
-        self.proposal, irreversible = await self._propose(), ""
+    async def clear(
+        self, *, protected: bool = True, asks: bool = True, earlier: Permit | None = None
+    ) -> Permit:
+        """Whether it may go ahead. If so and `protected`, the caller must end `checkpoint`.
+
+        An `earlier` permit for `proposal` stands if nothing has changed since it was given.
+        """
+        self.proposal, irreversible = self.proposal if earlier else await self._propose(), ""
         for _ in range(_MAX_ROUNDS):
             proposal = as_question(self.proposal, irreversible) if irreversible else self.proposal
-            permit = await self._settle(proposal, asks, may_cover=not irreversible)
+            permit = earlier or await self._settle(proposal, asks, may_cover=not irreversible)
+            is_earlier, earlier = earlier is not None, None
             if not permit.granted:
                 return permit
             stands = False
@@ -69,7 +75,7 @@ class Operation:
                     else self.checkpoint.why_irreversible(proposal)
                 )
                 waited = slow or permit.answer is Answer.ACCEPTED or self._preview is not None
-                if await self._has_changed(waited):
+                if await self._has_changed(waited or is_earlier):
                     irreversible = ""
                 elif not irreversible:
                     stands = True
@@ -78,6 +84,13 @@ class Operation:
                 if not stands:
                     await self.checkpoint.changes()
         raise StateError("what the request touches keeps changing; nothing was done")
+
+    def record_answer(self, answer: Answer, message: str = "") -> None:
+        """The answer to a question that the client put to its user itself."""
+        approver = self.session.options.client
+        self.session.record(
+            Event.ANSWER, answer=answer, message=message, approver=approver, **self._naming()
+        )
 
     def record_outcome(self, changes: Changes | None = None, **fields: Any) -> None:
         """It has happened, so a trail that fails now must not cost the caller its result."""

@@ -1,0 +1,100 @@
+"""Codex's `.rules` files, and what its own sandbox is set to in this turn."""
+
+import glob
+import mmap
+import shlex
+from contextlib import suppress
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from ecluse.agents.permissions.model import (
+    AgentRule,
+    Json,
+    Permissions,
+    command_glob,
+    path_patterns,
+)
+from ecluse.agents.permissions.sources import (
+    Surroundings,
+    files_in,
+    from_file,
+    unreadable,
+    writable,
+)
+from ecluse.api.verdict import Decision, Mode
+from ecluse.policy.importers import codex
+from ecluse.policy.importers.translation import Translation
+from ecluse_classifiers.analysis import CHANGES, Access
+
+_DECISIONS = {"allow": Decision.ALLOW, "ask": Decision.ASK, "ban": Decision.DENY}
+_TURN = b'"type":"turn_context"'
+
+
+class _TurnContext(Struct):
+    sandbox_policy: Json = {}
+    permission_profile: Json = {}
+
+
+class _TranscriptLine(Struct):
+    payload: _TurnContext
+
+
+class _PrefixRules(Translation):
+    """Takes the importer's rules as they are, and not as Ecluse's policy would word them."""
+
+    def __init__(self, may_allow: bool) -> None:
+        super().__init__()
+        self.found = Permissions()
+        self._may_allow = may_allow
+
+    def add_prefix(self, origin: str, kind: str, words: list[str], reason: str = "") -> None:
+        if kind != "allow" or (self._may_allow and "*" not in "".join(words)):
+            name = f"Codex's rule on `{shlex.join(words)}` ({reason or origin})"
+            test = command_glob(f"{' '.join(words)} *")
+            self.found += Permissions((AgentRule(_DECISIONS[kind], name, ("Bash",), test),))
+
+    def lose_commands(self, programs: object = ()) -> None:
+        self.found += unreadable("a rules file", self._left_out[-1])
+
+
+def read(around: Surroundings) -> Permissions:
+    own, payload = around.folder("CODEX_HOME", ".codex"), around.payload
+    found = _turn(str(payload.get("transcript_path")), str(payload.get("turn_id")), around.home)
+    in_project = dict.fromkeys(f"{root}/.codex" for root in (around.project, around.workspace))
+    for folder in ("/etc/codex", own, *in_project):
+        for path in files_in(f"{folder}/rules", ".rules"):
+            found += from_file(path, _parse, folder not in in_project)
+    return found
+
+
+def _parse(path: str, text: str, may_allow: bool) -> Permissions:
+    rules = _PrefixRules(may_allow)
+    codex.translate(path, text, rules)
+    return rules.found
+
+
+@lru_cache(64)
+def _turn(transcript: str, _turn_id: str, home: str) -> Permissions:
+    """The client is let out of Codex's sandbox, so what the person chose for that holds here."""
+    context = _TurnContext()
+    with (
+        suppress(OSError, ValueError),
+        open(transcript, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+    ):
+        if (at := text.rfind(_TURN)) >= 0:
+            text.seek(text.rfind(b"\n", 0, at) + 1)
+            context = msgspec.json.decode(text.readline(), type=_TranscriptLine).payload
+    sandbox, rules = context.sandbox_policy, []
+    for entry in context.permission_profile.get("file_system", {}).get("entries", ()):
+        path = glob.escape(entry["path"].get("path", "")) or entry["path"].get("pattern")
+        if path and entry["access"] in ("none", "deny"):
+            patterns = path_patterns(path, [Access.READ, *CHANGES], home)
+            rules.append(AgentRule(Decision.DENY, f"Codex's rule on {path}", paths=patterns))
+    return Permissions(
+        tuple(rules),
+        writable(sandbox.get("writable_roots", []), home, "/"),
+        Mode.ALLOWLIST if sandbox.get("type") == "read-only" else None,
+    )
