@@ -18,6 +18,7 @@ _SMALL = 2000
 _LARGE = 100_000
 _LARGE_TEXTS = ThreadPoolExecutor(1, "large-texts")
 
+_ANSWER_SECONDS = 1  # by when a large text's answer has been sent, and its analysis freed
 _CALLS_IN_A_ROW = 64
 _LULL_SECONDS = 0.0001  # for each call that waits, lest a pause in a flood be taken for its end
 _THREADS = 8
@@ -66,16 +67,29 @@ def _aside(characters: int, work: Callable[[], T]) -> Awaitable[T]:
     loop = asyncio.get_running_loop()
     if characters <= _LARGE:
         return loop.run_in_executor(None, work)
-    return loop.run_in_executor(_LARGE_TEXTS, _without_collections, work)
+    _full_collections.pause()
+    done = loop.run_in_executor(_LARGE_TEXTS, work)
+    done.add_done_callback(lambda _: loop.call_later(_ANSWER_SECONDS, _full_collections.resume))
+    return done
 
 
-def _without_collections(work: Callable[[], T]) -> T:
-    """A collection stops every thread for as long as it takes to visit a huge syntax tree."""
-    gc.disable()
-    try:
-        return work()
-    finally:
-        gc.enable()
+class _FullCollections:
+    """One stops every thread for as long as it takes to visit a large command's analysis."""
+
+    def __init__(self) -> None:
+        self._usual, self._pauses = gc.get_threshold(), 0
+
+    def pause(self) -> None:
+        self._pauses += 1
+        gc.set_threshold(*self._usual[:2], 1 << 30)
+
+    def resume(self) -> None:
+        self._pauses -= 1
+        if not self._pauses:
+            gc.set_threshold(*self._usual)
+
+
+_full_collections = _FullCollections()
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
