@@ -10,7 +10,9 @@ from pathlib import Path
 from tests.benchmarks import installation
 
 #: Each is a module with a `HEADER`, and a `rows` that yields the table's rows.
-TABLES = "decisions prompts daemon sandbox startup growth limits checkpoints features".split()
+TABLES = (
+    "decisions prompts daemon sandbox startup growth limits checkpoints workspace features".split()
+)
 
 
 def main():

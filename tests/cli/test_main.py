@@ -2,6 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from ecluse.cli.main import COMMANDS, main
+from ecluse.client import Write
+from tests.support.daemon import Daemon
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -15,7 +17,12 @@ def test_every_command_and_option_has_help(name):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("ecluse ins", "install"), ("ecluse install ge", "gemini"), ("ecluse run --mode p", "plan")],
+    [
+        ("ecluse ins", "install"),
+        ("ecluse check --profile pyt", "python"),
+        ("ecluse install ge", "gemini"),
+        ("ecluse run --mode p", "plan"),
+    ],
 )
 def test_completion(typed, offered):
     shell = {"COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
@@ -32,3 +39,32 @@ def test_no_color_reaches_subcommands(tmp_path, no_color):
     output = CliRunner().invoke(main, ["doctor"], env=environment, color=True).output
     assert "Sandbox level" in output
     assert ("\x1b[" in output) != bool(no_color)
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_the_completion_script_calls_back(shell):
+    assert (
+        f"_ECLUSE_COMPLETE={shell}_complete"
+        in CliRunner().invoke(main, ["completion", shell]).output
+    )
+
+
+def test_completion_knows_the_workspaces_sessions_and_operations(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        session = daemon.open("auto")
+        operation = daemon.agent.access_file(session, Write("a.txt", "a")).permit.operation_id
+
+    def offered(typed):
+        shell = {"COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
+        environment = daemon.environment | shell | {"_ECLUSE_COMPLETE": "bash_complete"}
+        return daemon.cli(env=environment).stdout
+
+    assert offered("ecluse undo ") == f"plain,{operation}\n"
+    assert offered("ecluse log --session ") == f"plain,{session}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("chekc", "check"), ("check --mode contaned ls", "contained")]
+)
+def test_a_typing_mistake_gets_a_suggestion(typed, meant):
+    assert f"did you mean `{meant}`?" in CliRunner().invoke(main, typed.split()).output

@@ -1,16 +1,23 @@
 import os
+import random
+import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
-from ecluse.files import Search, search, searching
+from ecluse.files import FileError, Search, ripgrep, search, searching
 
 
-@pytest.fixture
-def find(root, located):
+@pytest.fixture(params=["alone", "with ripgrep"])
+def find(request, root, located):
+    if request.param == "with ripgrep" and not shutil.which("rg"):
+        pytest.skip("it needs ripgrep")
+
     def find(pattern, **fields):
-        request = located(Search(pattern, **fields))
-        return search(request, lambda path: path.endswith("/banned"), lambda path: ".env" in path)
+        secrets = list(map(str, root.rglob("*.env"))) if request.param == "with ripgrep" else None
+        is_banned, is_secret = (lambda path: path.endswith("/banned")), (lambda p: ".env" in p)
+        return search(located(Search(pattern, **fields)), is_banned, is_secret, (), secrets)
 
     return find
 
@@ -77,7 +84,7 @@ def test_long_files_and_long_lines(make, find):
 
 
 def test_hostile_input(root, make, find, fails):
-    make({"f": "a" * 100_000 + "!", "huge": ""})
+    make({"f": "a" * 100_000 + "!", "huge": "b\n" * 100_000})
     os.truncate(root / "huge", 1 << 40)
     assert (lines(find("^(a+)+$")), find("b").skipped) == ([], 1)
     for pattern in ("(", "((a{1000}){1000}){1000}", "(?=a)", ""):
@@ -91,3 +98,26 @@ def test_the_time_limit(make, find, monkeypatch):
     make({"f": "x"})
     monkeypatch.setattr(searching, "MAX_SECONDS", -1)
     assert (lines(find("x")), find("x").more) == ([], True)
+
+
+PATTERN_PARTS = r"""a b K s é . \. \w \W \s \S \d \b \B ^ $ | * + ? {2}
+    [a-b] [^a] [^\s] (a|é) (?i) \< - {""".split()
+TEXT_PARTS = [*"abkK\u212aéÉ .1<-{\v\r\n", "\r\n"]
+
+
+@pytest.mark.skipif(not shutil.which("rg"), reason="it needs ripgrep")
+def test_ripgrep_changes_no_result(root, make, located):
+    chance, used = random.Random(1), 0
+    for number in range(60):
+        text = "".join(chance.choices(TEXT_PARTS, k=chance.randrange(7)))
+        encoding = chance.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", "latin-1"])
+        make({f"{number % 3}/{number}": text.encode(encoding, errors="ignore")})
+    for _ in range(150):
+        pattern = "".join(chance.choices(PATTERN_PARTS, k=chance.randrange(1, 4)))
+        options = {"literal": chance.random() < 0.2, "ignore_case": chance.random() < 0.3}
+        request = located(Search(pattern, **options))
+        with suppress(FileError):
+            alone = search(request, lambda _: False, lambda _: False)
+            assert search(request, lambda _: False, lambda _: False, (), []) == alone, request
+            used += ripgrep.candidates(request, (), 10) is not None
+    assert used > 80

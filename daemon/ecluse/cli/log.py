@@ -18,6 +18,7 @@ from ecluse.audit import Answer, AuditError, Entry, Event, Query, Record, wordin
 from ecluse.audit.export.sending import catch_up
 from ecluse.checkpoints.model import CheckpointError, OperationFilter
 from ecluse.checkpoints.store import Store
+from ecluse.cli import completion
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.limits import LimitError, parse_duration
 from ecluse.policy.loading.store import PolicyStore
@@ -47,8 +48,12 @@ def _choice(values: Iterable[str]) -> click.Choice[str]:
 
 @click.command()
 @click.argument("id", required=False)
-@click.option("--session", metavar="ID", help="Only this session.")
-@click.option("--operation", metavar="ID", help="Only this operation.")
+@click.option(
+    "--session", shell_complete=completion.sessions, metavar="ID", help="Only this session."
+)
+@click.option(
+    "--operation", shell_complete=completion.operations, metavar="ID", help="Only this operation."
+)
 @click.option("--workspace", type=click.Path(resolve_path=True), help="Only in or below here.")
 @click.option("--event", "events", multiple=True, type=_choice(Event), help="Only these events.")
 @click.option("--verdict", "verdicts", multiple=True, type=_choice(Decision), help="Only these.")

@@ -24,6 +24,7 @@ COMMANDS = {
     "stop": "daemon.stop",
     "status": "daemon.status",
     "doctor": "daemon.doctor",
+    "completion": "completion",
 }
 
 _EPILOG = """\b
@@ -31,10 +32,6 @@ To start:
   ecluse check 'git push -f'   explain what would happen to a command
   ecluse install claude        guard an agent
   ecluse approve               answer its requests
-
-\b
-Completion, for bash, zsh or fish:
-  eval "$(_ECLUSE_COMPLETE=bash_source ecluse)"
 
 NO_COLOR turns colours off."""
 
@@ -54,6 +51,15 @@ class LazyGroup(click.Group):
         gc.enable()
         command.short_help = (command.help or "").partition("\n")[0]  # click would cut it short
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from ecluse.policy.loading.shapes import did_you_mean
+
+            ctx.fail(f"there is no command {args[0]!r}{did_you_mean(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
 
 
 @click.group(

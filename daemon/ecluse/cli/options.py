@@ -7,12 +7,20 @@ import click
 
 from ecluse.api.skip import QUESTIONS, SkipAnswers
 from ecluse.api.verdict import Mode
+from ecluse.cli import completion
+from ecluse.policy.loading.shapes import did_you_mean
 from ecluse.workspace.root import resolve_workspace
 from ecluse_classifiers.places import is_within
 
+
+class _ModeChoice(click.Choice[str]):
+    def get_invalid_choice_message(self, value: object, ctx: click.Context | None) -> str:
+        return f"there is no mode {value!r}{did_you_mean(str(value), self.choices)}"
+
+
 mode_option = click.option(
     "--mode",
-    type=click.Choice([mode.value for mode in Mode], case_sensitive=False),
+    type=_ModeChoice([mode.value for mode in Mode], case_sensitive=False),
     callback=lambda _context, _option, name: name and Mode(name),
     help="How much runs unasked. Default: what `ecluse mode` shows.",
 )
@@ -27,6 +35,7 @@ profile_option = click.option(
     default="",
     type=str.lower,
     metavar="NAME",
+    shell_complete=completion.profiles,
     help="An allowlist to add: python, node, go, rust, or one that the policy defines.",
 )
 disposable_option = click.option(

@@ -16,6 +16,7 @@ from ecluse.checkpoints.history import History
 from ecluse.checkpoints.journal import OperationState, PastOperation
 from ecluse.checkpoints.model import CheckpointError, OperationFilter
 from ecluse.checkpoints.store import Store
+from ecluse.cli import completion
 from ecluse.cli.options import locate, workspace_option
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.text.terminal import one_line
@@ -33,8 +34,13 @@ _NOTES = {
 
 
 @click.command()
-@click.argument("operation", required=False)
-@click.option("--session", metavar="ID", help="Take back all that this session changed.")
+@click.argument("operation", shell_complete=completion.operations, required=False)
+@click.option(
+    "--session",
+    shell_complete=completion.sessions,
+    metavar="ID",
+    help="Take back all that this session changed.",
+)
 @click.option("--list", "only_list", is_flag=True, help="List what can be taken back.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")

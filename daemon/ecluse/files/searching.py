@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,8 @@ import re2  # type: ignore[import-untyped]
 from ecluse.api.file_requests import Search
 from ecluse.api.file_results import FileError, Match, Matches, Problem, reporting
 from ecluse.disk.nofollow import open_parent
+from ecluse.disk.paths import between
+from ecluse.files import ripgrep
 from ecluse.files.reading import MAX_SECONDS, read_bytes, result_limit
 from ecluse.files.walking import Predicate, browse, glob_filter
 from ecluse.text.decoding import decode
@@ -29,14 +31,19 @@ _OVERLAP = 4 << 10
 
 
 def search(
-    request: Search, banned: Predicate, secret: Predicate, git: GitEnvironment = ()
+    request: Search,
+    banned: Predicate,
+    secret: Predicate,
+    git: GitEnvironment = (),
+    secrets: Collection[str] | None = None,
 ) -> Matches:
+    """Given all the `secrets` below the folder, it need not look at each file to count them."""
     pattern, wanted = _compile(request), glob_filter(request.glob)
     limit, deadline = result_limit(request.max_results, MAX_MATCHES), time.monotonic() + MAX_SECONDS
     matches: list[Match] = []
     skipped = 0
     with reporting(request.path):
-        for path, real, folder in _files(request.path, banned, deadline, git):
+        for path, real, folder in _files(request, banned, deadline, git, secrets):
             if not wanted(path):
                 continue
             text = None if secret(real) else _text(os.path.basename(path), folder)
@@ -70,20 +77,42 @@ def _compile(request: Search) -> Any:
 
 
 def _files(
-    root: str, banned: Predicate, deadline: float, git: GitEnvironment
+    request: Search,
+    banned: Predicate,
+    deadline: float,
+    git: GitEnvironment,
+    secrets: Collection[str] | None,
 ) -> Iterator[tuple[str, str, int]]:
     """Each regular file's path to show, its real path, and its open folder."""
+    root = request.path
     if os.path.isfile(root):
         with open_parent(root) as (folder, name):
             if not banned(root):
                 yield name, root, folder
         return
     ignored = _ignored(root, git)
-    for path, kind, folder in browse(root, lambda path: path in ignored or banned(path)):
+    is_wanted = _wanted(request, ignored, secrets)
+
+    def is_left_out(path: str) -> bool:
+        return not is_wanted(path) or path in ignored or banned(path)
+
+    for path, kind, folder in browse(root, is_left_out):
         if time.monotonic() > deadline:
             return
         if kind is Kind.FILE:
             yield path, os.path.join(root, path), folder
+
+
+def _wanted(request: Search, ignored: set[str], secrets: Collection[str] | None) -> Predicate:
+    """Whether a file may match or is secret, or a folder leads to such a one."""
+    found = None if secrets is None else ripgrep.candidates(request, ignored, MAX_SECONDS / 2)
+    if found is None or secrets is None:
+        return lambda _: True
+    # Every secret counts as skipped, or the count would tell whether one matches.
+    found.update(secrets)
+    found.update([folder for path in found for folder in between(request.path, path)])
+    folders = tuple(f"{path}/" for path in secrets if os.path.isdir(path))
+    return lambda path: path in found or path.startswith(folders)
 
 
 def _ignored(root: str, git: GitEnvironment) -> set[str]:

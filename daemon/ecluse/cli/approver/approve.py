@@ -5,9 +5,17 @@ import sys
 
 import click
 
+from ecluse.cli import completion
+
 
 @click.command()
-@click.option("--session", default="", metavar="ID", help="Only this session and its sub-agents.")
+@click.option(
+    "--session",
+    shell_complete=completion.sessions,
+    default="",
+    metavar="ID",
+    help="Only this session and its sub-agents.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Speak JSON Lines, for an editor's plugin.")
 @click.option(
     "--workspace",

@@ -13,6 +13,7 @@ from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.session import Session
 from ecluse.sessions.work import uninterrupted
 from ecluse_classifiers.analysis import Access, Flag
+from ecluse_classifiers.places import is_within
 
 _TRIES = 5
 
@@ -89,8 +90,8 @@ def _look(proposal: Proposal, permit: Permit) -> FileResult:
         return result(content=files.read(request))
     if isinstance(request, files.ListFolder):
         return result(listing=files.list_folder(request, partial(is_banned, Access.LIST)))
-    return result(
-        matches=files.search(
-            request, partial(is_banned, Access.READ), is_secret, policy.machine.git
-        )
-    )
+    # The workspace's model knows the secrets of a folder that lies in it, and is not one itself.
+    is_known = is_within(request.path, situation.workspace) and not is_secret(request.path)
+    secrets = facts.secrets_below(request.path) if is_known else None
+    banned, git = partial(is_banned, Access.READ), policy.machine.git
+    return result(matches=files.search(request, banned, is_secret, git, secrets))
