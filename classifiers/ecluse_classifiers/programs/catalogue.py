@@ -1,10 +1,14 @@
-"""All known programs. An entry is parsed when first needed, which keeps a cold start short."""
+"""All known programs. An entry is parsed when first needed, which keeps a cold start short.
+
+The entries in `entries/extra` are not even listed until a name is found nowhere else. So they cost
+common commands nothing, and a user's own entry for such a program holds when a release adds it.
+"""
 
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import msgspec
 
@@ -13,8 +17,13 @@ from ecluse_classifiers.programs.arguments import read_arguments, unknown_invoca
 from ecluse_classifiers.programs.program import Program, Table
 from ecluse_classifiers.programs.schema import FORMAT_VERSION, ROLES
 
+_CORE = os.path.join(os.path.dirname(__file__), "entries")
+_EXTRA = os.path.join(_CORE, "extra")
 _HEADER = re.compile(r'\n(?=\[)\["?([^"\]\n]+)"?\]')
 _VERSION_SUFFIX = re.compile(r"[-.]?\d[\d.]{0,20}$")
+
+#: A header, and the entry as TOML text or as a table.
+Entry = tuple[str, str | Table]
 
 
 class CatalogueError(Exception):
@@ -24,11 +33,18 @@ class CatalogueError(Exception):
 class _Index:
     """Entries by path, as TOML text or as tables, and the spellings that lead to each."""
 
-    def __init__(self) -> None:
+    def __init__(self, entries: Iterable[Entry], base: "_Index | None" = None) -> None:
         self.sources: dict[str, str | Table] = {}
         self.children: dict[str, dict[str, str]] = {"": {}}
+        for header, source in entries:
+            self._add(header, source)
+        if base:
+            # Added entries describe other programs, so only the top level is shared.
+            self.sources = base.sources | self.sources
+            names = base.children[""] | self.children[""]
+            self.children = base.children | self.children | {"": names}
 
-    def add(self, header: str, source: str | Table) -> None:
+    def _add(self, header: str, source: str | Table) -> None:
         parent, _, names = header.rpartition(" ")
         siblings = self.children.setdefault(parent, {})
         groups = names.split("|")
@@ -40,18 +56,26 @@ class _Index:
                 siblings[spelling] = f"{spellings[0]}={path}"
 
 
-def built_in_entries() -> Iterator[tuple[str, str]]:
+def built_in_entries(folders: Sequence[str] = (_CORE, _EXTRA)) -> Iterator[tuple[str, str]]:
     """The header and the TOML text of each built-in entry."""
-    for entry in os.scandir(os.path.join(os.path.dirname(__file__), "entries")):
+    for entry in (entry for folder in folders for entry in os.scandir(folder)):
         if entry.name.endswith(".toml"):
             with open(entry.path, encoding="utf-8") as file:
                 pieces = _HEADER.split(file.read())
             yield from zip(pieces[1::2], pieces[2::2], strict=True)
 
 
+@cache
+def _core_index() -> _Index:
+    return _Index(built_in_entries([_CORE]))
+
+
 class Catalogue:
-    def __init__(self, added: Sequence[tuple[str, Table]] = ()) -> None:
+    """The core entries and the `added` ones. `find` also knows the extra entries."""
+
+    def __init__(self, added: Sequence[Entry] = ()) -> None:
         self._added = added
+        self._own: set[Program] = set()
         # The caches are keyed by all that their values are made from, so the order in which
         # entries are first needed cannot change any of them.
         self._programs: dict[tuple[Program | None, str], Program] = {}
@@ -60,15 +84,17 @@ class Catalogue:
 
     @cached_property
     def _index(self) -> _Index:
-        index = _Index()
-        for header, text in built_in_entries():
-            index.add(header, text)
-        for header, table in self._added:
-            index.add(header, table)
-        return index
+        return _Index(self._added, _core_index())
+
+    def names(self) -> list[str]:
+        """Every spelling of a program's name."""
+        return [name for name in self._index.children[""] if not name.startswith("_")]
 
     def find(self, name: str) -> tuple[str, Program] | None:
         """The main name and the entry of the program with this base name."""
+        return self._find_own(name) or COMPLETE._find_own(name)
+
+    def _find_own(self, name: str) -> tuple[str, Program] | None:
         if name.startswith("_"):
             return None
         return (
@@ -90,7 +116,8 @@ class Catalogue:
             children = parent.children if parent else self._index.children[""]
             if target := children.get(word):
                 name, _, path = target.partition("=")
-                found = self._found[parent, word] = (name, self._program(path, parent))
+                owner = self if parent is None or parent in self._own else COMPLETE
+                found = self._found[parent, word] = (name, owner._program(path, parent))
         return found
 
     def entry(self, path: str) -> Program:
@@ -118,6 +145,7 @@ class Catalogue:
             for each in lineage:
                 children |= self._index.children.get(each, {})
             program = Program(path, [self._table(each) for each in lineage], parent, children)
+            self._own.add(program)
             self._programs.setdefault((parent, path), program)
         return self._programs[parent, path]
 
@@ -161,7 +189,7 @@ class Catalogue:
             raise ValueError(f"the file must start with `version = {FORMAT_VERSION}`")
         for header in document:
             for name in re.split("[|=]", header.partition(" ")[0]):
-                if self.subcommand(None, name) or self.find(name) or self.undashed(name):
+                if self.subcommand(None, name) or self._find_own(name) or self.undashed(name):
                     raise ValueError(f"`{name}` is already described, and cannot be changed")
         tables = msgspec.convert(document, dict[str, Table])
         extended = Catalogue([*self._added, *tables.items()])
@@ -177,7 +205,7 @@ class Catalogue:
     def undashed(self, name: str) -> list[str] | None:
         """`git-push` as `git push`, for the programs that are installed in that way."""
         program, dash, subcommand = name.partition("-")
-        found = self.find(program) if dash else None
+        found = self._find_own(program) if dash else None
         if found and found[1].keys.dashed and self.subcommand(found[1], subcommand):
             return [program, subcommand]
         return None
@@ -202,4 +230,12 @@ class Catalogue:
                 raise ValueError(f"`{role}` is not a role")
 
 
+class _Complete(Catalogue):
+    @cached_property
+    def _index(self) -> _Index:
+        return _Index(built_in_entries([_EXTRA]), _core_index())
+
+
 BUILT_IN = Catalogue()
+#: The core entries and the extra ones.
+COMPLETE: Catalogue = _Complete()

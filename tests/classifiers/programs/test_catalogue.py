@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ecluse_classifiers.programs import BUILT_IN, CatalogueError
+from ecluse_classifiers.programs import BUILT_IN, CatalogueError, catalogue
 
 MANUAL = (Path(__file__).parents[3] / "docs/programs.md").read_text()
 NOTES = re.search(r"```toml\n(.*?)```", MANUAL, re.S)[1]
@@ -46,3 +46,25 @@ def test_the_manuals_example_works_as_a_users_file(project, saved):
 def test_a_wrong_file_is_refused_with_its_name_and_the_cause(text, cause):
     with pytest.raises(CatalogueError, match=rf"mine\.toml: .*({cause.replace(')', '[)]')})"):
         BUILT_IN.extended([("mine.toml", text)])
+
+
+def test_a_users_entry_holds_for_a_program_that_a_later_release_describes(project):
+    assert project.labels("mlr --csv cat README.md") == {"read"}
+    mine = 'version = 1\n["mlr|pamfile"]\nflags = "network"\n["mlr own"]\noperands = "write"\n'
+    project.write(project.user_file.parent / "programs.d/mine.toml", mine)
+    project.restart()
+    assert project.labels("mlr --csv cat README.md") == {"network", "unknown"}
+    assert project.labels("mlr own ../x") == {"network", "outside-workspace"}
+    assert project.labels("pamfile") == {"network"}
+    assert project.labels("pamcut -left 1 README.md") == {"read"}
+
+
+def test_common_commands_leave_the_extra_entries_unread(monkeypatch):
+    complete = type(catalogue.COMPLETE)()
+    monkeypatch.setattr(catalogue, "COMPLETE", complete)
+    fresh = catalogue.Catalogue()
+    for command in ("git status", "python3.12 -m pytest", "mkfs.ext4 a", "npm run build"):
+        fresh.read(command.split())
+    assert "_index" not in vars(complete)
+    assert fresh.read(["mlr", "--csv", "cut", "-f", "a"]).words == ("cut",)
+    assert "_index" in vars(complete)

@@ -1,6 +1,7 @@
 """Each entry's examples, and the soundness of the built-in files."""
 
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,9 @@ import pytest
 from ecluse_classifiers import programs
 from ecluse_classifiers.evaluate.roles import dispatch
 from ecluse_classifiers.programs import BUILT_IN, schema
-from ecluse_classifiers.programs.catalogue import built_in_entries
+from ecluse_classifiers.programs.catalogue import COMPLETE, built_in_entries
 
-FILES = sorted(Path(programs.__file__).parent.glob("entries/*.toml"))
+FILES = sorted(Path(programs.__file__).parent.glob("entries/**/*.toml"))
 
 
 def entries(file):
@@ -19,7 +20,7 @@ def entries(file):
     return document
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_examples_get_their_labels(file, shared_project):
     wrong = []
     for header, entry in entries(file).items():
@@ -35,17 +36,17 @@ def test_lazy_loading_reads_what_a_toml_parser_reads():
 
 
 def test_no_name_is_described_twice():
-    seen = []
+    seen = Counter()
     for header, _ in built_in_entries():
         parent, _, names = header.rpartition(" ")
-        seen += [(parent, name) for name in names.replace("=", "|").split("|")]
-    assert sorted(name for name in set(seen) if seen.count(name) > 1) == []
+        seen.update((parent, name) for name in names.replace("=", "|").split("|"))
+    assert [name for name, count in seen.items() if count > 1] == []
 
 
 def test_every_role_exists():
-    for program in BUILT_IN.load_all():
+    for program in COMPLETE.load_all():
         try:
-            BUILT_IN.validate(program)
+            COMPLETE.validate(program)
         except ValueError as error:
             pytest.fail(f"[{program.path}]: {error}")
 
@@ -55,6 +56,17 @@ def test_the_schema_lists_the_roles_that_are_implemented():
     assert set(dispatch.REST_ROLES) == schema.REST_ROLES
 
 
-def test_at_least_400_programs_are_known():
-    headers = [header for header, _ in built_in_entries() if " " not in header]
-    assert sum(len(header.split("|")) for header in headers if header[0] != "_") >= 400
+def test_each_name_finds_its_own_entry():
+    """Not that of a shorter name, as `pg2` would find `pg` by its version suffix."""
+    for name in COMPLETE.names():
+        assert BUILT_IN.find(name)[1].path == COMPLETE.entry(name).path, name
+
+
+def test_at_least_1200_programs_are_known_beyond_running_code():
+    def says_more(program):
+        flags = [flag.value for flag in program.behaviour.flags]
+        vague = flags and set(flags) <= {"runs-code", "unknown"}
+        return not vague or program.children
+
+    programs = dict(map(COMPLETE.find, COMPLETE.names()))
+    assert sum(map(bool, map(says_more, programs.values()))) >= 1200
