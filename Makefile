@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench check-catalogue
 
 demo: .venv/.ready
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,9 @@ lint: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/python -m tests.benchmarks $(BENCH_OPTIONS)
+
+check-catalogue: .venv/.ready
+	$(BIN)/python -m tests.catalogue help $(CATALOGUE_OPTIONS)
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
