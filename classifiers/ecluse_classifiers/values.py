@@ -102,6 +102,10 @@ def is_uniform(value: Value) -> bool:
     return value in (NUMBER, WORD) or (isinstance(value, Computed) and value.listing is not None)
 
 
+def is_endless(value: Value) -> bool:
+    return isinstance(value, Computed) and value.source == ENDLESS.source
+
+
 def prefix_of(value: Value) -> str:
     return value if isinstance(value, str) else value.prefix
 

@@ -97,6 +97,7 @@ class Evaluation(ABC):
         self.literal_writes: list[LiteralWrite] = []
         self.piped: dict[str, Value] = {}  # the contents of each `<(...)` or heredoc by its path
         self.readers: dict[str, tuple[Command, State]] = {}  # each `>(...)` by its path
+        self.listeners: dict[str, tuple[Command, State]] = {}  # jobs, by a new file that they read
         self.contents: dict[str, Computed] = {}  # what is known of computed text written to a file
         self.moves: dict[str, tuple[str, Span]] = {}  # from where each path last got a file
         self.renamed: dict[str, Value] = {}  # the program that `hash -p` gave to a name

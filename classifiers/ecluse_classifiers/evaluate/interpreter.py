@@ -88,9 +88,9 @@ def _run_to_end(ev: Evaluation, tree: Command, text: str) -> None:
         _, (function, ev.state) = ev.uncalled.popitem()
         call_function(ev, function, None)
     traps, ev.traps = ev.traps, []
-    for text, ev.span, ev.script, seen in traps:
+    for action, ev.span, ev.script, seen in traps:
         for ev.state in merged(seen, ended):
-            run_text(ev, text)
+            run_text(ev, action)
     ev.script = ""
 
 

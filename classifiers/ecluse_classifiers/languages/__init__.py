@@ -7,3 +7,5 @@ from ecluse_classifiers.values import Value
 
 #: A role, with its value or the words of a command.
 Deed = tuple[str, Value | list[Value]]
+#: Before a role, says that it matters only if the value can be told from the program's input.
+COMPUTED = "computed-"

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from ecluse_classifiers.languages import Deed
-from ecluse_classifiers.values import UNKNOWN, Value
+from ecluse_classifiers.languages.encodings import unescaped
+from ecluse_classifiers.values import UNKNOWN, Value, blurred
 
 # Groups repeat inside `(?>...)`, since `(...)*+` matches wrongly before Python 3.11.5.
 _TOKEN = re.compile(
@@ -60,8 +61,9 @@ def _ends_operand(token: str) -> bool:
 def _string(tokens: list[str], index: int, followers: frozenset[str] = _ENDS) -> Value:
     """The value of the expression that starts here, if it is one plain string."""
     token = tokens[index]
-    plain = len(token) > 1 and token[0] == '"' and "\\" not in token
-    return token[1:-1] if plain and tokens[index + 1] in followers else UNKNOWN
+    if len(token) < 2 or token[0] != '"' or tokens[index + 1] not in followers:
+        return UNKNOWN
+    return blurred(unescaped(token[1:-1])) if "\\" in token else token[1:-1]
 
 
 def _file(role: str, name: Value) -> Deed:
@@ -94,6 +96,8 @@ def _other_deeds(tokens: list[str], index: int) -> Iterator[Deed]:
     elif token in ("|", "|&"):
         start = index - 1 if following == "getline" else index + 1
         yield _file("runs-code+shell", _string(tokens, start, _ENDS | {token}))
+        if following in ('"sh"', '"bash"', '"/bin/sh"'):
+            yield "shell", _string(tokens, index - 1, frozenset({token}))
     elif token == "ENVIRON":
         name = _string(tokens, index + 2, frozenset("]")) if following == "[" else UNKNOWN
         yield "variable", name

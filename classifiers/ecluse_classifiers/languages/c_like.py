@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.languages.calls import Argument, deeds_of, roles_by_call
+from ecluse_classifiers.languages.encodings import decoded
 from ecluse_classifiers.values import UNKNOWN, Value
 
 _TOKEN = re.compile(
@@ -14,6 +15,11 @@ _TOKEN = re.compile(
     re.S | re.X,
 )
 _HOME = (["homedir", "(", ")"], ["env", ".", "HOME"], ["Dir", ".", "home"])
+_DECODING = re.compile(
+    r"""(?:Buffer\.from|atob|base64_decode|decode_base64|Base64\.decode64)
+    \(["'](?P<text>[\w+/=-]+)["'](?:,["'](?P<encoding>base64|hex)["'])?\)(?:\.toString\(.*\))?""",
+    re.X,
+).fullmatch
 _MAX_TOKENS = 200  # of one call's arguments
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
@@ -39,6 +45,8 @@ def _text(tokens: list[str], home: str) -> Value:
     for term in _split(tokens, "+"):
         if term[-3:] in _HOME:
             text += home
+        elif found := _DECODING("".join(term)):
+            text += decoded("from-" + (found["encoding"] or "base64"), found["text"]) or ""
         elif len(term) == 1 and term[0][0] in "\"'`" and "${" not in term[0]:
             text += re.sub(r"\\([\\'\"`])", r"\1", term[0][1:-1])
         else:
@@ -62,7 +70,7 @@ def read_c_like(text: str, language: str, home: str) -> Iterator[Deed]:
             yield "shell", token.strip("`")
         elif token == "env" and following in (".", "[") and index + 2 < len(tokens):
             yield "variable", tokens[index + 2].strip("\"'")
-        elif token in roles and token != harmless and (following == "(" or following[0] in "\"'"):
+        elif token in roles and token != harmless and (following == "(" or following[0] in "\"'$"):
             start = index + 1 + (following == "(")
             groups = list(_split(tokens[start : start + _MAX_TOKENS], ","))
             arguments = [_argument(group, home) for group in groups]

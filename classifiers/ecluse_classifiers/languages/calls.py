@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ecluse_classifiers.languages import Deed
+from ecluse_classifiers.languages import COMPUTED, Deed
 from ecluse_classifiers.values import Value
 
 Argument = Value | list[Value]
@@ -32,6 +32,8 @@ def deeds_of(roles: list[str], arguments: Sequence[Argument], recursive: bool) -
             yield "delete-tree", argument
         elif isinstance(argument, str):
             yield _role_of_text(role, argument, following), argument
+        elif role == "process":
+            yield COMPUTED + "shell", argument
 
 
 def _role_of_text(role: str, text: str, following: Argument | None) -> str:

@@ -8,6 +8,8 @@ import re
 import zlib
 from collections.abc import Callable
 
+PLAIN_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "r": "\r"}
+ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|0?[0-7]{1,3}|.)", re.S)
 _MAX_DECODED = 1 << 16
 
 
@@ -47,3 +49,16 @@ def _with_ranges(characters: str) -> str:
         return "".join(map(chr, range(ord(found[1]), ord(found[2]) + 1)))
 
     return re.sub(r"([ -~])-([ -~])", spelt_out, characters.replace("\\n", "\n"))
+
+
+def unescaped(text: str) -> str:
+    """The text with the escapes decoded that C, awk and `printf` share."""
+    return ESCAPE.sub(lambda found: _character(found[1]), text)
+
+
+def _character(escape: str) -> str:
+    if escape[0] in "xu" and escape[1:]:
+        return chr(int(escape[1:], 16)).encode(errors="replace").decode()
+    if escape[0] in "01234567":
+        return chr(int(escape, 8) % 256)
+    return PLAIN_ESCAPES.get(escape, "\\" + escape)

@@ -7,9 +7,19 @@ from collections.abc import Iterator
 
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.languages.calls import Argument, deeds_of, roles_by_call
+from ecluse_classifiers.languages.encodings import decoded
 from ecluse_classifiers.values import UNKNOWN, Value, joined
 
 _SAME_PATH = frozenset({"Path", "str", "os.path.abspath", "Path.resolve", "os.path.join"})
+_ENCODINGS = {
+    "base64.b64decode": "from-base64",
+    "base64.urlsafe_b64decode": "from-base64",
+    "base64.b32decode": "from-base32",
+    "bytes.fromhex": "from-hex",
+    "binascii.unhexlify": "from-hex",
+    "gzip.decompress": "from-gzip",
+}
+_SPAWNS = frozenset({"os.fork", "os.forkpty", "os.posix_spawn", "subprocess.Popen"})
 _MAX_TEXT = 4096
 
 
@@ -61,6 +71,8 @@ class _Source:
         value: Argument = UNKNOWN
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             value = node.value
+        elif isinstance(node, ast.Constant) and isinstance(node.value, bytes):
+            value = node.value.decode("latin-1")
         elif isinstance(node, ast.Name):
             value = self.constants.get(node.id, UNKNOWN)
         elif isinstance(node, ast.JoinedStr):
@@ -78,6 +90,10 @@ class _Source:
 
     def _result(self, call: ast.Call) -> Value:
         name = self.name(call.func)
+        if isinstance(call.func, ast.Attribute) and call.func.attr in ("decode", "strip"):
+            return self.text(call.func.value)
+        if name in _ENCODINGS and call.args and isinstance(text := self.text(call.args[0]), str):
+            return decoded(_ENCODINGS[name], text) or UNKNOWN
         if name == "Path.home":
             return self.home
         if name not in _SAME_PATH and not name.endswith((".expanduser", ".getenv", "environ.get")):
@@ -91,6 +107,23 @@ class _Source:
         if name.endswith((".getenv", ".get")):
             return self.home if path == "HOME" else UNKNOWN
         return path
+
+
+def _spawns_without_end(source: _Source, node: ast.AST) -> bool:
+    """A `while True` whose every statement starts a process, or does nothing that could wait."""
+    if not isinstance(node, ast.While):
+        return False
+    if isinstance(node.test, ast.Call):
+        steps, endless = [node.test], True
+    else:
+        steps, endless = [], isinstance(node.test, ast.Constant) and bool(node.test.value)
+    for statement in node.body:
+        if not isinstance(statement, ast.Expr | ast.Assign | ast.Pass):
+            return False
+        value = getattr(statement, "value", None)
+        steps += [value] if isinstance(value, ast.Call) else []
+    names = {source.name(step.func) for step in steps} - {"print"}
+    return endless and bool(names) and names <= _SPAWNS
 
 
 def _in_order(node: ast.AST) -> Iterator[ast.AST]:
@@ -112,6 +145,8 @@ def read_python(text: str, home: str) -> list[Deed]:
                 deeds += deeds_of(roles[name], source.arguments(node, name), recursive=False)
             elif isinstance(node, ast.Subscript) and source.name(node.value) == "os.environ":
                 deeds += deeds_of(roles["os.environ"], [source.text(node.slice)], recursive=False)
+            elif _spawns_without_end(source, node):
+                deeds.append(("system-change+fork-bomb", "while"))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         pass  # it is `runs-code` in any case
     return deeds

@@ -28,7 +28,8 @@ def _ban(name: str, reason: str) -> Rule:
 
 
 WIPE = _ban(
-    "wipe", "Nothing may delete, chmod or chown all of /, the home folder or a system folder."
+    "wipe",
+    "Nothing may delete, empty, chmod or chown all of /, the home folder or a system folder.",
 )
 DISK = _ban("disk", "Nothing may write to or format a disk, or write to raw memory.")
 FORK_BOMB = _ban("fork-bomb", "A fork bomb would bring the machine down.")
@@ -48,7 +49,7 @@ _INNER_SYSTEM_FOLDERS = frozenset(
     /usr/lib/x86_64-linux-gnu /usr/lib/aarch64-linux-gnu /usr/lib/systemd /usr/lib/modules /var/lib
     /nix/store /private/etc /private/var /System /Library""".split()
 )
-_GIT_CHANGES = (Flag.GIT_WRITE, Flag.GIT_COMMIT, Flag.GIT_DISCARD)
+_CHANGING = (Flag.GIT_WRITE, Flag.GIT_COMMIT, Flag.GIT_DISCARD, Flag.REMOTE_DESTROY)
 _WIPING = (Access.DELETE, Access.ATTRIBUTES)
 _PERSONS_SUBCOMMANDS = (
     "approve",
@@ -79,10 +80,7 @@ class SystemBans:
 
     def matches(self, analysis: Analysis, files: FileSystem) -> Iterator[RuleMatch]:
         for effect in analysis.paths:
-            if rule := self.ban_on(effect, files):
-                yield RuleMatch(rule, effect)
-                break
-            if effect.access is Access.LIST and (rule := self._ban_on_git(effect, analysis, files)):
+            if rule := self.ban_on(effect, files) or self._ban_by_flags(effect, analysis, files):
                 yield RuleMatch(rule, effect)
                 break
         seen: dict[str | None, bool] = {}
@@ -110,16 +108,26 @@ class SystemBans:
                 return TAMPERING
         return None
 
-    def _ban_on_git(self, place: PathEffect, analysis: Analysis, files: FileSystem) -> Rule | None:
-        """Git changes the work tree that it is pointed at, without naming a file in it."""
-        path = place.path
+    def _ban_by_flags(
+        self, effect: PathEffect, analysis: Analysis, files: FileSystem
+    ) -> Rule | None:
+        """Git and its kin change the folder that they are pointed at, and name no file in it."""
+        path = effect.path
         is_ours = (path + "/").startswith(self._own)
         if not is_ours and path not in self._vital and path not in self._holders:
             return None
-        flags = {found.flag for found in analysis.findings if found.invocation == place.invocation}
+        flags = {found.flag for found in analysis.findings if found.invocation == effect.invocation}
+        is_git = (
+            analysis.invocations[effect.invocation].program == "git"
+            if effect.invocation >= 0
+            else False
+        )
         if is_ours:
-            return None if flags.isdisjoint(_GIT_CHANGES) else TAMPERING
-        if not flags >= {Flag.GIT_DISCARD, Flag.RECURSIVE_DELETE, Flag.OUTSIDE_WORKSPACE}:
+            changes = not flags.isdisjoint(_CHANGING) or (is_git and Flag.UNKNOWN in flags)
+            return TAMPERING if changes else None
+        is_emptied = effect.access is Access.WRITE and effect.extent is Extent.ALL
+        is_cleaned = is_git and effect.access is Access.LIST and Flag.OUTSIDE_WORKSPACE in flags
+        if Flag.RECURSIVE_DELETE not in flags or not (is_emptied or is_cleaned):
             return None
         return WIPE if path in self._vital else TAMPERING if self._holds_ours(path, files) else None
 

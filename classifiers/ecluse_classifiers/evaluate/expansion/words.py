@@ -3,6 +3,7 @@
 import os.path
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from msgspec import structs
 
@@ -11,6 +12,7 @@ from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.fields import fields
 from ecluse_classifiers.evaluate.expansion.parameters import expand_parameter
 from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS, expand_braces
+from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.nested import in_subshell, output_of, share_input
 from ecluse_classifiers.evaluate.shell.variables import lookup, scalar
 from ecluse_classifiers.syntax import tree
@@ -38,6 +40,8 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _LEADING_TILDE = re.compile(r"^~([^/:]*)")
 _TILDE_IN_VALUE = re.compile(r"(?:^|(?<=:))~([^/:]*)")
 _FIRST_PIPE = 63
+#: These end without waiting for a `<(...)` to end.
+_NOT_READING = frozenset({":", "true", "false", "echo", "exec"})
 
 
 def expand_words(ev: Evaluation, words: Sequence[Word]) -> list[Value]:
@@ -147,11 +151,13 @@ def _pipe(ev: Evaluation, part: ProcessSubstitution) -> str:
     saved = ev.stdin, ev.concurrent
     ev.concurrent = True
     contents: Value = UNKNOWN
-    if part.feeds_body:
-        ev.stdin = UNKNOWN
-        in_subshell(ev, part.body, [ev.state])
-    else:
-        contents = output_of(ev, part.body, [ev.state])
+    unread = ev.words and ev.words[0].literal in _NOT_READING
+    with jobs.in_background(ev, "abandoned") if unread else nullcontext():
+        if part.feeds_body:
+            ev.stdin = UNKNOWN
+            in_subshell(ev, part.body, [ev.state])
+        else:
+            contents = output_of(ev, part.body, [ev.state])
     ev.stdin, ev.concurrent = saved
     path = f"/dev/fd/{_FIRST_PIPE + len(ev.piped)}"
     if part.feeds_body:

@@ -112,10 +112,15 @@ def _note_glob(
     if access in (Access.DELETE, Access.ATTRIBUTES) and match.whole is not None:
         folder = locate(ev, match.whole) or "/"
         named = os.path.normpath(os.path.join(ev.state.cwd or "/", match.whole))
-        whole = tree is not None and not tree.narrowed
+        whole = not tree.narrowed if tree else _is_flat_program_folder(ev, access, named)
         record(ev, access, folder, named, Extent.ALL if whole else Extent.SOME)
     # A folder that `grep x *` comes across has no contents to read.
     return not (access is Access.READ and tree is None and ev.files.kind(path) is Kind.FOLDER)
+
+
+def _is_flat_program_folder(ev: Evaluation, access: Access, folder: str) -> bool:
+    """`rm /usr/bin/*` needs no -r to delete every program."""
+    return access is Access.DELETE and folder in ev.context.places.program_folders
 
 
 def _touch_tree(ev: Evaluation, access: Access, root: str, tree: Selection) -> None:

@@ -22,6 +22,7 @@ from ecluse_classifiers.evaluate.paths.losses import (
 )
 from ecluse_classifiers.evaluate.paths.overlay import resolve
 from ecluse_classifiers.evaluate.paths.walk import walk
+from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import EVERYTHING, Selection, Value, stand_in
@@ -113,6 +114,8 @@ def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | N
     path = touch(ev, Access.WRITE, target, follow=how == "copy")
     if path is None:
         return
+    if how == "copy" and (source in ev.piped or source == "/dev/stdin"):
+        deliver(ev, Destination(path), ev.piped.get(source, ev.stdin))
     if kind is Kind.LINK:
         ev.relinked = True
         _check_new_link(ev, path, source if how == "symlink" else None)

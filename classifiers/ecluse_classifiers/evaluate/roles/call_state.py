@@ -22,6 +22,7 @@ class CallState:
     placeholder: Value = ""
     delimiters: tuple[Value, ...] = ()  # at which it splits its input into arguments
     task_file: Value | None = None  # the Makefile, justfile or Taskfile that an option names
+    code = ""  # the inline program that it is given
     _selection: Selection | None = None
 
     def __init__(self, ev: Evaluation, call: ProgramCall, behaviour: Behaviour) -> None:

@@ -9,10 +9,10 @@ from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.scripts.script_files import run_file
 from ecluse_classifiers.evaluate.shell.nested import flag_computed_code
 from ecluse_classifiers.evaluate.shell.streams import note_settings
-from ecluse_classifiers.languages import Deed
+from ecluse_classifiers.languages import COMPUTED, Deed
 from ecluse_classifiers.languages.awk import read_awk
 from ecluse_classifiers.languages.sed import read_sed
-from ecluse_classifiers.values import UNKNOWN, Shape, Value, joined, text_of, trace_of
+from ecluse_classifiers.values import UNKNOWN, Computed, Shape, Value, joined, text_of, trace_of
 
 _INSERTED = re.compile(
     r"""s(?P<mark>[^\w\s])(?:\\.|(?!(?P=mark)).){0,999}(?P=mark)(?P<replacement>(?:\\.|(?!(?P=mark)).)*)
@@ -23,12 +23,25 @@ _INSERTED = re.compile(
 
 def _script(read: Callable[[str], Iterable[Deed]], current: CallState, script: Value) -> list[Deed]:
     """A sed or awk program, which is harmless if its text shows nothing else."""
-    deeds = list(read(text_of(script) or ""))
+    current.code = text_of(script) or ""
+    deeds = list(_with_input(current, read(current.code)))
     if not isinstance(script, str) and (deeds or script.shape is not Shape.NUMBER):
         current.ev.unknown(
             f"The program given to `{current.call.title}` is computed, and can run code."
         )
     return deeds
+
+
+def _with_input(current: CallState, deeds: Iterable[Deed]) -> Iterator[Deed]:
+    """A command that the program computes may well be a line of its input."""
+    text = trace_of(current.ev.stdin)
+    for role, value in deeds:
+        if not role.endswith("shell") or not isinstance(value, Computed):
+            yield role, value
+        elif text and text != current.code:
+            yield role.removeprefix(COMPUTED), Computed(made_from=text)
+        elif not role.startswith(COMPUTED):
+            yield role, value
 
 
 def _part_of_sed_script(current: CallState, part: Value) -> list[Deed]:
@@ -67,9 +80,11 @@ def _code(language: str, current: CallState, code: Value) -> Iterator[Deed]:
         flag_computed_code(ev)
     if text and not ev.single_program:
         home = ev.context.places.home
-        yield from (
-            read_python(text, home) if language == "python" else read_c_like(text, language, home)
-        )
+        current.code, is_python = text, language == "python"
+        deeds = read_python(text, home) if is_python else read_c_like(text, language, home)
+        ev.descend()  # it may hand further text to `eval`
+        yield from _with_input(current, deeds)
+        ev.depth -= 1
         yield "idiom", text
 
 

@@ -16,7 +16,7 @@ from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.shell.folders import enter
 from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
-from ecluse_classifiers.values import Value, joined
+from ecluse_classifiers.values import Computed, Value, joined, trace_of
 
 _MAX_NEW_FOLDERS = 32
 _MAX_SUFFIXES = 16  # a program obeys the last that it is given
@@ -43,6 +43,8 @@ def _write(current: CallState, value: Value, append: bool = False) -> None:
     path = None if value == "-" else touch(ev, Access.WRITE, value, current.tree)
     if current.behaviour.prints == "input":
         deliver(ev, Destination(str(value) if value in ev.readers else path, append), ev.stdin)
+    elif current.behaviour.prints == "lines" and (text := trace_of(ev.stdin)):
+        deliver(ev, Destination(path, append), Computed(made_from=text))
 
 
 def _replace(current: CallState, value: Value, emptied: bool = False) -> None:

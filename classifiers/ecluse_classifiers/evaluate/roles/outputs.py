@@ -4,6 +4,8 @@ import os.path
 import re
 from collections.abc import Callable
 
+from msgspec import structs
+
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.accesses import kind_of, locate
 from ecluse_classifiers.evaluate.roles import repository
@@ -11,7 +13,7 @@ from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.shell.streams import contents_of
 from ecluse_classifiers.evaluate.shell.variables import lookup, scalar, user_name
 from ecluse_classifiers.files import Kind
-from ecluse_classifiers.languages.encodings import decoded, translated
+from ecluse_classifiers.languages.encodings import decoded, translated, unescaped
 from ecluse_classifiers.values import (
     ENDLESS,
     NUMBER,
@@ -30,6 +32,7 @@ from ecluse_classifiers.values import (
 )
 
 _TEMPORARY = "/tmp/tmp.XXXXXXXXXX"
+_STRING = re.compile(r"""["](?:[^"\\\n]|\\.){1,999}"|'(?:[^'\\\n]|\\.){1,999}'""")
 _STORED_FILE = re.compile(r"(?:[^:{]|\{[^}]*\})*:(?:[0-3]:)?(.+)").fullmatch
 
 
@@ -54,9 +57,21 @@ def output(current: CallState) -> Value:
     if prints == "cwd":
         return ev.state.cwd or UNKNOWN
     if prints == "other":
-        text = trace_of(ev.stdin)
-        return Computed(made_from=text) if text else UNKNOWN
+        return _made_from_input(current)
     return _FIXED.get(prints) or _OF_OPERANDS.get(prints, _filtered)(current)
+
+
+def _made_from_input(current: CallState) -> Value:
+    """Any program may print its input, and inline code may print its own strings."""
+    text = trace_of(current.ev.stdin)
+    if current.code:
+        strings = (unescaped(found[0][1:-1]) for found in _STRING.finditer(current.code))
+        text = "\n".join([*strings, text if text != current.code else ""])
+    return Computed(made_from=text) if text.strip() else UNKNOWN
+
+
+def _repeated(current: CallState) -> Value:
+    return structs.replace(ENDLESS, made_from=" ".join(map(trace_of, current.call.operands)))
 
 
 def _variable(current: CallState) -> Value:
@@ -107,12 +122,12 @@ def _contents(ev: Evaluation, file: Value) -> Value:
 _FIXED: dict[str, Value] = {
     "number": NUMBER,
     "word": WORD,
-    "endless": ENDLESS,
     "names": UNKNOWN,
     "tracked": UNKNOWN,
 }
 _OF_OPERANDS: dict[str, Callable[[CallState], Value]] = {
     "variable": _variable,
+    "endless": _repeated,
     "user": lambda current: user_name(current.ev),
     "real-path": _real_path,
     "stored": _stored,

@@ -18,7 +18,6 @@ from ecluse_classifiers.evaluate.shell.variables import assign, scalar, set_opti
 from ecluse_classifiers.evaluate.state import Binding
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
-    ENDLESS,
     UNKNOWN,
     Computed,
     FoundPaths,
@@ -27,6 +26,7 @@ from ecluse_classifiers.values import (
     after,
     blurred,
     guessed,
+    is_endless,
     joined,
     prefix_of,
     text_of,
@@ -59,7 +59,7 @@ def command(current: CallState, words: Sequence[Value], tool: bool = False) -> N
         ev.start(argv, tool)
     ev.depth -= 1
     ev.state, ev.stdin, ev.repeating = state, stdin, repeating
-    endless = stdin is ENDLESS and current.behaviour.input == "arguments"
+    endless = is_endless(stdin) and current.behaviour.input == "arguments"
     if endless and (current.behaviour.detaches or jobs.pile_up(ev, before)):
         jobs.judge_repetition(ev, ev.jobs, len(ev.findings), jobs.Rounds.ENDLESS)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
+from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.words import expand_whole
@@ -14,7 +15,7 @@ from ecluse_classifiers.evaluate.shell.loops import in_each, run_if_reached
 from ecluse_classifiers.evaluate.shell.nested import in_subshell, mixed, output_of, share_input
 from ecluse_classifiers.evaluate.shell.redirects import apply_redirects
 from ecluse_classifiers.evaluate.shell.simple import run_simple
-from ecluse_classifiers.evaluate.shell.streams import deliver
+from ecluse_classifiers.evaluate.shell.streams import COPROCESS, deliver
 from ecluse_classifiers.evaluate.shell.variables import assign
 from ecluse_classifiers.evaluate.state import (
     ZSH,
@@ -79,8 +80,15 @@ def _negated(ev: Evaluation, node: tree.Negated, states: States) -> Outcome:
 
 def _background(ev: Evaluation, node: tree.Background, states: States) -> Outcome:
     concurrent, ev.concurrent = ev.concurrent, True
+    first = len(ev.paths)
     with jobs.in_background(ev, "started"):
         in_subshell(ev, node.body, states)
+    # It may be waiting at a named pipe for what a later command writes.
+    for effect in ev.paths[first : first + 8]:
+        if effect.access is Access.READ and effect.path in ev.files.made:
+            ev.listeners[effect.path] = node.body, states[0]
+    if node.body.start > node.start:  # it follows the word `coproc`
+        ev.readers[COPROCESS] = node.body, states[0]
     ev.concurrent = concurrent
     if node.name is not None:
         states = in_each(ev, node, states, partial(_name_coprocess, ev, node.name))

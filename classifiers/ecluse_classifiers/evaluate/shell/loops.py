@@ -17,7 +17,7 @@ from ecluse_classifiers.evaluate.shell.nested import in_subshell
 from ecluse_classifiers.evaluate.shell.variables import CHANGING, assign
 from ecluse_classifiers.evaluate.state import Outcome, States, either, forgotten, merged, widened
 from ecluse_classifiers.syntax import tree
-from ecluse_classifiers.values import ANY_WORDS, ENDLESS, UNKNOWN, Computed, Shape, Value
+from ecluse_classifiers.values import ANY_WORDS, UNKNOWN, Computed, Shape, Value, is_endless
 
 _MAX_ROUNDS = 12
 _FEW_JOBS = 256
@@ -117,7 +117,7 @@ def run_while(ev: Evaluation, node: tree.While, states: States) -> Outcome:
     def count_rounds() -> Rounds:
         programs = {os.path.basename(call.program or "") for call in tests}
         if "read" in programs and not node.until and programs <= _CONSTANT | {"read"}:
-            return Rounds.ENDLESS if stdin is ENDLESS else _rounds_of_reading(node.condition)
+            return Rounds.ENDLESS if is_endless(stdin) else _rounds_of_reading(node.condition)
         if type(node.condition) is tree.Simple and programs == {"true" if node.until else "false"}:
             return Rounds.FEW
         constant = programs <= _CONSTANT and loop.leaves_alone(_variables(node.condition), heads)

@@ -7,28 +7,18 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.shell.variables import assign
 from ecluse_classifiers.evaluate.state import ZSH
+from ecluse_classifiers.languages.encodings import ESCAPE, PLAIN_ESCAPES, unescaped
 from ecluse_classifiers.syntax import MAX_BYTES
 from ecluse_classifiers.values import UNKNOWN, Computed, Value, after, blurred, joined, prefix_of
 
-_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "r": "\r"}
-_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|0?[0-7]{1,3}|.)", re.S)
 _is_echo_option = re.compile(r"-[neE]+").fullmatch
 _assigning_format = re.compile(r"%[-+ #0-9.*'hlLjzt]*n").search
 
 
 def _unescaped(text: str) -> Value:
     """The text with its escapes decoded. Shells agree only on the commonest."""
-    exact = all(escape in _ESCAPES for escape in _ESCAPE.findall(text))
-    decoded = _ESCAPE.sub(lambda found: _decoded(found[1]), text)
-    return decoded if exact else blurred(decoded)
-
-
-def _decoded(escape: str) -> str:
-    if escape[0] in "xu" and escape[1:]:
-        return chr(int(escape[1:], 16)).encode(errors="replace").decode()
-    if escape[0] in "01234567":
-        return chr(int(escape, 8) % 256)
-    return _ESCAPES.get(escape, "\\" + escape)
+    exact = all(escape in PLAIN_ESCAPES for escape in ESCAPE.findall(text))
+    return unescaped(text) if exact else blurred(unescaped(text))
 
 
 def echo(ev: Evaluation, argv: Sequence[Value]) -> Value:

@@ -10,7 +10,7 @@ from ecluse_classifiers.evaluate.expansion.words import expand, expand_whole
 from ecluse_classifiers.evaluate.paths.accesses import touch
 from ecluse_classifiers.evaluate.paths.losses import check_replacing
 from ecluse_classifiers.evaluate.roles.network import reach
-from ecluse_classifiers.evaluate.shell.streams import Destination, contents_of
+from ecluse_classifiers.evaluate.shell.streams import COPROCESS, Destination, contents_of
 from ecluse_classifiers.evaluate.shell.variables import assign
 from ecluse_classifiers.syntax.tree import Redirect
 from ecluse_classifiers.values import (
@@ -84,6 +84,8 @@ def _apply(
         if operator in _REPLACING and type(target) is not str:
             check_replacing(ev, target, emptied=silent)
         ends = _open(ev, target, number, operator)
+        if operator == ">&" and text_of(target) is None and COPROCESS in ev.readers:
+            ends = UNKNOWN, Destination(COPROCESS)
     return ends
 
 

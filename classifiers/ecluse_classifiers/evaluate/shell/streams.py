@@ -1,5 +1,6 @@
 """Follows known text into the files and pipes that a command writes, and out of them again."""
 
+import os.path
 import re
 
 from msgspec import Struct
@@ -7,7 +8,9 @@ from msgspec import Struct
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.losses import check_restoring
 from ecluse_classifiers.evaluate.shell.nested import in_subshell
+from ecluse_classifiers.evaluate.state import State
 from ecluse_classifiers.syntax import MAX_BYTES
+from ecluse_classifiers.syntax.tree import Command
 from ecluse_classifiers.values import Computed, Value, prefix_of, trace_of
 
 #: The value in a line of a settings file, or the whole line if it has no name.
@@ -17,6 +20,10 @@ _SETTING = re.compile(
     [ \t]*+["']?(?P<value>[^\n]{1,4096}?)["']?,?\r?$""",
     re.M | re.X,
 )
+
+
+#: Stands in `Evaluation.readers` for the descriptor that leads to the latest coprocess.
+COPROCESS = "coprocess"
 
 
 class Destination(Struct, frozen=True):
@@ -31,7 +38,7 @@ def deliver(ev: Evaluation, destination: Destination, text: Value) -> None:
     if path is None:
         return
     if path in ev.readers:
-        _feed(ev, path, text)
+        _feed(ev, ev.readers, path, text)
         return
     if isinstance(text, str):
         ev.write_literally(path, text, destination.append)
@@ -43,6 +50,13 @@ def deliver(ev: Evaluation, destination: Destination, text: Value) -> None:
         ev.contents[path] = Computed(made_from=traces[:MAX_BYTES])
     elif isinstance(text, Computed):
         ev.contents[path] = text
+    if (
+        isinstance(text, Computed)
+        and os.path.dirname(text.source) in ev.context.places.program_folders
+    ):
+        ev.files.copy(text.source, path)
+    if path in ev.listeners:
+        _feed(ev, ev.listeners, path, text)
     if ev.facts.is_secret(path):
         note_settings(ev, trace_of(text) or prefix_of(text))
 
@@ -53,16 +67,18 @@ def note_settings(ev: Evaluation, text: str) -> None:
         ev.note_secret(line["value"])
 
 
-def _feed(ev: Evaluation, pipe: str, text: Value) -> None:
-    """Judge the command of a `>(...)` again, now that its input is known."""
+def _feed(
+    ev: Evaluation, readers: dict[str, tuple[Command, State]], pipe: str, text: Value
+) -> None:
+    """Judge the command that reads from a pipe again, now that its input is known."""
     if not trace_of(text) or ev.exhausted():
         return
-    body, state = reader = ev.readers.pop(pipe)  # lest it feed itself
+    body, state = reader = readers.pop(pipe)  # lest it feed itself
     saved = ev.stdin, ev.printed
     ev.stdin, ev.printed = text, None
     in_subshell(ev, body, [state])
     ev.stdin, ev.printed = saved
-    ev.readers[pipe] = reader
+    readers[pipe] = reader
 
 
 def contents_of(ev: Evaluation, path: str) -> Computed:

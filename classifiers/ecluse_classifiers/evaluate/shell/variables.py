@@ -66,7 +66,7 @@ def user_name(ev: Evaluation) -> Computed:
 
 def _argument(arguments: tuple[Value, ...] | None, name: str) -> Binding:
     if arguments is None:
-        return NUMBER if name == "#" else UNKNOWN
+        return {"#": NUMBER, "0": Computed(guess="bash")}.get(name, UNKNOWN)
     if name in ("@", "*"):
         return arguments[1:]
     # One computed word may be several, which moves all after it.
