@@ -7,6 +7,7 @@ from statistics import median
 import bashlex
 
 from ecluse.policy.judge import judge
+from ecluse.workspace.model import Workspace
 from ecluse_classifiers.programs import BUILT_IN
 from tests.benchmarks import installation
 from tests.benchmarks.measuring import COMPARISON, compared, outruns, p99, samples
@@ -22,6 +23,7 @@ def rows(inputs):
         from nah.hook import handle_bash
 
         calls.append(lambda command: handle_bash({"command": command}))
+    Workspace.watches = True  # as in the daemon
     BUILT_IN.load_all()
     with chdir(project.workspace):
         samples(["git status"], *calls)
