@@ -62,6 +62,7 @@ class Resource(StrEnum):
     GIT_REMOTE = "git-remote"  # a remote's URL, as the repository configures it
     REMOTE_READ = "remote-read"  # the program that only reads from the host that it reaches
     REMOTE_WRITE = "remote-write"  # the same program, when one of its words undoes that proof
+    INSTALL_SETTING = "install-setting"  # a variable, with its `=`, that package managers obey
     CREDENTIALS = "credentials"  # the tool whose login is needed: gh, aws, ssh, ...
     VARIABLE = "variable"  # a secret environment variable; `*` for the whole environment
     PROCESS = "process"  # a signal's target: a process id, a name or a pattern

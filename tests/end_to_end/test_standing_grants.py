@@ -89,7 +89,7 @@ def test_a_port_stays_open_to_what_the_command_leaves_running(daemon, port):
     assert eventually(lambda: got.exists() and got.read_text()) == "greeting\nPORT=3000"
     check = daemon.agent.check
     assert check(session, f"curl localhost:{port}/x").verdict.rule == f"grant port:{port}"
-    assert check(session, f"curl localhost:{port + 1}").verdict.decision == "ask"
+    assert check(session, f"curl example.com:{port}").verdict.decision == "ask"
 
 
 @pytest.mark.parametrize("against", [rule("ban", path=".env"), rule("ask", flag="secret")])

@@ -136,3 +136,9 @@ def test_other_code_does_not_share_the_login_that_a_rule_gives(project, mode):
     verdict = project.verdict("python src/app.py; gh pr create --fill", mode)
     assert verdict.decision == "ask"
     assert "while other code runs" in verdict.reason
+
+
+def test_git_asks_where_the_workspace_is_only_a_part_of_the_repository(desk):
+    subprocess.run(["git", "init", "-q", desk.folder], check=True)
+    assert desk.decision("git commit -am x", "autonomous") == "ask"
+    assert desk.decision("rm -r src", "autonomous") == "allow"

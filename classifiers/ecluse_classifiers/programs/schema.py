@@ -20,6 +20,7 @@ ROLES = REST_ROLES | frozenset(
     run shell python javascript foreign-code sed awk sed-file awk-file make-target makefile
     package-hook host url package process service disk power fork-bomb variable placeholder
     repository git-remote git-file git-shows git-cloned git-setting new-remote remote-write
+    install-setting
     toolchain-file secret-value replace empty pause delimiter renamed-program
     task-file taskfile-task arguments arguments-from-elsewhere""".split()
 )

@@ -87,6 +87,7 @@ class Situation(Struct, frozen=True, gc=False):
     sandboxed: bool = True  # the full sandbox will hold it
     profile: str = ""
     folders: tuple[Folder, ...] = ()
+    opened: float = 0  # when the top agent's session began, in seconds since the epoch
 
 
 class Verdict(Struct, frozen=True, gc=False):

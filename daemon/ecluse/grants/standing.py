@@ -11,14 +11,17 @@ from ecluse.disk.paths import entries
 from ecluse.grants import outside
 from ecluse.grants.derive import grants_for
 from ecluse.grants.extra import GrantError, analyse_extra
+from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, PathGrant, Reach
-from ecluse.grants.user import read_text
+from ecluse.grants.settings import without_logins
+from ecluse.grants.user import User, read_text
 from ecluse.policy.judge import examine
 from ecluse.policy.model import Policy
+from ecluse.policy.standing import granted_path
 from ecluse.text.known_values import values_in_file, worth_masking
 from ecluse_classifiers.analysis import CHANGES, Analysis
 from ecluse_classifiers.context import Context
-from ecluse_classifiers.places import is_within
+from ecluse_classifiers.places import Names, is_within
 
 _NONE = Grants()
 # A published port belongs to one job, so it is given only to a request that names it.
@@ -40,8 +43,11 @@ def why_void(name: str, situation: Situation, policy: Policy) -> str:
     for match in matches:
         if match.rule.decision is not Decision.ALLOW:
             return f"the {match.rule.tier} rule `{match.rule.id}` stands against it"
-    if not set(asked.findings) <= {match.fact for match in matches}:
-        return "it cannot be granted for good, or it leads through a link in the workspace"
+    kind, _, value = (part.strip() for part in name.partition(":"))
+    if kind.lower() in ("git", "unconfined"):
+        return "it is given only to one request at a time"
+    if asked.paths and granted_path(value, policy.root, context.places.home) is None:
+        return "it leads through a link in the workspace; name the link's target"
     return ""
 
 
@@ -106,6 +112,15 @@ def granted_values(standing: Grants, environment: Mapping[str, str]) -> tuple[st
     for path in _files(standing.secrets):
         named += values_in_file(read_text(path))
     return worth_masking(named)
+
+
+def has_login(registry: str, user: User) -> bool:
+    """Whether an install from it would be lent a login."""
+    tool = tools()[registry]
+    secret = (name for name in user.environment if name in user.places.secret_variables)
+    if any(name in Names(tool.variables) for name in secret):
+        return True
+    return any(without_logins(text) != text for text in user.settings_of(tool))
 
 
 def _files(paths: tuple[str, ...]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ecluse_classifiers.analysis import SHELL, Access, Analysis, Invocation, Resource, Use
 from ecluse_classifiers.context import Context
 
+_is_remotes_url = re.compile(r"remote\..+\.(?:push)?url").fullmatch
 _is_bare_name = re.compile(r"\w[\w.-]*").fullmatch
 
 
@@ -38,10 +39,11 @@ def _stays_at_home(call: Invocation, uses: list[Use], context: Context) -> bool:
     if None in hosts:
         return False
     if remotes := set(_named(uses, Resource.GIT_REMOTE)):
-        spelt = " ".join(filter(None, call.argv))
-        if "-c" in call.options:  # a setting can name another remote
-            return False
-        return all(url and (_is_bare_name(url) or url not in spelt) for url in remotes)
+        settings = context.facts.git_settings(context.cwd).entries
+        own = {url for key, url in settings if _is_remotes_url(key)}
+        # A name that no remote has leads nowhere, but `-c` can make it lead anywhere.
+        is_own = all(url and (url in own or _is_bare_name(url)) for url in remotes)
+        return is_own and "-c" not in call.options
     found = context.programs.find(call.program or "")
     usual = found[1].behaviour.uses if found else ()
     return _starts_with_subcommands(call) and all((Resource.HOST, h) in usual for h in hosts)

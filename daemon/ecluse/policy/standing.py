@@ -66,9 +66,9 @@ class _Coverage:
             kind, _, value = grant.name.partition(":")
             kind, value = kind.lower(), value.strip()
             self._grants.setdefault(kind, []).append((value, grant))
-            if kind in ("read", "write") and value and "\0" not in value:
+            if kind in ("read", "write", "socket", "device") and value and "\0" not in value:
                 path = granted_path(value, policy.root, context.places.home)
-                self._paths += [(path, kind == "write", grant)] if path else []
+                self._paths += [(path, kind in ("write", "device"), grant)] if path else []
         self._effects: dict[tuple[int, str], list[PathEffect]] = {}
         for effect in analysis.paths:
             self._effects.setdefault((effect.invocation, effect.path), []).append(effect)

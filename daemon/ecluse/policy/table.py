@@ -26,7 +26,7 @@ class Row(Enum):
     ALLOWLISTED_READ = "A flagged read in the active allowlist"
     CONTAINABLE = "Only runs-code and unknown, or only git-write"
     UNDOABLE = "Commits, discards and deletes; git beside code"
-    FETCH = "Proved read from the project's remotes or forge"
+    FETCH = "Proved read of a remote; install from a lockfile"
     FLAGGED_READ = "Any other flag, on a mere read"
     FLAGGED = "Any other flag"
 
@@ -59,7 +59,6 @@ _BY_WEIGHT = """
 _OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
 _CONTAINABLE = _OPAQUE | {Flag.GIT_WRITE}
 _UNDOABLE = _CONTAINABLE | {Flag.GIT_COMMIT, Flag.GIT_DISCARD, Flag.RECURSIVE_DELETE}
-_FETCHING = frozenset({Flag.NETWORK, Flag.PACKAGE_INSTALL})
 _LOGINS = (Resource.CREDENTIALS, Resource.GIT_REMOTE)
 _READING = frozenset({Flag.OUTSIDE_WORKSPACE, Flag.SECRET})
 # What a script does is not news in `contained`, unless the sandbox would stop it.
@@ -78,6 +77,8 @@ class Allowances(Struct, frozen=True, gc=False):
     """What is known of a request beyond its analysis and its rules."""
 
     fetches: frozenset[int] = frozenset()  # invocations that only read from the project's remotes
+    installs: frozenset[int] = frozenset()  # those that only follow an unchanged lockfile
+    git_reaches_out: bool = False  # the workspace is only one folder of its repository
 
 
 NO_ALLOWANCES = Allowances()
@@ -103,7 +104,7 @@ def place(
     if left and request is RequestKind.TOOL:  # no sandbox holds a tool
         return Placing(Row.FLAGGED, _weightiest(left))
     if left:
-        return _place_flagged(left, analysis, reading, allowances.fetches)
+        return _place_flagged(left, analysis, reading, allowances)
     if waivers and (findings or request is RequestKind.PLAIN_COMMAND):
         return _place_allowlisted(analysis, waivers, changes, reading, request)
     if analysis.findings or request is RequestKind.PLAIN_COMMAND:
@@ -114,25 +115,34 @@ def place(
 
 
 def _place_flagged(
-    left: list[Finding], analysis: Analysis, reading: bool, fetches: frozenset[int]
+    left: list[Finding], analysis: Analysis, reading: bool, allowances: Allowances
 ) -> Placing:
     """`left` are the findings that no rule waives."""
     weightiest, flags = _weightiest(left), {finding.flag for finding in left}
+    undoable = Row.FLAGGED if allowances.git_reaches_out else Row.UNDOABLE
     if not flags <= _UNDOABLE:
-        others = [f for f in left if not (f.invocation in fetches and f.flag in _FETCHING)]
-        # Even code that a rule vouches for does not get the login.
-        if analysis.flags.isdisjoint(_OPAQUE) and all(f.flag in _UNDOABLE for f in others):
+        if not allowances.git_reaches_out and _only_fetches(left, analysis, allowances):
             return Placing(Row.FETCH, weightiest)
         return Placing(Row.FLAGGED_READ if reading else Row.FLAGGED, weightiest)
     # Code that no rule vouches for must not share what a rule gives to another part.
     if flags & _OPAQUE and (login := _with_login(analysis)):
         return Placing(Row.FLAGGED, login, is_shared=True)
     if not flags <= _CONTAINABLE:
-        return Placing(Row.UNDOABLE, weightiest)
+        return Placing(undoable, weightiest)
     if flags & _OPAQUE and Flag.GIT_WRITE in analysis.flags:
         writing = next(f for f in analysis.findings if f.flag is Flag.GIT_WRITE)
-        return Placing(Row.UNDOABLE, writing, is_shared=True)
+        return Placing(undoable, writing, is_shared=True)
     return Placing(Row.CONTAINABLE, weightiest)
+
+
+def _only_fetches(left: list[Finding], analysis: Analysis, allowances: Allowances) -> bool:
+    # Even code that a rule vouches for does not get the network and the login.
+    if any(
+        f.flag in _OPAQUE and f.invocation not in allowances.installs for f in analysis.findings
+    ):
+        return False
+    proved = {Flag.NETWORK: allowances.fetches, Flag.PACKAGE_INSTALL: allowances.installs}
+    return all(f.flag in _UNDOABLE or f.invocation in proved.get(f.flag, ()) for f in left)
 
 
 def _weightiest(findings: list[Finding]) -> Finding:

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from ecluse.api.jobs import Blocked
 from ecluse.grants.model import Grants
 from ecluse.grants.user import User
-from ecluse.sandbox.model import SandboxError
+from ecluse.sandbox.model import AskAbout, SandboxError
 from ecluse.sandbox.mounts.caches import doubt_layers
 from ecluse.sandbox.mounts.linked_outputs import LinkedOutputs
 from ecluse.sandbox.mounts.mount import Mount
@@ -77,7 +77,11 @@ class SessionAccess:
 
     @asynccontextmanager
     async def lease(
-        self, grants: Grants, pids: Callable[[], Iterable[int]], host_network: bool = False
+        self,
+        grants: Grants,
+        pids: Callable[[], Iterable[int]],
+        host_network: bool = False,
+        ask: AskAbout | None = None,
     ) -> AsyncIterator[Lease]:
         """Leave it only when the command has ended. `pids` gives its processes at any moment."""
         if host_network:
@@ -86,7 +90,7 @@ class SessionAccess:
         stages = Stages(self._base.folder)
         with ExitStack() as undo:
             given = await self._provide(grants, stages, undo)
-            caller = Caller(grants, pids, given.proxies, given.broker, given.registries)
+            caller = Caller(grants, pids, given.proxies, given.broker, given.registries, ask)
             try:
                 async with self._network.admitting(caller):
                     yield Lease(given.mounts, given.environment, caller.refusals, given.withheld)

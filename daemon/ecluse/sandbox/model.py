@@ -1,6 +1,6 @@
 """The values that go into the sandbox and come out of it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -8,7 +8,12 @@ from msgspec import Struct
 from ecluse.api.jobs import Exec
 from ecluse.grants.model import Grants
 from ecluse.limits import Limits
+from ecluse_classifiers.addresses import Address
 from ecluse_classifiers.analysis import Access
+
+#: Settles a connection that was not granted. None lets it through. Otherwise the text, if there
+#: is any, says why not.
+AskAbout = Callable[[Address], Awaitable[str | None]]
 
 
 class SandboxError(Exception):
@@ -82,5 +87,6 @@ class Command(Struct, frozen=True):
     read_only: tuple[str, ...] = ()  # more paths to keep from change, at the full level
     masked: tuple[str, ...] = ()  # values that its output must not show
     beside: Beside | None = None
+    ask: AskAbout | None = None
     #: An empty folder. The workspace is then an overlay whose changes go to `upper` in there.
     preview: str = ""

@@ -111,7 +111,7 @@ class Run:
             if not host_network:
                 await resources.open(level)
             lease = await granted.enter_async_context(
-                resources.access.lease(grants, job.tree.pids, host_network)
+                resources.access.lease(grants, job.tree.pids, host_network, self._command.ask)
             )
             self._guarded = await self._guards_for(lease)
             if (container := await self._launch(lease, claims)) is None:

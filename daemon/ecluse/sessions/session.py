@@ -76,6 +76,9 @@ class Session:
         self.rules = SessionRules(self.id)
         self.jobs: dict[str, RecordedJob] = {}
         self.work = WorkQueue()
+        self.opened = time.time()
+        #: The hosts and ports that a person has refused to a running command, with their words.
+        self.rejected: dict[str, str] = {}
         self.last_used = time.monotonic()
         self._has_ended = False
         self.on_close = ExitStack()
@@ -133,6 +136,7 @@ class Session:
             self.is_contained,
             self.options.profile,
             self.options.folders,
+            self.lineage[0].opened,
         )
 
     def sandbox(self, policy: Policy) -> Sandbox:
@@ -181,6 +185,7 @@ class Session:
         request: Request,
         emit: Callable[[Waiting], Awaitable[None]],
         proposal: Proposal | None = None,
+        only_if_attended: bool = False,
         **fields: Any,
     ) -> Reply:
         """Puts a request to the approvers, and records how it ends, with `fields`."""
@@ -193,7 +198,9 @@ class Session:
             mode=self.mode,
         )
         reply = Reply("", Answer.WITHDRAWN)
-        with self.shared.approvals.asking(request, self._asker(), proposal) as pending:
+        asker = self._asker()
+        asker = structs.replace(asker, only_if_attended=True) if only_if_attended else asker
+        with self.shared.approvals.asking(request, asker, proposal) as pending:
             try:
                 if not pending.reply.done():
                     await emit(Waiting(pending.request.id))

@@ -177,6 +177,9 @@ ROLES: dict[str, Role] = {
     "fork-bomb": lambda current, value: current.ev.use(Resource.FORK_BOMB, current.call.name),
     "variable": lambda current, value: reveal(current.ev, value if isinstance(value, str) else "*"),
     "remote-write": lambda current, value: current.ev.use(Resource.REMOTE_WRITE, current.call.name),
+    "install-setting": lambda current, value: current.ev.use(
+        Resource.INSTALL_SETTING, current.call.name
+    ),
     "repository": git.use_repository,
     "git-remote": git.use_remote,
     "git-file": git.write_git_file,

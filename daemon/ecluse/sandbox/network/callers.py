@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from ecluse.api.jobs import Blocked
 from ecluse.grants.model import Grants
 from ecluse.sandbox.credentials.broker import Broker
+from ecluse.sandbox.model import AskAbout
 from ecluse.sandbox.network.peers import Endpoint, holds_connection, process_of
 from ecluse.sandbox.network.streams import cancel
 from ecluse_classifiers.addresses import Address
@@ -24,7 +25,9 @@ class Caller:
         proxies: Mapping[str, str],
         broker: Broker | None,
         registries: Mapping[Address, str],
+        ask: AskAbout | None = None,
     ) -> None:
+        self.ask = ask
         self.grants = grants
         self.pids = pids
         self.proxies = proxies  # the user's own, by scheme

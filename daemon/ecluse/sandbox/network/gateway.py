@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
 
+from ecluse.api.jobs import Blocked, Obstacle
 from ecluse.sandbox.credentials import relay
 from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.network import proxy
@@ -102,7 +103,16 @@ class Network:
 
     async def _admit(self, caller: Caller, address: Address) -> None:
         """Every way out comes here. Raises RefusedError unless the command may connect."""
-        proxy.check(address, caller.grants, self._banned, caller.registries)
+        try:
+            proxy.check(address, caller.grants, self._banned, caller.registries)
+        except proxy.RefusedError as refusal:
+            if caller.ask is None or refusal.blocked.obstacle is not Obstacle.NETWORK:
+                raise
+            if (said := await caller.ask(address)) == "":
+                raise
+            if said is not None:
+                message = f"It tried to reach {address}. {said}"
+                raise proxy.RefusedError(Blocked(Obstacle.NETWORK, str(address), message)) from None
 
     async def _proxy_for(self, caller: Caller, request: proxy.ProxyRequest) -> None:
         try:

@@ -16,6 +16,7 @@ from ecluse.checkpoints.preview import preview
 from ecluse.grants.judging import needed_at
 from ecluse.sandbox.model import Command
 from ecluse.sessions.operations import jobs, proposals
+from ecluse.sessions.operations.connections import HeldConnections
 from ecluse.sessions.operations.gate import Operation, is_vouched_for
 from ecluse.sessions.operations.jobs import RecordedJob
 from ecluse.sessions.operations.presenting import GivenInput
@@ -147,6 +148,7 @@ async def _start(
     if session.jobs and session.is_contained:
         joining = running_in(session, proposal.situation.cwd).job_to_join
         beside = await here_or_in_thread(partial(joining, proposal.analysis, proposal.grants))
+    held = HeldConnections(session, operation.id, proposal)
     command = Command(
         text=f"exec 2>&1; {call.command}" if merged else call.command,
         cwd=proposal.situation.cwd,
@@ -155,6 +157,7 @@ async def _start(
         stdin=call.stdin,
         beside=beside,
         interactive=call.interactive,
+        ask=held.refusal,
         masked=proposal.masked_values,
         terminal=jobs.dimensions(call.terminal) if call.terminal else None,
         read_only=() if is_vouched_for(permit, proposal) else operation.checkpoint.uncovered,
@@ -165,6 +168,7 @@ async def _start(
         await operation.checkpoint.changes()
         operation.record_outcome(message=f"It did not start: {error}")
         raise
+    session.spawn(held.withdraw_after(job))
     return RecordedJob(job, operation, call.keep_cwd)
 
 

@@ -1,5 +1,6 @@
 """A proposal as a person is to see it."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -12,8 +13,10 @@ from ecluse.files.locating import shown
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.text.masking import Masker
 from ecluse.text.terminal import one_line
+from ecluse_classifiers.analysis import SHELL
 
 _MAX_LISTED = 200
+_MAX_RUNS = 8
 _MAX_INPUT_SHOWN = 10_000
 _SUMMARY_WIDTH = 120
 
@@ -47,6 +50,7 @@ def present(proposal: Proposal, given: GivenInput) -> Request:
         grants=tuple(_grants(proposal, given)),
         detail="\n".join(_detail(proposal, stdin.masked)),
         diffs=diffs,
+        runs=_runs(proposal),
         secrets=tuple(secrets[:_MAX_LISTED]),
     )
     return map_text(request, proposal.masker.mask)
@@ -66,6 +70,23 @@ def headline(text: str) -> str:
 def _summary(proposal: Proposal) -> str:
     verb = {Topic.COMMAND: "Run ", Topic.TOOL: "Call "}.get(proposal.topic, "")
     return verb + headline(proposal.text)
+
+
+def _runs(proposal: Proposal) -> tuple[str, ...]:
+    """What the scripts that it starts run in turn, as far as they could be read."""
+    calls, workspace = proposal.analysis.invocations, proposal.situation.workspace
+    lines = (
+        f"{shown(call.script, workspace)}: {' '.join(map(_word, call.argv))}"
+        for call in calls
+        if call.script and (call.parent == SHELL or calls[call.parent].script != call.script)
+    )
+    # Masked before they are cut, since half a secret would no longer be found.
+    masked = map(proposal.masker.mask, _listed(lines, _MAX_RUNS))
+    return tuple(one_line(line, _SUMMARY_WIDTH) for line in masked)
+
+
+def _word(word: str | None) -> str:
+    return "(computed)" if word is None else shlex.quote(word)
 
 
 def _grants(proposal: Proposal, given: GivenInput) -> Iterator[str]:
@@ -104,7 +125,7 @@ def _detail(proposal: Proposal, stdin: str) -> Iterator[str]:
         yield f"Input:\n{stdin[:_MAX_INPUT_SHOWN]}{cut}"
 
 
-def _listed(items: Iterable[str]) -> tuple[str, ...]:
+def _listed(items: Iterable[str], most: int = _MAX_LISTED) -> tuple[str, ...]:
     unique = tuple(dict.fromkeys(items))
-    more = len(unique) - _MAX_LISTED
-    return (*unique[:_MAX_LISTED], f"and {more} more") if more > 0 else unique
+    more = len(unique) - most
+    return (*unique[:most], f"and {more} more") if more > 0 else unique

@@ -19,6 +19,7 @@ from ecluse.grants import standing
 from ecluse.grants.derive import grants_for
 from ecluse.grants.judging import judge_command
 from ecluse.grants.model import WIDE, Grants, Reach
+from ecluse.grants.user import User
 from ecluse.policy.judge import Judgement, judge_files, judge_tool
 from ecluse.policy.model import Policy
 from ecluse.policy.standing import is_grant
@@ -137,14 +138,27 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
     context = policy.context(situation)
     derive = partial(grants_for, analysis, context, environment, policy.permits_registry)
     grants = derive(asked=proposal.verdict.decision is Decision.ASK)
-    if doubt := _doubt(proposal, grants):
+    if doubt := _doubt(proposal, grants, environment):
         proposal, grants = as_question(proposal, doubt), derive(asked=True)
     has_standing = policy.standing_grants and situation.sandboxed and situation.mode > Mode.PLAN
     given = standing.standing_grants(situation, policy, environment) if has_standing else Grants()
     further = standing.folder_grants(analysis, context, situation.folders, grants.write_workspace)
     values = standing.granted_values(given, environment) if has_standing else ()
+    reaches = grants.host_ports or grants.hosts or grants.sockets
     grants = standing.joined(grants, given, further)
+    if reaches and grants.lasting and _asks_only_for_network(proposal):
+        reason = "It reaches only what this project has been granted."
+        verdict = structs.replace(proposal.verdict, decision=Decision.ALLOW, reason=reason)
+        proposal = structs.replace(proposal, verdict=verdict)
     return structs.replace(proposal, grants=grants, masked_values=values)
+
+
+def _asks_only_for_network(proposal: Proposal) -> bool:
+    """Where a client such as `psql` connects is known only once its grants are worked out."""
+    verdict = proposal.verdict
+    by_mode = verdict.decision is Decision.ASK and not verdict.rule
+    is_plain = proposal.analysis.flags == {Flag.NETWORK} and not proposal.changed_paths
+    return by_mode and is_plain and proposal.situation.mode > Mode.MANUAL
 
 
 def as_question(proposal: Proposal, reason: str) -> Proposal:
@@ -152,7 +166,7 @@ def as_question(proposal: Proposal, reason: str) -> Proposal:
     return structs.replace(proposal, verdict=verdict)
 
 
-def _doubt(proposal: Proposal, grants: Grants) -> str:
+def _doubt(proposal: Proposal, grants: Grants, environment: dict[str, str]) -> str:
     """Why what the mode or a grant allows must be asked about, now that its grants are known."""
     verdict = proposal.verdict
     if verdict.decision is not Decision.ALLOW or (verdict.rule and not is_grant(verdict.rule)):
@@ -163,6 +177,12 @@ def _doubt(proposal: Proposal, grants: Grants) -> str:
         return f"{grants.protected[0]} would be open to {', '.join(grants.shared_with)}."
     if not verdict.rule and (grants.credentials or grants.remotes) and grants.shared_with:
         return f"Your login would be shared with {', '.join(grants.shared_with)}."
+    if not verdict.rule and grants.registries:
+        user = User(proposal.situation.workspace, environment, proposal.policy.places)
+        if name := next(
+            (each for each in grants.registries if standing.has_login(each, user)), None
+        ):
+            return f"Your login for {name} would be shared with the packages' install scripts."
     return ""
 
 
