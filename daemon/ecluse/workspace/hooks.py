@@ -60,7 +60,15 @@ def referenced(repository: Repository) -> list[str]:
     ]
     commands = [value for key, value in named if _NAMES_A_PROGRAM.fullmatch(key)]
     words = {word for command in commands for word in re.findall(r"""[^\s"'!;|&=]+""", command)}
-    scripts = filter(os.path.isfile, (_in_worktree(repository, word) for word in sorted(words)))
+    # A bare word is a program on PATH, or one of its subcommands.
+    paths = {
+        word: _in_worktree(repository, word) for word in sorted(words) if re.search("[./]", word)
+    }
+    scripts = [
+        path
+        for word, path in paths.items()
+        if os.path.isfile(path) or (word.startswith("./") and not os.path.lexists(path))
+    ]
     return [*hooks, *included, *files, *scripts]
 
 
