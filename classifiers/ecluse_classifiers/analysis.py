@@ -9,6 +9,8 @@ from msgspec import Struct
 Span = tuple[int, int]
 #: The `invocation` or `parent` of what the shell itself does, such as a redirect.
 SHELL = -1
+#: Among an invocation's variables, it says that any inherited one may be gone, as after `env -i`.
+ANY_VARIABLE = "*"
 
 
 class Flag(StrEnum):
@@ -118,6 +120,12 @@ class Invocation(Struct, frozen=True, gc=False):
     parent: int = SHELL  # the wrapper or script runner that starts it
     subcommands: int = 0  # how many of `words` are known subcommands
     script: str = ""
+    cwd: str | None = (
+        ""  # after `cd` and options such as `-C`; empty: the context's; None: computed
+    )
+    #: What the command has set in its environment. None is computed, and empty may be unset.
+    variables: tuple[tuple[str, str | None], ...] = ()
+    fed_from: int = SHELL  # the invocations from this one on may give it its input or its words
 
 
 class LiteralWrite(Struct, frozen=True, gc=False):

@@ -1,5 +1,7 @@
 """Where a command would run."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from ecluse_classifiers.facts import NameFacts, WorkspaceFacts
@@ -20,6 +22,10 @@ class Context(Struct, frozen=True):
     files: FileSystem = RealFileSystem()
     #: Without them, paths go by their names alone, and no git repository is known.
     given_facts: WorkspaceFacts | None = None
+    #: The variables that the command inherits, and the folder that is `/` to it. The analysis
+    #: assumes nothing of them; they tell which cluster, profile or registry it would use.
+    environment: Mapping[str, str] = {}
+    process_root: str = ""
     #: The command may be run by zsh, as an agent does by itself on macOS.
     zsh: bool = False
 

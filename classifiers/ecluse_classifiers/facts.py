@@ -42,8 +42,15 @@ class RepositoryFacts(Protocol):
     def common_folder(self) -> str:
         """The git folder that all of its worktrees share."""
 
+    @property
+    def folders(self) -> Sequence[str]:
+        """That one, and its own if it is a linked worktree."""
+
     def branch(self) -> str:
         """Empty when HEAD is detached."""
+
+    def references(self, name: str) -> dict[str, str]:
+        """The full names that a short one may mean, each with the one that it stands for."""
 
 
 class WorkspaceFacts(Protocol):
@@ -108,7 +115,7 @@ class NameFacts:
     def ignored(self, paths: Collection[str]) -> Collection[str]:
         return ()
 
-    def repository(self, folder: str) -> None:
+    def repository(self, folder: str) -> RepositoryFacts | None:
         return None
 
     def git_settings(self, folder: str) -> GitSettings:

@@ -15,9 +15,16 @@ from ecluse.policy.loading.store import PolicyStore
 
 
 def rule(kind, **keys):
-    """The TOML of one rule. Python's spelling of its strings and lists is TOML's too."""
-    values = {key: "true" if value is True else repr(value) for key, value in keys.items()}
-    return f"[[{kind}]]\n" + "".join(f"{key} = {value}\n" for key, value in values.items())
+    """The TOML of one rule. Python's spelling of its strings is TOML's too."""
+    return f"[[{kind}]]\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in keys.items())
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return str(value).lower() if isinstance(value, bool) else repr(value)
 
 
 class Desk:
@@ -59,8 +66,9 @@ class Desk:
     def policy(self):
         return self.store.policy(str(self.workspace))
 
-    def situation(self, mode="auto", sandboxed=True, profile=""):
-        return Situation(str(self.workspace), str(self.workspace), Mode(mode), sandboxed, profile)
+    def situation(self, mode="auto", sandboxed=True, profile="", **environment):
+        here = str(self.workspace)
+        return Situation(here, here, Mode(mode), sandboxed, profile, environment=environment)
 
     def verdict(self, command, mode="auto", **options):
         policy = self.policy

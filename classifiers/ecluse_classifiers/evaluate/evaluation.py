@@ -65,6 +65,7 @@ class Evaluation(ABC):
     printed: list[Value] | None = None  # what commands print, while something reads it
     flow_start = 0  # findings from here on belong to one pipeline
     in_flow = False
+    fed_from = SHELL  # invocations from here on may give the current one its input or its words
     concurrent = False  # inside a pipeline or a background job
     forked_at = 0  # how many of `calls` began before the innermost pipeline or background job
     jobs = Jobs()

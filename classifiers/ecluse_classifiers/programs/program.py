@@ -79,7 +79,7 @@ class Program:
         self.indifferent = bool(keys.open) and not keys.when and not self._options_matter()
 
     def _inherit(self, parent: "Program") -> Behaviour:
-        for key in ("style", "abbreviations", "negations", "open", "probes", "help"):
+        for key in ("style", "abbreviations", "negations", "open", "probes", "target", "help"):
             if getattr(self.keys, key) is None:
                 setattr(self.keys, key, getattr(parent.keys, key))
         if not parent.keys.private_options:

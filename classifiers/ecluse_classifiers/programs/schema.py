@@ -102,6 +102,26 @@ class ConditionKeys(BehaviourKeys):
     implies: str = ""
 
 
+class LookupKeys(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    """How a program finds what it acts on. The first of these that gives a value decides."""
+
+    options: str = ""
+    variables: str = ""
+    file: str = ""  # `{name}` in it is the value of another lookup
+    setting: str = ""  # finds the value in the file
+    default: str = ""
+    reader: Literal["", "push", "send-pack"] = ""  # git's rules, in place of those above
+    like: str = ""
+    programs: str = ""  # if it holds for only some of the entry's programs
+    noun: str = ""
+    overridden_by: str = ""  # options and variables with which the target cannot be known
+    redirected_by: str = ""  # options that an allow rule for a target does not cover
+    widens: dict[str, str] = {}  # for an option, those that override it
+    named_by: list[str] = []  # find further targets in the command
+    changed_by: list[str] = []  # commands that select another; a group finds which
+    spares: str = ""  # commands that act on none
+
+
 class EntryKeys(BehaviourKeys):
     switches: str = ""
     values: str = ""
@@ -118,6 +138,8 @@ class EntryKeys(BehaviourKeys):
     dashed: bool = False
     probes: str | None = None
     help: str | None = None
+    target: LookupKeys | None = None
+    lookups: dict[str, LookupKeys] = {}
     like: str = ""
     when: list[ConditionKeys] = []
     examples: dict[str, list[str]] = {}

@@ -1,5 +1,6 @@
 """What a request is judged under, and what comes of it."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Self
 
@@ -88,6 +89,8 @@ class Situation(Struct, frozen=True, gc=False):
     profile: str = ""
     folders: tuple[Folder, ...] = ()
     opened: float = 0  # when the top agent's session began, in seconds since the epoch
+    environment: Mapping[str, str] = {}
+    process_root: str = ""  # where to find the files that a running program sees
 
 
 class Verdict(Struct, frozen=True, gc=False):

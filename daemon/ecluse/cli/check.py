@@ -3,6 +3,7 @@
 import codecs
 import gc
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -75,7 +76,7 @@ def command(
     except (WorkspaceError, settings.SettingsError) as error:
         raise BadInput(one_line(str(error))) from None
     level, _ = detect_level()
-    situation = Situation(root, cwd, mode, level is Level.FULL, profile)
+    situation = Situation(root, cwd, mode, level is Level.FULL, profile, environment=os.environ)
     policy = store.policy(root)
     if not deep:
         Workspace.budget = QUICK_LOOK
@@ -169,4 +170,4 @@ def _situation(line: _Line, mode: Mode, workspace: str | None, profile: str) -> 
     """What a line leaves out comes from the options."""
     root, cwd = resolve_workspace(line.workspace or workspace, line.cwd)
     profile = profile if line.profile is None else line.profile
-    return Situation(root, cwd, line.mode or mode, True, profile)
+    return Situation(root, cwd, line.mode or mode, True, profile, environment=os.environ)

@@ -6,6 +6,7 @@ from ecluse.api.verdict import Decision, Mode, Verdict
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.table import NO_ALLOWANCES, TABLE, Allowances, Placing, RequestKind, Row, place
+from ecluse.policy.targets.model import Doubt
 from ecluse_classifiers.analysis import Analysis, Finding, Flag
 
 ALLOW, ASK, DENY = Decision.ALLOW, Decision.ASK, Decision.DENY
@@ -27,8 +28,8 @@ def decide(
     for finding in analysis.findings:
         if finding.flag is Flag.UNPARSED:
             return Verdict(DENY, finding.message, analysis.findings)
-    if confined:
-        doubts = []
+    if confined:  # the sandbox settles them, but a target must be known before anything starts
+        doubts = [match for match in doubts if match.doubt >= Doubt.COMPUTED]
     if doubts and mode is Mode.SKIP:
         return ruling(DENY, doubts, analysis.findings)
     placing = place(analysis, allows, mode, request, allowances)
@@ -55,7 +56,11 @@ def _sort(
                 allows.append(match)
         elif decision is DENY and match.certain:
             bans.append(match)
-        elif not match.in_script or (match.certain and not mode.relies_on_sandbox):
+        elif (
+            not match.in_script
+            or match.doubt is Doubt.OPAQUE
+            or (match.certain and not mode.relies_on_sandbox)
+        ):
             (doubts if decision is DENY else asks).append(match)
     return bans, doubts, asks, allows
 
@@ -71,10 +76,12 @@ def ruling(
         opening = f"The {name} asks first."
     elif match.certain:
         opening = f"Banned by the {name}."
+    elif match.doubt >= Doubt.COMPUTED:
+        opening = f"It may break the {name}."
     else:
         opening = f"It may break the {name}, and no sandbox will enforce that."
     reason = " ".join(
-        filter(None, [opening, rule.reason, rule.instead and "Instead:", rule.instead])
+        filter(None, [opening, match.note, rule.reason, rule.instead and "Instead:", rule.instead])
     )
     return Verdict(decision, reason, findings, rule.id, rule.tier, match.fact.span)
 

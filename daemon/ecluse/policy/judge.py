@@ -9,13 +9,15 @@ from ecluse.api.verdict import Decision, Situation, Tier, Verdict
 from ecluse.policy.allowances import allowances
 from ecluse.policy.decide import decide
 from ecluse.policy.model import Policy
+from ecluse.policy.registries import registry_matches
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.patterns import tool_invocation
 from ecluse.policy.standing import granted_matches, is_granted_secret
 from ecluse.policy.table import NO_ALLOWANCES, RequestKind
+from ecluse.policy.trials import trial_matches, trial_verdicts
 from ecluse_classifiers import analyse, analyse_accesses
-from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource, Use
+from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag, Resource
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.values import ANY_PART, Selection
 
@@ -28,6 +30,7 @@ class Judgement(Struct, frozen=True, gc=False):
     analysis: Analysis
     verdict: Verdict
     matches: Sequence[RuleMatch] = ()
+    trials: tuple[Verdict, ...] = ()  # what rules that are not enforced would have said
 
 
 def judge(
@@ -102,9 +105,18 @@ def _judge(
         verdict = decide(analysis, matches, situation.mode, request, confined, known)
         if verdict.decision is not Decision.DENY or verdict.tier is None:
             verdict = _objection(situation, policy, analysis) or verdict
-        return Judgement(analysis, verdict, matches)
+        trials = trials_of(analysis, situation, policy, confined) if policy.trial_matcher else ()
+        return Judgement(analysis, verdict, matches, trials)
     except Exception as error:
         return Judgement(_NOTHING, failure(error))
+
+
+def trials_of(
+    analysis: Analysis, situation: Situation, policy: Policy, confined: bool
+) -> tuple[Verdict, ...]:
+    context = structs.replace(policy.context(situation), sandboxed=confined)
+    matches = trial_matches(analysis, context, policy)
+    return trial_verdicts(analysis, matches, situation.mode, confined)
 
 
 def examine(
@@ -135,28 +147,21 @@ def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str)
     if any(match.certain for match in matches):
         return matches  # no rule can change that, so nothing need search the tree of `rm -r /`
     for matcher in policy.matchers(profile):
-        matches += matcher.matches(analysis, context.files, context.sandboxed)
+        matches += matcher.matches(analysis, context)
     if policy.standing_grants and analysis.findings:
         matches += granted_matches(analysis, context, policy)
-    if analysis.uses:
-        matches += _setting_matches(analysis, policy)
+    if not policy.unconfined:
+        matches += _unconfined_matches(analysis, policy)
+    if policy.registries:
+        matches += registry_matches(analysis, context, policy)
     return [match.placed_in(analysis) for match in matches]
 
 
-def _setting_matches(analysis: Analysis, policy: Policy) -> Iterator[RuleMatch]:
-    """The bans that follow from the settings `unconfined` and `registries`."""
-
-    def ban(name: str, tier: Tier, reason: str, use: Use) -> RuleMatch:
-        return RuleMatch(Rule(name, Decision.DENY, tier, reason), use)
-
-    installing = {f.invocation for f in analysis.findings if f.flag is Flag.PACKAGE_INSTALL}
-    for use in analysis.uses:
-        if use.resource is Resource.MACHINE and not policy.unconfined:
-            tier = max(file.tier for file in policy.files if not file.settings.unconfined)
-            yield ban("unconfined", tier, "It would have to run outside the sandbox.", use)
-        is_registry = use.resource is Resource.HOST and use.invocation in installing
-        if is_registry and use.name and (refusing := policy.tier_refusing_registry(use.name)):
-            yield ban("registries", refusing, f"{use.name} is not an allowed registry.", use)
+def _unconfined_matches(analysis: Analysis, policy: Policy) -> Iterator[RuleMatch]:
+    """The ban that follows from `unconfined = false`."""
+    tier = max(file.tier for file in policy.files if not file.settings.unconfined)
+    rule = Rule("unconfined", Decision.DENY, tier, "It would have to run outside the sandbox.")
+    return (RuleMatch(rule, use) for use in analysis.uses if use.resource is Resource.MACHINE)
 
 
 def _leaves_sandbox(analysis: Analysis) -> bool:

@@ -11,7 +11,7 @@ from ecluse.policy.loading.documents import DocumentProblem, read_text
 from ecluse.policy.loading.files import PolicyFile, Source, load, places_of, source_of
 from ecluse.policy.loading.schema import ExportEntry
 from ecluse.policy.loading.shapes import did_you_mean, folded
-from ecluse.policy.rules.conditions import EVERYWHERE, Circumstances, StandingGrant
+from ecluse.policy.rules.conditions import Circumstances, StandingGrant
 from ecluse.policy.rules.index import Rule, RuleIndex
 from ecluse.policy.rules.matching import Matcher
 from ecluse.policy.rules.patterns import Fit, HostPattern
@@ -136,6 +136,8 @@ class Policy:
             given_facts=FactsWithFolders(
                 self.workspace(situation.workspace), situation.folders, self.machine.state
             ),
+            environment=situation.environment,
+            process_root=situation.process_root,
             # Ecluse itself runs a command in bash. Without its sandbox, the agent may run it.
             zsh=self.machine.has_zsh and not situation.sandboxed,
         )
@@ -180,7 +182,7 @@ class Policy:
             if profile != (plain := ",".join(names[1:])):  # so that only real choices are kept
                 return self.matchers(plain)
             indexes = [index for name in names for index in self._indexes_of(name)]
-            if scoped := [r for r in self._scoped_rules if r.profile in names]:
+            if scoped := [r for r in self._scoped_rules if r.profile in names and not r.is_trial]:
                 indexes.append(RuleIndex(scoped))
             self._matchers[profile] = [Matcher(index, self.root) for index in indexes]
         return self._matchers[profile]
@@ -188,14 +190,20 @@ class Policy:
     @cached_property
     def _scoped_rules(self) -> list[Rule]:
         """The rules that hold here and now, though not everywhere or always."""
-        scoped = (rule for rule in self.rules if rule.scope != EVERYWHERE)
-        return [rule for rule in scoped if rule.scope.holds(self.root, self.circumstances)]
+        scoped = (rule for rule in self.rules if not rule.is_general)
+        return list(filter(None, (rule.under(self.root, self.circumstances) for rule in scoped)))
+
+    @cached_property
+    def trial_matcher(self) -> Matcher | None:
+        """The rules that are only recorded. Kept apart, they cannot change any verdict."""
+        rules = [rule for rule in self._scoped_rules if rule.is_trial]
+        return Matcher(RuleIndex(rules), self.root) if rules else None
 
     def _indexes_of(self, profile: str) -> list[RuleIndex]:
         """Of the rules that hold everywhere, so that all workspaces can share them."""
         if profile not in self._indexes:
             rules = [rule for file in self._added for rule in file.rules if rule.profile == profile]
-            rules = [rule for rule in rules if rule.scope == EVERYWHERE]
+            rules = [rule for rule in rules if rule.is_general]
             if profile in SHIPPED_PROFILES and not self._base:
                 rules += shipped_profile(profile).rules
             inherited = self._base._indexes_of(profile) if self._base else []

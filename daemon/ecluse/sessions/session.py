@@ -137,6 +137,7 @@ class Session:
             self.options.profile,
             self.options.folders,
             self.lineage[0].opened,
+            self.options.environment,
         )
 
     def sandbox(self, policy: Policy) -> Sandbox:

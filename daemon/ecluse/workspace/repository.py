@@ -65,6 +65,14 @@ class Repository(Struct, frozen=True):
         """Empty when HEAD is detached."""
         return _branch(self, tuple(map(stamp, head_files(self.git_folder))))
 
+    def references(self, name: str) -> dict[str, str]:
+        """The full names that a short one may mean, each with the one that it stands for."""
+        starts = [""] if name.startswith("refs/") else ["refs/", "refs/heads/", "refs/tags/"]
+        names = tuple(start + name for start in starts if "\0" not in name)
+        files = (*names, "packed-refs", "reftable/tables.list")
+        stamps = tuple(stamp(f"{self.common_folder}/{each}") for each in files)
+        return _references(self, names, stamps) if names and self.exists else {}
+
     def tracked(self, paths: Collection[str]) -> dict[str, str]:
         """The object ids of the files in the index at or below these paths."""
         index = stamp(f"{self.git_folder}/index")
@@ -139,6 +147,13 @@ def followed(path: str, prefix: str = "") -> str | None:
 def _branch(repository: Repository, _stamps: object) -> str:
     named = repository.run("symbolic-ref", "--quiet", "HEAD", none_found=1)
     return os.fsdecode(named).strip().removeprefix("refs/heads/")
+
+
+@lru_cache(maxsize=256)
+def _references(repository: Repository, names: tuple[str, ...], _stamps: object) -> dict[str, str]:
+    listed = repository.run("for-each-ref", "--format=%(refname) %(symref)", *names)
+    lines = (line.partition(" ") for line in os.fsdecode(listed).split("\n"))
+    return {name: real or name for name, _, real in lines if name in names}
 
 
 @lru_cache(maxsize=256)

@@ -4,6 +4,8 @@ import os.path
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from msgspec import structs
+
 from ecluse_classifiers.analysis import Access, Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths import accesses
@@ -19,6 +21,7 @@ from ecluse_classifiers.evaluate.scripts.script_files import run_executable
 from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.simple import ALSO_PROGRAMS, run_builtin
 from ecluse_classifiers.evaluate.shell.variables import reveal
+from ecluse_classifiers.evaluate.state import Binding, State
 from ecluse_classifiers.places import Names
 from ecluse_classifiers.programs.arguments import read_arguments, unknown_invocation
 from ecluse_classifiers.programs.behaviour import Behaviour
@@ -41,8 +44,31 @@ def start(ev: Evaluation, argv: Sequence[Value], tool: bool = False) -> Value:
     else:
         name = name.rpartition("@")[0] or name if tool else name
         printed = _start_by_name(ev, name, argv, parent, tool)
+    is_plain = not state.variables and ev.state.cwd == ev.context.cwd
+    if ev.invocation != parent and (not is_plain or 0 <= ev.fed_from < ev.invocation):
+        _note_surroundings(ev, state)
     ev.invocation, ev.state = parent, state
     return printed
+
+
+def _note_surroundings(ev: Evaluation, before: State) -> None:
+    """Where the current invocation runs, once its own options have moved it, and with what."""
+    variables = tuple(
+        (name, _as_exported(name, value, before))
+        for name, value in before.variables.items()
+        if not name.islower() or name.startswith(("npm_", "pnpm_"))
+    )
+    cwd = "" if ev.state.cwd == ev.context.cwd else ev.state.cwd
+    ev.invocations[ev.invocation] = structs.replace(
+        ev.invocations[ev.invocation], cwd=cwd, variables=variables, fed_from=ev.fed_from
+    )
+
+
+def _as_exported(name: str, value: Binding, state: State) -> str | None:
+    """One that is not exported reaches a program only if it was inherited too."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) and f"export:{name}" in state.settings else None
 
 
 def _start_by_path(ev: Evaluation, path: str, argv: Sequence[Value], parent: int) -> Value:

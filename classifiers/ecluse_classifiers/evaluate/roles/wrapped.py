@@ -6,7 +6,7 @@ from itertools import chain
 
 from msgspec import structs
 
-from ecluse_classifiers.analysis import Flag, Resource
+from ecluse_classifiers.analysis import ANY_VARIABLE, Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import locate
 from ecluse_classifiers.evaluate.paths.walk import walk
@@ -93,6 +93,7 @@ def _after_assignments(current: CallState, words: Sequence[Value]) -> Sequence[V
     if current.call.names or Flag.PRIVILEGE in current.behaviour.flags:
         # Its options, or its own policy, may clear any variable.
         unsure: dict[str, Binding] = {n: blurred(scalar(v)) for n, v in ev.state.variables.items()}
+        unsure[ANY_VARIABLE] = UNKNOWN
         ev.state = structs.replace(ev.state, variables=unsure, functions={})
     for index, word in enumerate(words):
         name, equals, _ = prefix_of(word).partition("=")

@@ -55,7 +55,9 @@ def _and_or(ev: Evaluation, node: tree.AndOr, states: States) -> Outcome:
 
 
 def _pipeline(ev: Evaluation, node: tree.Pipeline, states: States) -> Outcome:
-    saved = ev.stdin, ev.concurrent, ev.in_flow, ev.forked_at
+    saved = ev.stdin, ev.concurrent, ev.in_flow, ev.forked_at, ev.fed_from
+    if ev.fed_from < 0:
+        ev.fed_from = len(ev.invocations)
     if not ev.in_flow:
         ev.flow_start = len(ev.findings)
     ev.concurrent = ev.in_flow = True
@@ -69,7 +71,7 @@ def _pipeline(ev: Evaluation, node: tree.Pipeline, states: States) -> Outcome:
             states = merged(states, either(run(ev, command, states)))
         else:
             in_subshell(ev, command, states)
-    ev.stdin, ev.concurrent, ev.in_flow, ev.forked_at = saved
+    ev.stdin, ev.concurrent, ev.in_flow, ev.forked_at, ev.fed_from = saved
     return states, states
 
 

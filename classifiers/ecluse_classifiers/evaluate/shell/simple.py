@@ -67,7 +67,7 @@ def _run(ev: Evaluation, node: Simple, states: States) -> Outcome:
     words = node.words
     if not ev.foreign:
         ev.span, ev.words = (node.start, node.end), words
-    outermost = not ev.in_flow
+    outermost, fed_from, first = not ev.in_flow, ev.fed_from, len(ev.invocations)
     if outermost:
         ev.in_flow, ev.flow_start = True, len(ev.findings)
     if ev.traps or UNCERTAIN in before.settings:
@@ -77,10 +77,13 @@ def _run(ev: Evaluation, node: Simple, states: States) -> Outcome:
         argv, arrays = assignments.expand_declaration(ev, words)
     else:
         argv = expand_words(ev, words)
+    if fed_from < 0 and len(ev.invocations) > first:  # its words hold substitutions
+        ev.fed_from = first
     if node.redirects or node.assignments or not argv:
         outcome = _run_dressed(ev, node, argv, arrays)
     else:
         outcome = _dispatch(ev, argv, arrays)
+    ev.fed_from = fed_from
     if outermost:
         ev.in_flow = False
     if outcome is None:

@@ -8,7 +8,6 @@ from ecluse.policy.loading.documents import DocumentProblem
 from ecluse.policy.loading.examples import empty_context
 from ecluse.policy.loading.files import PolicyFile
 from ecluse.policy.model import Policy
-from ecluse.policy.rules.conditions import EVERYWHERE
 from ecluse.policy.rules.index import WAIVED, Pattern, Rule, RuleIndex
 from ecluse.policy.rules.patterns import CommandPattern, ExactPattern, Fit, HostPattern, PathPattern
 from ecluse_classifiers import analyse
@@ -28,8 +27,10 @@ def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
             message = "its grants never take effect: this file can only tighten"
             yield file.document.problem(("grant",), message)
         for rule in file.rules:
-            causes = [_overruled(rule, pattern, index, order) for pattern in rule.patterns]
-            cause = causes[0] if all(causes) else None
+            causes = [_overruled(rule, pattern, index, order) for pattern in _written(rule)]
+            cause = causes[0] if causes and all(causes) else None
+            if rule.scope.has_ended(policy.circumstances.today):
+                cause = f"it expired after {rule.scope.last_day}"
             if cause is None and rule.decision is Decision.ALLOW:
                 cause = _allows_nothing(rule, policy)
             if cause:
@@ -45,7 +46,12 @@ def _overruled(rule: Rule, own: Pattern, index: RuleIndex, order: dict[Rule, int
     if own is Flag.UNPARSED:
         return "invalid bash is always refused"
     for pattern, other in _neighbours(own, index):
-        if other is rule or other.scope != EVERYWHERE or not _includes(pattern, own):
+        if (
+            other is rule
+            or not other.is_general
+            or other.is_narrowed
+            or not _includes(pattern, own)
+        ):
             continue
         if rule.decision is not Decision.ALLOW:
             # Of two rules that say the same, the first stands.
@@ -55,6 +61,16 @@ def _overruled(rule: Rule, own: Pattern, index: RuleIndex, order: dict[Rule, int
                 continue
         return f"the {other.tier} {other.kind} rule `{other.id}` covers all that it matches"
     return None
+
+
+def _written(rule: Rule) -> list[Pattern]:
+    return [pattern for pattern in rule.patterns if not _is_implied(rule, pattern)]
+
+
+def _is_implied(rule: Rule, pattern: Pattern) -> bool:
+    """A ban whose words name a target has a further pattern, for other ways to reach that."""
+    has_targets = isinstance(pattern, CommandPattern) and pattern.targets is not None
+    return has_targets and rule.decision is not Decision.ALLOW
 
 
 def _weight(rule: Rule) -> tuple[Decision, Tier]:
@@ -86,7 +102,7 @@ def _includes(wide: Pattern, narrow: Pattern) -> bool:
 
 
 def _allows_nothing(rule: Rule, policy: Policy) -> str | None:
-    pattern = rule.patterns[0]
+    pattern = rule.patterns[0] if rule.patterns else Flag.PACKAGE_INSTALL
     if policy.modes.isdisjoint(_ALLOWLIST_MODES):
         return "no permitted mode uses the allowlist"
     if isinstance(pattern, CommandPattern):

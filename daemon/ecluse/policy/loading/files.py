@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
@@ -14,35 +13,20 @@ from ecluse.limits import NAMES, UNLIMITED, LimitError
 from ecluse.policy.loading.documents import Document, DocumentError
 from ecluse.policy.loading.examples import example_faults
 from ecluse.policy.loading.exports import export_fault
-from ecluse.policy.loading.schema import AllowEntry, GrantEntry, PolicyDocument, RuleEntry, listed
+from ecluse.policy.loading.rules import RuleReader, subjects_of
+from ecluse.policy.loading.schema import PolicyDocument
 from ecluse.policy.loading.shapes import Keys, did_you_mean, folded
-from ecluse.policy.rules.conditions import Scope, StandingGrant
-from ecluse.policy.rules.index import WAIVED, Pattern, Rule
+from ecluse.policy.rules.conditions import StandingGrant
+from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.patterns import (
-    WORKSPACE,
-    CommandPattern,
-    ExactPattern,
     HostPattern,
-    PathPattern,
     PatternError,
     place_pattern,
-    require_visible,
-    split_command,
-    tool_invocation,
 )
-from ecluse_classifiers.analysis import CHANGES, Access, Flag, Invocation
 from ecluse_classifiers.places import Places
 from ecluse_classifiers.programs import Catalogue
-from ecluse_classifiers.programs.arguments import unknown_invocation
 
-_SUBJECTS = ("command", "flag", "path", "host", "tool")
 _LONGEST_REVISION = 100  # it stands in every entry of the audit trail
-_ACCESSES = {
-    "list": {Access.LIST},
-    "read": {Access.READ},
-    "write": CHANGES,
-    "delete": {Access.DELETE},
-}
 
 
 class Source(Struct, frozen=True):
@@ -87,6 +71,7 @@ def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFil
     if problems := [document.problem(*fault) for fault in wrong_settings]:
         raise DocumentError(*problems)
     places = cache(lambda: places_of([settings], home))
+    reader = RuleReader(source.path, source.tier, programs, home)
     faults: list[tuple[Keys, str]] = []
     rules: list[Rule] = []
     ids: set[str | None] = set()
@@ -97,9 +82,9 @@ def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFil
                 faults.append(((kind, position, "id"), f"the id `{entry.id}` is used twice"))
             ids.add(entry.id)
             try:
-                rules.append(_rule(entry, decision, position, source, programs, home))
+                rules.append(reader.rule(entry, decision, position))
             except PatternError as error:
-                faults.append(((kind, position, *_subjects(entry)[:1]), str(error)))
+                faults.append(((kind, position, *subjects_of(entry)[:1]), str(error)))
                 continue
             if entry.match or entry.not_match:
                 wrong = example_faults(entry, rules[-1], places(), programs)
@@ -107,7 +92,7 @@ def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFil
     grants: list[StandingGrant] = []
     for position, table in enumerate(settings.grant):
         try:
-            grants += _grants(table, position, source, home)
+            grants += reader.grants(table, position)
         except PatternError as error:
             faults.append((("grant", position), str(error)))
     if faults:
@@ -116,28 +101,6 @@ def load(source: Source, text: str, programs: Catalogue, home: str) -> PolicyFil
     ignored = tuple(rules[len(kept) :])  # the allow rules come last
     standing = () if source.only_tightens else tuple(grants)
     return PolicyFile(source, document, settings, programs, tuple(kept), ignored, standing)
-
-
-def _grants(entry: GrantEntry, position: int, source: Source, home: str) -> list[StandingGrant]:
-    scope = Scope(_workspaces(entry.workspace, home), last_day=entry.expires)
-    names = _texts("grants", entry.grants)
-    return [StandingGrant(name, scope, source.path, position, entry.reason) for name in names]
-
-
-def _workspaces(value: str | tuple[str, ...] | None, home: str) -> tuple[PathPattern, ...]:
-    texts = _texts("workspace", value)
-    patterns = tuple(each for text in texts for each in PathPattern.parse(text, frozenset(), home))
-    if any(pattern.glob.startswith(WORKSPACE) for pattern in patterns):
-        raise PatternError("a `workspace` starts with `/`, `~/` or `**/`, or is a folder's name")
-    return patterns
-
-
-def _texts(key: str, value: str | tuple[str, ...] | None) -> list[str]:
-    for text in listed(value):
-        require_visible(text)
-        if not text.strip():
-            raise PatternError(f"`{key}` is empty")
-    return [text.strip() for text in listed(value)]
 
 
 def places_of(settings: Sequence[PolicyDocument], home: str) -> Places:
@@ -178,91 +141,3 @@ def _audit_faults(settings: PolicyDocument) -> Iterator[tuple[Keys, str]]:
     for position, entry in enumerate(settings.export):
         if fault := export_fault(entry):
             yield ("export", position), fault
-
-
-def _subjects(entry: RuleEntry) -> list[str]:
-    return [key for key in _SUBJECTS if getattr(entry, key) is not None]
-
-
-def _rule(
-    entry: RuleEntry,
-    decision: Decision,
-    position: int,
-    source: Source,
-    programs: Catalogue,
-    home: str,
-) -> Rule:
-    subjects = _subjects(entry)
-    if len(subjects) != 1:
-        found = f", not {' and '.join(subjects)}" if subjects else ""
-        raise PatternError(f"a rule needs exactly one of {', '.join(_SUBJECTS)}{found}")
-    named = ", ".join(listed(getattr(entry, subjects[0])))
-    texts = _texts(subjects[0], getattr(entry, subjects[0]))
-    allow = entry if isinstance(entry, AllowEntry) else AllowEntry()
-    if entry.access is not None and entry.path is None:
-        raise PatternError("`access` goes with `path`")
-    if entry.exact and entry.command is None:
-        raise PatternError("`exact` goes with `command`")
-    if Flag.UNPARSED in allow.waive:
-        raise PatternError("`unparsed` cannot be waived")
-    accesses = [entry.access] if isinstance(entry.access, str) else entry.access
-    return Rule(
-        id=entry.id or named,
-        decision=decision,
-        tier=source.tier,
-        reason=" ".join(entry.reason.split()),
-        instead=" ".join(entry.instead.split()),
-        patterns=tuple(
-            p for text in texts for p in _patterns(entry, text, accesses, programs, home)
-        ),
-        waives=WAIVED.union(allow.waive) if allow.waive else WAIVED,
-        profile=folded(allow.profile),
-        file=source.path,
-        position=position,
-        subject=f"{subjects[0]} {named}" + (f" ({', '.join(accesses)})" if accesses else ""),
-        scope=Scope(_workspaces(entry.workspace, home), last_day=entry.expires),
-    )
-
-
-def _patterns(
-    entry: RuleEntry, text: str, accesses: Sequence[str] | None, programs: Catalogue, home: str
-) -> Sequence[Pattern]:
-    if entry.command:
-        kind = ExactPattern if entry.exact else CommandPattern
-        return [kind(named) for named in _readings(text, programs)]
-    if entry.path:
-        if accesses == []:
-            raise PatternError("`access` is empty; leave it out to mean any access")
-        meant = frozenset(access for name in accesses or _ACCESSES for access in _ACCESSES[name])
-        return list(PathPattern.parse(text, meant, home))
-    if entry.host:
-        return [HostPattern(text)]
-    return [entry.flag or CommandPattern(tool_invocation(text))]
-
-
-def _readings(text: str, programs: Catalogue) -> list[Invocation]:
-    words = split_command(text)
-    program = os.path.basename(words[0])
-    readings = [programs.read(words)]
-    if (recased := _recased(words, programs)) != words:
-        readings.append(programs.read(recased))
-    if "/" in words[0] and programs.find(program):
-        # A path such as `./gradlew` is first a file that is run, and only then a known program.
-        readings.append(unknown_invocation(program, words))
-    return readings
-
-
-def _recased(words: list[str], programs: Catalogue) -> list[str]:
-    """`Git Push` as `git push`. Capitals in the other words may or may not be meant."""
-    lowered = [word.lower() for word in words]
-    if lowered == words or "/" in words[0] or not programs.find(lowered[0]):
-        return words
-    typed, meant = programs.read(words), programs.read(lowered)
-    if programs.find(words[0]) and typed.subcommands >= meant.subcommands:
-        return words
-    known = 1 + meant.subcommands
-    if words[known:] != lowered[known:]:
-        raise PatternError(
-            f"letter case counts in a command; did you mean `{shlex.join(lowered)}`?"
-        )
-    return lowered

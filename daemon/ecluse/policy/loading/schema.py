@@ -26,8 +26,27 @@ _Workspace = Annotated[Texts | None, _says("Only in these workspaces, or below: 
 _Expires = Annotated[date | None, _says("The last day on which it holds.")]
 
 
+_Cwd = Annotated[Texts | None, _says("Only in this folder or below, after `cd` and `-chdir`.")]
+_Target = Annotated[Texts | None, _says("A branch, context, profile, project or workspace.")]
+_Package = Annotated[Texts | None, _says("A package in any version: `npm:left-pad`, `pypi:ctx`.")]
+
+
+class UnlessEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    """An exception to its rule. It holds where all of its keys do."""
+
+    user: Annotated[Texts | None, _says("For these users of the machine.")] = None
+    group: Annotated[Texts | None, _says("For members of these groups.")] = None
+    command: Annotated[Texts | None, _says("For these commands, read as allow rules.")] = None
+    target: _Target = None
+    package: _Package = None
+    host: Annotated[Texts | None, _says("For these hosts.")] = None
+    cwd: _Cwd = None
+    workspace: _Workspace = None
+    until: _Expires = None
+
+
 class RuleEntry(Struct, frozen=True, forbid_unknown_fields=True):
-    """A rule. It has exactly one of command, flag, path, host and tool."""
+    """A rule on a command, a flag, a path, a host, a tool, a target or a package."""
 
     id: Annotated[Text | None, _says("Names the rule in verdicts and tests.")] = None
     command: Annotated[Texts | None, _says("A command, matched by meaning: `git push -f`.")] = None
@@ -39,16 +58,26 @@ class RuleEntry(Struct, frozen=True, forbid_unknown_fields=True):
     ] = None
     host: Annotated[Texts | None, _says("A host, such as `*.example.com` or `db:5432`.")] = None
     tool: Annotated[Texts | None, _says("One of a client's other tools: `mcp__db__*`.")] = None
+    target: _Target = None
+    package: _Package = None
+    input_from: Annotated[Texts | None, _says("Only if this command feeds it: `curl`.")] = None
+    cwd: _Cwd = None
     workspace: _Workspace = None
+    unless: UnlessEntry | tuple[UnlessEntry, ...] = ()
     expires: _Expires = None
+    enforce: Annotated[bool, _says("False only records what the rule would have stopped.")] = True
     reason: Annotated[str, _says("Why; shown to the agent and the person.")] = ""
     instead: Annotated[str, _says("What to do instead.")] = ""
     match: Annotated[tuple[str, ...], _says("Examples that the rule must match.")] = ()
     not_match: Annotated[tuple[str, ...], _says("Examples that it must not match.")] = ()
 
+    @property
+    def exemptions(self) -> tuple[UnlessEntry, ...]:
+        return self.unless if isinstance(self.unless, tuple) else (self.unless,)
+
 
 class AllowEntry(RuleEntry, frozen=True, forbid_unknown_fields=True):
-    """An allow rule. It has exactly one of command, flag, path, host and tool."""
+    """A rule that lets what it matches run unasked."""
 
     waive: Annotated[
         tuple[Flag, ...], _says("Flags to waive besides runs-code, unknown and git-write.")

@@ -1,6 +1,6 @@
 """Writes rules as the text of a policy file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -16,8 +16,11 @@ class Draft(msgspec.Struct, frozen=True):
     comment: str = ""
 
 
-def policy_text(drafts: Iterable[Draft], notes: Iterable[str] = ()) -> str:
+def policy_text(
+    drafts: Iterable[Draft], notes: Iterable[str] = (), modes: Sequence[str] = ()
+) -> str:
     lines = [f"# {one_line(note)}" for note in notes] + ["version = 1"]
+    lines += [f"modes = {_value(list(modes))}"] if modes else []
     for draft in drafts:
         lines += ["", f"# {one_line(draft.comment)}"] if draft.comment else [""]
         lines.append(table_text(draft.kind, draft.entry))
@@ -25,12 +28,19 @@ def policy_text(drafts: Iterable[Draft], notes: Iterable[str] = ()) -> str:
 
 
 def table_text(kind: str, entry: msgspec.Struct) -> str:
-    keys = msgspec.structs.asdict(entry).items()
-    return "\n".join([f"[[{kind}]]", *(f"{key} = {_value(value)}" for key, value in keys if value)])
+    return "\n".join([f"[[{kind}]]", *_assignments(entry)])
+
+
+def _assignments(entry: msgspec.Struct) -> Iterable[str]:
+    for field in msgspec.structs.fields(entry):
+        if (value := getattr(entry, field.name)) != field.default:
+            yield f"{field.name} = {_value(value)}"
 
 
 def _value(value: object) -> str:
     """Unlike TOML libraries, this escapes all that a terminal would hide or obey."""
+    if isinstance(value, msgspec.Struct):
+        return f"{{ {', '.join(_assignments(value))} }}"
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""What narrows a rule to some workspaces, people and days."""
+"""What narrows a rule to some workspaces, people, days, folders, targets and packages."""
 
 import grp
 import os
@@ -9,7 +9,8 @@ from datetime import date
 
 from msgspec import Struct
 
-from ecluse.policy.rules.patterns import PathPattern
+from ecluse.policy.packages.patterns import PackagePattern
+from ecluse.policy.rules.patterns import CommandPattern, HostPattern, PathPattern
 
 
 class Circumstances(Struct, frozen=True):
@@ -61,6 +62,32 @@ EVERYWHERE = Scope()
 
 def covered(path: str, patterns: Iterable[PathPattern]) -> bool:
     return bool(path) and any(pattern.covers(path) for pattern in patterns)
+
+
+class Narrowing(Struct, frozen=True):
+    """What must be true of an invocation. What is left empty sets no limit."""
+
+    folders: tuple[PathPattern, ...] = ()
+    targets: tuple[str, ...] = ()
+    packages: PackagePattern | None = None
+    commands: tuple[CommandPattern, ...] = ()
+    feeders: tuple[CommandPattern, ...] = ()  # one of these gives it its input
+
+
+ANY_INVOCATION = Narrowing()
+
+
+class Exemption(Struct, frozen=True):
+    """One table of a rule's `unless`. All of it must hold."""
+
+    scope: Scope
+    narrowing: Narrowing
+    hosts: tuple[HostPattern, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether, within its scope, nothing is left of the rule."""
+        return self.narrowing == ANY_INVOCATION and not self.hosts
 
 
 class StandingGrant(Struct, frozen=True):

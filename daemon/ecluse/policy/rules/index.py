@@ -6,11 +6,19 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision, Mode, Tier
-from ecluse.policy.rules.conditions import EVERYWHERE, Scope
+from ecluse.policy.rules.conditions import (
+    ANY_INVOCATION,
+    EVERYWHERE,
+    Circumstances,
+    Exemption,
+    Narrowing,
+    Scope,
+)
 from ecluse.policy.rules.patterns import CommandPattern, HostPattern, PathPattern, tokens_of
+from ecluse.policy.targets.model import Targets
 from ecluse_classifiers.analysis import Access, Flag, Invocation
 
 #: What an allow rule waives without being told to.
@@ -35,11 +43,30 @@ class Rule(Struct, frozen=True, eq=False):
     position: int = 0  # among the file's rules of its kind
     subject: str = ""  # what it matches, as the file says it
     scope: Scope = EVERYWHERE
+    narrowing: Narrowing = ANY_INVOCATION
+    unless: tuple[Exemption, ...] = ()
+    is_trial: bool = False
 
     @property
     def kind(self) -> str:
         """The name of its table in a policy file."""
         return "ban" if self.decision is Decision.DENY else self.decision.value
+
+    @property
+    def is_general(self) -> bool:
+        """Whether it is enforced, and is the same in every workspace, for everyone, on any day."""
+        return self.scope == EVERYWHERE and not self.unless and not self.is_trial
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.unless) or self.narrowing != ANY_INVOCATION
+
+    def under(self, workspace: str, circumstances: Circumstances) -> "Rule | None":
+        """The rule with the exceptions that hold there and then, if anything is left of it."""
+        unless = tuple(each for each in self.unless if each.scope.holds(workspace, circumstances))
+        if not self.scope.holds(workspace, circumstances) or any(each.is_whole for each in unless):
+            return None
+        return self if unless == self.unless else structs.replace(self, unless=unless)
 
     def applies_in(self, mode: Mode) -> bool:
         return mode is not Mode.SKIP or self.tier is not Tier.USER
@@ -84,7 +111,14 @@ class RuleIndex:
         self.wild: FolderRules = {}  # whose wildcards start in the folder
         self._programs: dict[str | None, _Buckets[CommandPattern]] = defaultdict(_Buckets)
         self._any_program: list[tuple[CommandPattern, Rule]] = []
+        #: By program and then by target, the bans and asks whose words name one. None is a glob.
+        self.targeted: dict[str | None, dict[str | None, list[tuple[CommandPattern, Rule]]]] = {}
+        #: The rules that name nothing but packages, or targets.
+        self.on_packages: list[Rule] = []
+        self.on_targets: list[Rule] = []
         for rule in rules:
+            if not rule.patterns:
+                (self.on_packages if rule.narrowing.packages else self.on_targets).append(rule)
             for pattern in rule.patterns:
                 self._add(pattern, rule)
 
@@ -97,6 +131,11 @@ class RuleIndex:
             self.paths.add(pattern, rule)
             if rule.decision is not Decision.ALLOW:
                 self._add_to_folders(pattern, rule)
+        elif pattern.targets and rule.decision is not Decision.ALLOW:
+            for name in pattern.targets.names:
+                key = None if "*" in name or name.startswith("refs/") else name
+                by_target = self.targeted.setdefault(pattern.program, {})
+                by_target.setdefault(key, []).append((pattern, rule))
         elif "*" in pattern.program:
             self._any_program.append((pattern, rule))
         else:
@@ -119,6 +158,12 @@ class RuleIndex:
         words = [os.path.normpath(w) if w and "/" in w else w for w in invocation.words]
         near = buckets.near([*words, *invocation.options, *invocation.argv]) + self._any_program
         return near + buckets.every(*doubted) if None in invocation.argv else near
+
+    def near_targets(self, program: str, targets: Targets) -> list[tuple[CommandPattern, Rule]]:
+        by_target = self.targeted[program]
+        names = [name.removeprefix(targets.prefix) for name in targets.sure + targets.possible]
+        keys = by_target if targets.doubt or "*" in "".join(names) else {None, *names}
+        return [entry for key in keys for entry in by_target.get(key, ())]
 
     def near_path(self, path: str) -> list[tuple[PathPattern, Rule]]:
         return self.paths.near(tokens_of(path))

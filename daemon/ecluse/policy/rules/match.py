@@ -1,9 +1,10 @@
 """What it means for a rule to concern a command."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision
 from ecluse.policy.rules.index import Rule
+from ecluse.policy.targets.model import Doubt
 from ecluse_classifiers.analysis import SHELL, Analysis, Finding, Invocation, PathEffect, Use
 
 Fact = Invocation | Finding | PathEffect | Use
@@ -23,6 +24,8 @@ class RuleMatch(Struct, frozen=True, gc=False):
     fact: Fact
     certain: bool = True  # otherwise it depends on something that is known only at run time
     in_script: bool = False
+    doubt: Doubt = Doubt.NONE  # about its target or its packages
+    note: str = ""  # a sentence about those
 
     def placed_in(self, analysis: Analysis) -> "RuleMatch":
         """The same match, saying whether its fact was found inside a script."""
@@ -33,4 +36,4 @@ class RuleMatch(Struct, frozen=True, gc=False):
             script = (
                 "" if fact.invocation == SHELL else analysis.invocations[fact.invocation].script
             )
-        return RuleMatch(self.rule, fact, self.certain, in_script=True) if script else self
+        return structs.replace(self, in_script=True) if script else self

@@ -4,11 +4,13 @@ import operator
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
+from ecluse.policy.targets.model import NamedTargets
 from ecluse.text.terminal import visible
 from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.analysis import SHELL, Access, Invocation
@@ -90,21 +92,30 @@ def _fits(pattern: str | None, word: str | None) -> bool:
     if pattern is None or word is None:
         return False
     if "*" in pattern:
-        return _glob_fits(pattern, word)
+        return glob_fits(pattern, word)
     if "/" in pattern or "/" in word:
         return os.path.normpath(pattern) == os.path.normpath(word)
     return pattern == word
 
 
-def _glob_fits(pattern: str, text: str) -> bool:
+def glob_fits(pattern: str, text: str) -> bool:
+    """Only `*` is special."""
     return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 class CommandPattern:
     """A program, with subcommands, operands and options, compared by meaning."""
 
-    def __init__(self, named: Invocation) -> None:
+    def __init__(
+        self,
+        named: Invocation,
+        targets: NamedTargets | None = None,
+        overriding: frozenset[str] = frozenset(),
+    ) -> None:
+        """`targets` are still to be tried on what it matches. It allows no `overriding` option."""
         self.named = named
+        self.targets = targets
+        self._overriding = overriding
         self.program = named.program or ""
 
     @property
@@ -133,13 +144,36 @@ class CommandPattern:
         return Fit.MAYBE if has_words and only_values and None in invocation.argv else Fit.NO
 
     def allows(self, invocation: Invocation) -> bool:
-        """For allow rules, which read narrowly: the named words come first, and are known."""
+        """For allow rules, which cover no file that merely has the program's name."""
+        return self.names(invocation) and self._is_same_file(invocation.argv[0] or "")
+
+    def names(self, invocation: Invocation) -> bool:
+        """Read narrowly: the named words come first, and are known."""
         return (
             self._has_program(invocation)
-            and self._is_same_file(invocation.argv[0] or "")
             and _starts_with(invocation.words, self.named.words)
             and not self._missing_options(invocation)
+            and not self._is_overridden(invocation)
         )
+
+    def _is_overridden(self, invocation: Invocation) -> bool:
+        """Whether an option that the rule names is, or may be, given again with another value."""
+        named, given = self.named, invocation.options
+        if not named.options:
+            return False
+        valued = {option.partition("=")[0] for option in named.options if "=" in option}
+        others = (o for o in given - named.options if "=" in o and o.partition("=")[0] in valued)
+        if any(not any(_fits(own, other) for own in named.options) for other in others):
+            return True
+        if not self._overriding.isdisjoint(given):
+            return True
+        # Of an option that no entry lists, only the spelling is known.
+        own, theirs = (
+            Counter(word.partition("=")[0] for word in call.argv if word and word[0] == "-")
+            for call in (named, invocation)
+        )
+        is_repeated = any(theirs[name] > own[name] for name in own if name != "--")
+        return is_repeated or (bool(valued) and None in invocation.argv)
 
     def lacks_operands_of(self, invocation: Invocation) -> bool:
         """Whether it lists operands, with no final `*`, and the invocation has further ones."""
@@ -183,14 +217,15 @@ class ExactPattern(CommandPattern):
         return Fit.MAYBE if all(map(operator.eq, self._leading_words(), known)) else Fit.NO
 
     def allows(self, invocation: Invocation) -> bool:
-        return invocation.parent == SHELL and self._spells(invocation.argv, "\0")
+        is_spelt = invocation.parent == SHELL and self._spells(invocation.argv, "\0")
+        return is_spelt and not self._is_overridden(invocation)
 
     def _spells(self, argv: tuple[str | None, ...], separator: str) -> bool:
         named = [word or "" for word in self.named.argv]
         text = separator.join("\1" if word is None else word for word in argv)
-        if named[-1] == "*" and _glob_fits(separator.join(named[:-1]), text):
+        if named[-1] == "*" and glob_fits(separator.join(named[:-1]), text):
             return True
-        return _glob_fits(separator.join(named), text)
+        return glob_fits(separator.join(named), text)
 
 
 def _starts_with(words: tuple[str | None, ...], patterns: tuple[str | None, ...]) -> bool:

@@ -1,0 +1,1 @@
+"""Which packages a command installs, and from which hosts."""
