@@ -112,7 +112,11 @@ def _read(query: Query, path: str, last: int | None, newest: int) -> Iterator[En
 
 def _matching(query: Query, path: str, newest: int, backwards: bool = False) -> Iterator[Entry]:
     high = min(newest, query.before - 1) if query.before else newest
-    return filter(query.matches, _scan(path, min(query.after, newest) + 1, high, backwards))
+    # SQLite passes over the entries without this id much faster than they could be decoded.
+    wanted = query.operation or query.session or query.id
+    holding = wanted if wanted.isascii() and wanted.isalnum() else ""
+    low = min(query.after, newest) + 1
+    return filter(query.matches, _scan(path, low, high, backwards, holding))
 
 
 def _newest(path: str) -> int:
@@ -120,21 +124,23 @@ def _newest(path: str) -> int:
         return storage.last_link(database).number if database else 0
 
 
-def _scan(path: str, low: int, high: int, backwards: bool = False) -> Iterator[Entry]:
+def _scan(
+    path: str, low: int, high: int, backwards: bool = False, holding: str = ""
+) -> Iterator[Entry]:
     # By pages, since a reader that waits on a pager in mid-query would make the journal grow.
     with storage.open_to_read(path) as database:
-        while database and (page := _page(database, low, high, backwards)):
+        while database and (page := _page(database, low, high, backwards, holding)):
             yield from (_entry(*row) for row in page)
             low, high = (low, page[-1][0] - 1) if backwards else (page[-1][0] + 1, high)
 
 
 def _page(
-    database: sqlite3.Connection, low: int, high: int, backwards: bool
+    database: sqlite3.Connection, low: int, high: int, backwards: bool, holding: str
 ) -> list[tuple[int, int, str, str]]:
     return database.execute(
         "SELECT number, time, record, hash FROM entries WHERE number BETWEEN ? AND ?"
-        f" ORDER BY number {'DESC' if backwards else 'ASC'} LIMIT {_PAGE}",
-        (low, high),
+        f" AND instr(record, ?) ORDER BY number {'DESC' if backwards else 'ASC'} LIMIT {_PAGE}",
+        (low, high, holding),
     ).fetchall()
 
 
