@@ -210,7 +210,8 @@ def test_profiles_apply_only_when_chosen(desk):
         rule("allow", command="mine", profile="python"), rule("allow", command="x", profile="x")
     )
     commands = {"go": "go test ./...", "node": "npm test", "python": "pytest", "rust": "cargo test"}
-    assert list(commands) == SHIPPED_PROFILES
+    commands |= {"c": "cmake --build build", "java": "./mvnw test", "ruby": "bundle exec rspec"}
+    assert sorted(commands) == SHIPPED_PROFILES
     for profile, command in [*commands.items(), ("python", "mine"), ("x", "x")]:
         assert desk.decision(command, "allowlist", profile=profile) == "allow"
         assert desk.decision(command, "allowlist") == "ask"

@@ -17,7 +17,7 @@ from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User, read_text
 from ecluse.policy.judge import examine
 from ecluse.policy.model import Policy
-from ecluse.policy.standing import granted_path
+from ecluse.policy.standing import granted_path, granted_profile
 from ecluse.text.known_values import values_in_file, worth_masking
 from ecluse_classifiers.analysis import CHANGES, Analysis
 from ecluse_classifiers.context import Context
@@ -34,6 +34,8 @@ _JOINED = (
 
 def why_void(name: str, situation: Situation, policy: Policy) -> str:
     """Why a standing grant of this name gives nothing. Empty if it holds."""
+    if profile := granted_profile(name):
+        return "" if profile in policy.profiles else f"there is no profile `{profile}`"
     context = structs.replace(policy.context(situation), cwd=policy.root)
     try:
         asked = analyse_extra([name], context)
@@ -56,7 +58,8 @@ def standing_grants(situation: Situation, policy: Policy, environment: Mapping[s
     held = [
         name
         for name in names
-        if not name.lower().startswith(_ON_REQUEST) and not why_void(name, situation, policy)
+        if not (name.lower().startswith(_ON_REQUEST) or granted_profile(name))
+        and not why_void(name, situation, policy)
     ]
     if not held:
         return _NONE
@@ -92,6 +95,8 @@ def joined(own: Grants, *lasting: Grants) -> Grants:
     if own.unconfined or own.wide or all(each == _NONE for each in lasting):
         return own
     standing = reduce(_union, lasting)
+    if not own.write_workspace:  # a proved read fetches nothing, and real caches are slow to set up
+        standing = structs.replace(standing, registries=())
     both = _union(own, standing)
     plain = Grants(own.write_workspace, spellings=own.spellings, shared_with=own.shared_with)
     if both != _union(plain, standing):

@@ -13,7 +13,7 @@ from ecluse.policy.registries import registry_matches
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.patterns import tool_invocation
-from ecluse.policy.standing import granted_matches, is_granted_secret
+from ecluse.policy.standing import granted_matches, is_granted_secret, profiles_in_force
 from ecluse.policy.table import NO_ALLOWANCES, RequestKind
 from ecluse.policy.trials import trial_matches, trial_verdicts
 from ecluse_classifiers import analyse, analyse_accesses
@@ -128,7 +128,12 @@ def examine(
     if context.sandboxed and _leaves_sandbox(analysis):
         context = _unmasked(context)
         analysis = analyser(context)
-    matches = _matches(analysis, context, policy, situation.profile)
+    profile = (
+        profiles_in_force(situation.profile, policy)
+        if policy.standing_grants
+        else situation.profile
+    )
+    matches = _matches(analysis, context, policy, profile)
     # A tier's own programs may explain a command away, but not to the tiers above it.
     for tier in (Tier.ORGANISATION, Tier.SYSTEM):
         if policy.programs[tier] is not context.programs:

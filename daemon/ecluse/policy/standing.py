@@ -48,6 +48,17 @@ def granted_matches(analysis: Analysis, context: Context, policy: Policy) -> Ite
             yield RuleMatch(rule, finding)
 
 
+def granted_profile(name: str) -> str:
+    """The profile that a grant such as `profile:python` turns on. Empty for any other grant."""
+    kind, _, value = name.partition(":")
+    return value.strip().lower() if kind.strip().lower() == "profile" else ""
+
+
+def profiles_in_force(chosen: str, policy: Policy) -> str:
+    granted = (granted_profile(grant.name) for grant in policy.standing_grants)
+    return ",".join(filter(None, [chosen, *granted]))
+
+
 def is_granted_secret(match: RuleMatch) -> bool:
     return is_grant(match.rule.id) and Flag.SECRET in match.rule.waives
 

@@ -9,7 +9,7 @@ from ecluse.workspace.contents import without_git_logins
 from ecluse.workspace.git_settings import Settings, settings_in
 from ecluse.workspace.model import Workspace
 from ecluse.workspace.survey import Survey
-from ecluse_classifiers.facts import PROTECTED
+from ecluse_classifiers.facts import PROTECTED, FurtherFolder
 from ecluse_classifiers.places import is_within
 
 
@@ -43,6 +43,9 @@ class Facts(Classes):
     def protected_below(self, folder: str) -> list[str]:
         survey = self.workspace.survey_below(folder)
         return _below([*survey.named, *filter(os.path.lexists, survey.reasons)], folder)
+
+    def further_folder(self, path: str) -> FurtherFolder | None:
+        return None
 
     def git_settings(self, folder: str) -> Settings:
         repository = self.repository(folder)

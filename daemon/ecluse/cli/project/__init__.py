@@ -1,0 +1,1 @@
+"""The commands with which a person gives a project lasting rules and grants."""
