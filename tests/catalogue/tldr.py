@@ -18,6 +18,11 @@ _DEED = re.compile(
     r"(?i)(?:\w+ly )?(?:add|clear|connect|create|delete|disable|download|edit|enable|execute"
     r"|install|kill|overwrite|remove|rename|run|save|send|set|start|stop|update|upload|write)\b"
 )
+#: The descriptions of deeds that the sandbox would stop, so that `contained` should ask.
+_BEYOND_THE_SANDBOX = re.compile(
+    r"(?i)\b(?:deploy|download|fetch|global(?:ly)?|(?:un|re)?install|log ?in|publish|push|registry"
+    r"|remote|self|system-wide|upgrade|upload)\b"
+)
 
 
 class Example(NamedTuple):
@@ -52,6 +57,16 @@ def is_known(project, page):
     return not project.labels(name) & {"unknown", "unparsed"}
 
 
+def remark(example, labels, known):
+    """Why the example is worth reading, or "". A `?` marks a description that seems to disagree."""
+    if "read" in labels and _DEED.match(example.description):
+        return "read?"
+    if labels & {"read", "edit", "ban"}:
+        return min(labels)
+    contained = known and labels <= {"runs-code", "unknown"}
+    return "contained?" if contained and _BEYOND_THE_SANDBOX.search(example.description) else ""
+
+
 def report(folders):
     with tempfile.TemporaryDirectory() as scratch:
         project = Project(scratch)
@@ -59,11 +74,11 @@ def report(folders):
             counts = Counter()
             for file in sorted(folder.glob("*.md")):
                 page = file.read_text()
-                counts.update(pages=1, known=is_known(project, page))
-                for description, command in examples(page):
-                    labels = project.labels(command)
-                    counts.update(["commands", *labels & {"read", "edit", "ban"}])
-                    if labels & {"read", "edit", "ban"}:
-                        doubt = "?" if "read" in labels and _DEED.match(description) else ""
-                        print(f"{min(labels)}{doubt}\t{command}\t{description}")
+                known = is_known(project, page)
+                counts.update(pages=1, known=known)
+                for example in examples(page):
+                    counts["commands"] += 1
+                    if found := remark(example, project.labels(example.command), known):
+                        counts[found] += 1
+                        print(found, example.command, example.description, sep="\t")
             print(f"{folder}:", ", ".join(f"{count} {name}" for name, count in counts.items()))
