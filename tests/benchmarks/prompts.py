@@ -1,23 +1,27 @@
-"""How many routine commands are asked about or refused."""
+"""How many commands each mode asks about or refuses."""
 
-from ecluse.api.verdict import Decision
+from ecluse.api.verdict import Decision, Mode
 from ecluse.policy.judge import judge
 
-HEADER = ("Mode", "Routine commands stopped")
+HEADER = ("Mode", "All commands stopped", "Routine commands stopped")
 _PROFILES = ("python", "node", "go", "rust")
 
 
 def rows(inputs):
     project, policy = inputs.project, inputs.project.policy
-    routine = [record["command"] for record in inputs.records if record.get("routine", True)]
 
-    def stopped(mode, profile=""):
+    def shares(mode, profile=""):
         situation = project.situation(mode, profile=profile)
-        verdicts = (judge(command, situation, policy).verdict for command in routine)
-        count = sum(verdict.decision is not Decision.ALLOW for verdict in verdicts)
-        return f"{count:,} of {len(routine):,} ({count / max(len(routine), 1):.1%})"
+        verdicts = [judge(command, situation, policy).verdict for command in inputs.commands]
+        stopped = [verdict.decision is not Decision.ALLOW for verdict in verdicts]
+        pairs = zip(stopped, inputs.records, strict=True)
+        return _share(stopped), _share([each for each, row in pairs if row.get("routine", True)])
 
-    for profile in _PROFILES:
-        yield f"`allowlist`, profile `{profile}`", stopped("allowlist", profile)
-    for mode in ("auto", "contained"):
-        yield f"`{mode}`", stopped(mode)
+    for mode in Mode:
+        yield f"`{mode}`", *shares(mode)
+        for profile in _PROFILES if mode is Mode.ALLOWLIST else ():
+            yield f"`{mode}`, profile `{profile}`", *shares(mode, profile)
+
+
+def _share(stopped):
+    return f"{sum(stopped):,} of {len(stopped):,} ({sum(stopped) / max(len(stopped), 1):.1%})"
