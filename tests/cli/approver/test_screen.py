@@ -77,6 +77,24 @@ async def test_one_key_answers_the_chosen_request(play):
     assert await play(script) == (Answer.REJECTED, Answer.ACCEPTED)
 
 
+async def test_a_lasting_answer_is_shown_before_it_is_chosen(play, daemon):
+    (daemon.workspace / "package.json").write_text('{"scripts": {"test": "jest --coverage"}}')
+
+    async def script(scene):
+        once = await scene.asked(scene.command("npm test"), "package.json: jest --coverage")
+        assert "command    workspace  Run npm test" in scene.text()
+        await scene.pilot.press("s", "a", "n")
+        assert not (await once).granted
+        scene.session = daemon.open("auto")
+        lasting = await scene.asked(scene.command("npm test"), 'command = "npm test"')
+        assert "y once  s session  a project" in scene.text()
+        await scene.pilot.press("s")
+        await scene.sees("Accepted for this session")
+        return (await lasting).granted, (await scene.command("npm test")).verdict.decision
+
+    assert await play(script) == (True, "allow")
+
+
 async def test_a_second_keypress_does_not_accept_the_next_request(play, daemon, monkeypatch):
     async def script(scene):
         first = await scene.asked(scene.command("touch first"), "1 waiting")
