@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum, IntEnum
+from typing import TypeGuard
 
 from msgspec import Struct, structs
 
@@ -100,6 +101,10 @@ def stand_in(value: Value) -> str | None:
 def is_uniform(value: Value) -> bool:
     """Whether each of its lines is as the whole is: a listed path, a number or a plain name."""
     return value in (NUMBER, WORD) or (isinstance(value, Computed) and value.listing is not None)
+
+
+def is_stored(value: Value | None) -> TypeGuard[Computed]:
+    return isinstance(value, Computed) and value.source.startswith(STORED)
 
 
 def is_endless(value: Value) -> bool:

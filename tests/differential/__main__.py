@@ -6,17 +6,18 @@ from collections import Counter
 import click
 
 from tests.differential.comparison import Comparison
-from tests.differential.sandbox import open_sandbox
+from tests.differential.sandbox import SHELLS, open_sandbox
 from tests.support.scripts import minimise, script
 
 
 @click.command()
 @click.option("--count", default=5000, show_default=True, help="How many scripts to generate.")
 @click.option("--first-seed", default=0, show_default=True, help="The seed of the first one.")
-def main(count, first_seed):
+@click.option("--shell", type=click.Choice(list(SHELLS)), default="bash", show_default=True)
+def main(count, first_seed, shell):
     """Runs generated scripts in a sandbox, and prints what the analysis missed."""
     totals = Counter()
-    with open_sandbox() as sandbox:
+    with open_sandbox(shell) as sandbox:
         judge = Comparison(sandbox).judge
         for seed in range(first_seed, first_seed + count):
             outcome = judge(script(seed))

@@ -37,7 +37,14 @@ class Comparison:
         self._sandbox = sandbox
         places = Places(sandbox.home)
         workspace = sandbox.workspace
-        self._context = Context(workspace, workspace, places, sandboxed=False, programs=_PROGRAMS)
+        self._context = Context(
+            workspace,
+            workspace,
+            places,
+            sandboxed=False,
+            programs=_PROGRAMS,
+            zsh=sandbox.shell == "zsh",
+        )
 
     def judge(self, script):
         analysis = analyse(script, self._context)

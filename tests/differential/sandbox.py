@@ -1,4 +1,4 @@
-"""Runs scripts in real bash, in a throwaway sandbox, and reports what they ran and wrote."""
+"""Runs scripts in a real shell, in a throwaway sandbox, and reports what they ran and wrote."""
 
 import os
 import shutil
@@ -29,6 +29,7 @@ _FILES = {
 }
 _LINKS = {"work/link": "d/e", "work/pointer": "d/target"}
 _NOBODY = 65534
+SHELLS = {"bash": "/bin/bash --norc", "zsh": "/bin/zsh --no-rcs"}
 
 # Process 1 of the sandbox, which no script can kill. Descriptor 99 stays open until a script's last
 # process has gone; whatever outlasts the time limit is killed before the next script starts.
@@ -38,7 +39,7 @@ while IFS= read -r -d '' script; do
     read -r -t 0.5 < <(
         cd "$1/files/work" && ulimit -u 200 -f 1000 -v 500000 -c 0 || exit
         unset OLDPWD
-        PATH=$1/bin exec /bin/bash --norc -c -- "$script" 99>&1 &>/dev/null </dev/null
+        PATH=$1/bin exec $2 -c -- "$script" 99>&1 &>/dev/null </dev/null
     )
     while kill -KILL -1 2>/dev/null; do /bin/sleep 0.001; done
     echo
@@ -54,7 +55,8 @@ class Observation(Struct):
 class Sandbox:
     """Between scripts, the scratch folder is back in its first state."""
 
-    def __init__(self, root, driver):
+    def __init__(self, root, driver, shell):
+        self.shell = shell
         self._log = root / "log"
         self._files = root / "files"
         self._driver = driver
@@ -94,7 +96,7 @@ class Sandbox:
 
 
 @contextmanager
-def open_sandbox():
+def open_sandbox(shell="bash"):
     with tempfile.TemporaryDirectory(prefix="differential-") as folder:
         root = Path(folder).resolve()
         _install(root)
@@ -102,8 +104,9 @@ def open_sandbox():
         user = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
         environment = {"HOME": f"{root}/files/home", "LANG": "C.UTF-8", "FUNCNEST": "8"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(_command(root), env=environment, cwd="/", **pipes, **user) as driver:
-            yield Sandbox(root, driver)
+        command = [*_command(root), SHELLS[shell]]
+        with subprocess.Popen(command, env=environment, cwd="/", **pipes, **user) as driver:
+            yield Sandbox(root, driver, shell)
 
 
 def _install(root):

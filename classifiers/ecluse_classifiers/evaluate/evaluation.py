@@ -69,6 +69,7 @@ class Evaluation(ABC):
     concurrent = False  # inside a pipeline or a background job
     forked_at = 0  # how many of `calls` began before the innermost pipeline or background job
     jobs = Jobs()
+    matches: tuple[str, ...] = ()  # the path that each enclosing loop over a pattern has reached
     repeating = False  # the current command runs once for each item of a list that is not known
     single_program = False  # do not follow what the program starts
     relinked = False  # the command makes, moves or removes a symlink

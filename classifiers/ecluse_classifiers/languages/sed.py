@@ -118,3 +118,17 @@ def read_sed(script: str) -> Iterator[Deed]:
             reader.skip(_GAP)
     except _Invalid:
         yield "unknown", script
+
+
+_INSERTED = re.compile(
+    r"""s(?P<mark>[^\w\s])(?:\\.|(?!(?P=mark)).){0,999}(?P=mark)(?:\\\d)?
+    (?P<replacement>(?:\\.|(?!(?P=mark)).){0,4096})
+    |(?:^|[\d$/])[aic](?:\\\n?|\ )(?P<line>.+)""",
+    re.M | re.X,
+)
+
+
+def inserted_by(script: str) -> list[str]:
+    """The replacements and the new lines that a script is likely to hold."""
+    found = _INSERTED.finditer(script[:16_384])
+    return [each["replacement"] or each["line"] or "" for each in found]

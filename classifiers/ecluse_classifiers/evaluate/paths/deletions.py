@@ -16,7 +16,9 @@ def delete(ev: Evaluation, value: Value, tree: Selection | None) -> None:
     """A deletion, which is `recursive-delete` unless its files are named one by one."""
     path = touch(ev, Access.DELETE, value, tree, follow=False)
     if isinstance(value, str):
-        if tree is None and type(value) is not GlobMatch:
+        # In a loop over a pattern, each round may spell its match, or a name made from it.
+        is_one_of_many = ev.matches and path and ev.context.files.kind(path)
+        if tree is None and type(value) is not GlobMatch and not is_one_of_many:
             return
     elif value.listing:
         tree = value.listing.selection

@@ -1,10 +1,13 @@
 """Writes that lose as much as a deletion or a discard, although no file is removed."""
 
+import os.path
+
 from ecluse_classifiers.analysis import Access, Extent, Flag
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import locate
 from ecluse_classifiers.evaluate.paths.deletions import is_rebuildable
 from ecluse_classifiers.files import Kind
+from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
     EVERYTHING,
     STORED,
@@ -12,6 +15,7 @@ from ecluse_classifiers.values import (
     GlobMatch,
     Shape,
     Value,
+    is_stored,
     text_of,
 )
 
@@ -31,10 +35,16 @@ def check_replacing(ev: Evaluation, file: Value, emptied: bool = False) -> None:
             ev.flag(Flag.RECURSIVE_DELETE, message)
         return
     text = text_of(file)
-    path = locate(ev, text) if type(text) is GlobMatch else None
+    is_matched = type(text) is GlobMatch or (text is not None and _is_loops_match(ev, text))
+    path = locate(ev, text) if text and is_matched else None
     if path and _holds_work(ev, path) and (emptied or not _was_read(ev, path)):
         message = f"Overwrites {shown(ev.shorten(path))}, which a pattern matches."
         ev.flag(Flag.RECURSIVE_DELETE, message, (path,))
+
+
+def _is_loops_match(ev: Evaluation, path: str) -> bool:
+    """Whether it spells the match that a loop over a pattern has reached."""
+    return os.path.normpath(os.path.join(ev.state.cwd or "/", path)) in ev.matches
 
 
 def _was_read(ev: Evaluation, path: str | None) -> bool:
@@ -68,9 +78,26 @@ def flag_collision(ev: Evaluation, path: str) -> None:
 
 def check_restoring(ev: Evaluation, path: str, contents: Value | None) -> None:
     """A file that gets git's copy of itself loses its changes, as with `git restore`."""
-    if not isinstance(contents, Computed) or not contents.source.startswith(STORED):
+    if not is_stored(contents):
         return
     stored = contents.source.removeprefix(STORED)
     if path.endswith("/" + stored) and ev.context.files.kind(path) is Kind.FILE:
         message = f"Overwrites the uncommitted changes in {shown(ev.shorten(path))}."
         ev.flag(Flag.GIT_DISCARD, message, (path,))
+
+
+def check_unpacking(ev: Evaluation, folder: str | None) -> None:
+    """Git's own archive, unpacked where it came from, is a checkout of every file."""
+    found = ev.facts.repository(folder) if folder and is_stored(ev.stdin) else None
+    if found and found.worktree == folder:
+        ev.flag(Flag.GIT_DISCARD, "Overwrites the uncommitted changes of the files it unpacks.")
+
+
+def check_leaving(ev: Evaluation, source: Value, origin: str, path: str) -> None:
+    """The sandbox's own /tmp is thrown away, with whatever is moved there."""
+    if not ev.context.is_scratch(path) or not is_within(origin, ev.context.workspace) or ev.script:
+        return
+    is_tree = ev.context.files.kind(origin) is Kind.FOLDER
+    if is_tree or (type(source) is GlobMatch and _holds_work(ev, origin)):
+        message = f"Moves {shown(ev.shorten(origin))} to /tmp, which ends with the session."
+        ev.flag(Flag.RECURSIVE_DELETE, message, (origin,))

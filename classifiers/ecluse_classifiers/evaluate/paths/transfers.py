@@ -15,6 +15,7 @@ from ecluse_classifiers.evaluate.paths.accesses import (
 )
 from ecluse_classifiers.evaluate.paths.effects import record
 from ecluse_classifiers.evaluate.paths.losses import (
+    check_leaving,
     check_move,
     check_replacing,
     check_restoring,
@@ -47,7 +48,7 @@ def transfer(
         return []
     if not isinstance(target, str) or not sources:
         touch(ev, Access.WRITE, target)
-    if sources and type(target) is not str:
+    if sources and (type(target) is not str or ev.matches):
         check_replacing(ev, target, emptied=sources[0][1] == "/dev/null")
     place = stand_in(target)
     written = [] if place is None else _send(ev, sources, place, into, tree)
@@ -114,6 +115,8 @@ def _put(ev: Evaluation, how: str, source: str, target: str, tree: Selection | N
     path = touch(ev, Access.WRITE, target, follow=how == "copy")
     if path is None:
         return
+    if how == "move" and origin:
+        check_leaving(ev, source, origin, path)
     if how == "copy" and (source in ev.piped or source == "/dev/stdin"):
         deliver(ev, Destination(path), ev.piped.get(source, ev.stdin))
     if kind is Kind.LINK:

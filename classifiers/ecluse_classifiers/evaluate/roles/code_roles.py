@@ -1,6 +1,5 @@
 """The roles of values that are programs in another language. Each yields what its program does."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -11,14 +10,8 @@ from ecluse_classifiers.evaluate.shell.nested import flag_computed_code
 from ecluse_classifiers.evaluate.shell.streams import note_settings
 from ecluse_classifiers.languages import COMPUTED, Deed
 from ecluse_classifiers.languages.awk import read_awk
-from ecluse_classifiers.languages.sed import read_sed
+from ecluse_classifiers.languages.sed import inserted_by, read_sed
 from ecluse_classifiers.values import UNKNOWN, Computed, Shape, Value, joined, text_of, trace_of
-
-_INSERTED = re.compile(
-    r"""s(?P<mark>[^\w\s])(?:\\.|(?!(?P=mark)).){0,999}(?P=mark)(?P<replacement>(?:\\.|(?!(?P=mark)).)*)
-    |(?:^|[\d$/])[aic](?:\\\n?|\ )(?P<line>.+)""",
-    re.M | re.X,
-)
 
 
 def _script(read: Callable[[str], Iterable[Deed]], current: CallState, script: Value) -> list[Deed]:
@@ -60,8 +53,8 @@ def note_inserted_secrets(current: CallState) -> None:
         e.path for e in ev.paths[-16:] if e.invocation == ev.invocation and e.access in CHANGES
     )
     if any(ev.facts.is_secret(path) for path in written):
-        for found in _INSERTED.finditer("\n".join(map(trace_of, current.sed_scripts))):
-            note_settings(ev, re.sub(r"^\\\d", "", found["replacement"] or found["line"] or ""))
+        for text in inserted_by("\n".join(map(trace_of, current.sed_scripts))):
+            note_settings(ev, text)
 
 
 def _from_file(role: str, current: CallState, file: Value) -> Iterator[Deed]:

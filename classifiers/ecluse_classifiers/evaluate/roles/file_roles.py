@@ -10,7 +10,7 @@ from ecluse_classifiers.evaluate.evaluation import shown
 from ecluse_classifiers.evaluate.paths import accesses
 from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.deletions import delete
-from ecluse_classifiers.evaluate.paths.losses import check_replacing
+from ecluse_classifiers.evaluate.paths.losses import check_replacing, check_unpacking
 from ecluse_classifiers.evaluate.paths.transfers import WAYS
 from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.shell.folders import enter
@@ -48,7 +48,7 @@ def _write(current: CallState, value: Value, append: bool = False) -> None:
 
 
 def _replace(current: CallState, value: Value, emptied: bool = False) -> None:
-    if type(value) is not str:
+    if type(value) is not str or current.ev.matches:
         check_replacing(current.ev, value, emptied)
     _write(current, value)
 
@@ -83,7 +83,9 @@ def _new_repository(current: CallState, value: Value) -> None:
 
 
 def _unpack(current: CallState, value: Value) -> None:
-    accesses.guard_settings_folder(current.ev, accesses.fill(current.ev, value))
+    folder = accesses.fill(current.ev, value)
+    accesses.guard_settings_folder(current.ev, folder)
+    check_unpacking(current.ev, folder)
     current.ev.unknown(f"Writes files whose names are not known beforehand in {shown(value)}.")
 
 

@@ -14,6 +14,7 @@ from ecluse_classifiers.evaluate.shell.streams import contents_of
 from ecluse_classifiers.evaluate.shell.variables import lookup, scalar, user_name
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.languages.encodings import decoded, translated, unescaped
+from ecluse_classifiers.languages.sed import inserted_by
 from ecluse_classifiers.values import (
     ENDLESS,
     NUMBER,
@@ -26,6 +27,7 @@ from ecluse_classifiers.values import (
     Shape,
     Value,
     blurred,
+    is_stored,
     is_uniform,
     text_of,
     trace_of,
@@ -37,6 +39,13 @@ _STORED_FILE = re.compile(r"(?:[^:{]|\{[^}]*\})*:(?:[0-3]:)?(.+)").fullmatch
 
 
 def output(current: CallState) -> Value:
+    printed, stdin = _printed(current), current.ev.stdin
+    if stdin is not UNKNOWN and is_stored(stdin) and isinstance(printed, Computed):
+        return structs.replace(printed, source=printed.source or stdin.source)
+    return printed
+
+
+def _printed(current: CallState) -> Value:
     ev, operands, prints = current.ev, current.call.operands, current.behaviour.prints
     if prints in ("input", "lines"):
         return _passed_on(current)
@@ -65,8 +74,11 @@ def _made_from_input(current: CallState) -> Value:
     """Any program may print its input, and inline code may print its own strings."""
     text = trace_of(current.ev.stdin)
     if current.code:
-        strings = (unescaped(found[0][1:-1]) for found in _STRING.finditer(current.code))
-        text = "\n".join([*strings, text if text != current.code else ""])
+        strings = [unescaped(found[0][1:-1]) for found in _STRING.finditer(current.code)]
+        strings += inserted_by(current.code) if current.sed_scripts else ()
+        # One that ends in a space has something computed put after it.
+        lines = (string + "$computed" * string.endswith(" ") for string in strings)
+        text = "\n".join([*lines, text if text != current.code else ""])
     return Computed(made_from=text) if text.strip() else UNKNOWN
 
 
@@ -90,10 +102,10 @@ def _real_path(current: CallState) -> Value:
 
 
 def _stored(current: CallState) -> Value:
-    """A file as git has it, given as `revision:path`."""
+    """A file as git has it, given as `revision:path`; or else all of them."""
     word = text_of(current.call.operands[-1]) if current.call.operands else None
     found = _STORED_FILE(word or "")
-    return Computed(source=STORED + os.path.normpath(found[1])) if found else UNKNOWN
+    return Computed(source=STORED + (os.path.normpath(found[1]) if found else ""))
 
 
 def _filtered(current: CallState) -> Value:

@@ -17,7 +17,15 @@ from ecluse_classifiers.evaluate.shell.nested import in_subshell
 from ecluse_classifiers.evaluate.shell.variables import CHANGING, assign
 from ecluse_classifiers.evaluate.state import Outcome, States, either, forgotten, merged, widened
 from ecluse_classifiers.syntax import tree
-from ecluse_classifiers.values import ANY_WORDS, UNKNOWN, Computed, Shape, Value, is_endless
+from ecluse_classifiers.values import (
+    ANY_WORDS,
+    UNKNOWN,
+    Computed,
+    GlobMatch,
+    Shape,
+    Value,
+    is_endless,
+)
 
 _MAX_ROUNDS = 12
 _FEW_JOBS = 256
@@ -203,7 +211,11 @@ def _iterate(ev: Evaluation, node: tree.For, values: list[Value], states: States
             one = structs.replace(value, many=False, prefix="")
             states = loop.repeat(states or loop.entry, partial(bound, value=one))
         else:
+            matches = ev.matches
+            if type(value) is GlobMatch:
+                ev.matches += (os.path.normpath(os.path.join(ev.state.cwd or "/", value)),)
             states = either(loop.round(bound(states, value)))
+            ev.matches = matches
     if not values:
         loop.round([])
     loop.judge_jobs(node, partial(_rounds_over, values))

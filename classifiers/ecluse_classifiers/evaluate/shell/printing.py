@@ -9,7 +9,16 @@ from ecluse_classifiers.evaluate.shell.variables import assign
 from ecluse_classifiers.evaluate.state import ZSH
 from ecluse_classifiers.languages.encodings import ESCAPE, PLAIN_ESCAPES, unescaped
 from ecluse_classifiers.syntax import MAX_BYTES
-from ecluse_classifiers.values import UNKNOWN, Computed, Value, after, blurred, joined, prefix_of
+from ecluse_classifiers.values import (
+    UNKNOWN,
+    Computed,
+    Value,
+    after,
+    blurred,
+    is_stored,
+    joined,
+    prefix_of,
+)
 
 _is_echo_option = re.compile(r"-[neE]+").fullmatch
 _assigning_format = re.compile(r"%[-+ #0-9.*'hlLjzt]*n").search
@@ -29,7 +38,7 @@ def echo(ev: Evaluation, argv: Sequence[Value]) -> Value:
         start += 1
     letters = "".join(map(str, argv[1:start]))
     text = joined([*argv[start:]], " ")
-    if isinstance(text, Computed) and text.listing:
+    if isinstance(text, Computed) and (text.listing or is_stored(text)):
         return text
     if isinstance(text, str) and letters.rfind("e") > letters.rfind("E"):
         text = _unescaped(text)

@@ -81,7 +81,7 @@ def _apply(
             path = f"/dev/fd/{text_of(target)}"
             ends = ev.piped.get(path, UNKNOWN), Destination(path if path in ev.readers else None)
             continue
-        if operator in _REPLACING and type(target) is not str:
+        if operator in _REPLACING and (type(target) is not str or ev.matches):
             check_replacing(ev, target, emptied=silent)
         ends = _open(ev, target, number, operator)
         if operator == ">&" and text_of(target) is None and COPROCESS in ev.readers:

@@ -19,12 +19,18 @@ _QUOTED = re.compile(r"""'[^']*+'|"(?>(?:\\.|[^"\\])*)"|\\.""", re.S)
 _SINGLE_QUOTED = re.compile(r"""("(?>(?:\\.|[^"\\])*)")|'[^']*+'|\\.""", re.S)
 _PATTERNS = (
     (re.compile(r"^=[^=~]|:=\w"), "`=name` as the path of a program"),
+    (re.compile(r"^\w+=(?:.*:)?~"), "`~` after `=` as itself"),
+    (
+        re.compile(r"\{(?![1-9]\d*\.\.[1-9]\d*\})[^{}]{0,40}\.\."),
+        "a range in braces in a way of its own",
+    ),
     (re.compile(r"\*\*"), "`**` as any number of folders"),
     (re.compile(r"\("), "brackets in a word as glob qualifiers, which can run commands"),
     (re.compile(r"(?:^|/)\^."), "`^` as every file but those that follow"),
 )
-_has_expansion_flag = re.compile(r"\$[=~^+#][\w{=~^]").search
+_has_expansion_flag = re.compile(r"""\$[=~^+#][\w{=~^]""").search
 _is_modifier_or_subscript = re.compile(r"\[|:g?[aAcehlPqQrstu&]").match
+_has_rare_escape = re.compile(r"\$'(?>(?:[^'\\]|\\[abeEfnrtv0-7x\\'\"])*)\\").search
 _is_number_range = re.compile(r"<\d*-\d*>").match
 _SAME_OPERATORS = frozenset("- :- = := + :+ ? :? # ## % %% / // /# /%".split()) | {""}
 
@@ -51,6 +57,10 @@ def _readings(node: tree.Node, text: str) -> Iterator[str]:
         element = node.index is not None and node.index.literal not in ("@", "*")
         if element or node.prefix == "!" or node.operator not in _SAME_OPERATORS:
             yield "this expansion in a way of its own"
+    elif isinstance(node, tree.ProcessSubstitution) and node.end - node.start <= len("<()"):
+        yield "an empty `<()` as a path"
+    elif isinstance(node, tree.Simple) and not node.words and any(map(_is_heredoc, node.redirects)):
+        yield "a heredoc with no command as one for `cat`"
     elif isinstance(node, tree.Simple) and _is_other_cd(node.words):
         yield "these operands of `cd` as another folder"
     else:
@@ -82,6 +92,10 @@ def _word_readings(word: tree.Word, typed: str) -> Iterator[str]:
     yield from (reading for pattern, reading in _PATTERNS if pattern.search(bare))
     if "$" in typed and _has_expansion_flag(_SINGLE_QUOTED.sub(r"\1", typed)):
         yield "a sign after `$` as an option of the expansion"
+    if '$"' in typed and "$_" in _QUOTED.sub("_", typed):
+        yield '`$"..."` as a dollar sign and a string'
+    if "$'" in typed and _has_rare_escape(typed):
+        yield "the rarer escapes of `$'...'` in a way of its own"
     for part, following in pairwise(word.parts):
         bare_name = type(part) is tree.Parameter and part.end - part.start == len(part.name) + 1
         if (
@@ -98,6 +112,10 @@ def _is_other_cd(words: list[tree.Word]) -> bool:
         return False
     operands = [word.literal or "" for word in words[1:] if word.literal not in ("--", "-P", "-L")]
     return len(operands) > 1 or any(re.fullmatch(r"[+-]\w+", operand) for operand in operands)
+
+
+def _is_heredoc(redirect: tree.Redirect) -> bool:
+    return redirect.operator.startswith("<<")
 
 
 def _is_input(redirect: tree.Redirect) -> bool:
