@@ -55,6 +55,7 @@ class Behaviour(Struct, frozen=True):
     assigns: bool = False
     inputs_after: str = ""
     detaches: bool = False
+    repeats: bool = False
     zsh: bool = False
 
     def changed(self, changes: "Changes") -> "Behaviour":

@@ -79,6 +79,7 @@ class BehaviourKeys(Struct, forbid_unknown_fields=True):
     assigns: bool | None = None
     inputs_after: str | None = None
     detaches: bool | None = None
+    repeats: bool | None = None
     zsh: bool | None = None
 
 

@@ -11,10 +11,12 @@ from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.expansion import arithmetic
 from ecluse_classifiers.evaluate.expansion.fields import fields
 from ecluse_classifiers.evaluate.expansion.parameters import expand_parameter
-from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS, expand_braces
+from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS, expand_braces, has_wildcard
 from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.nested import in_subshell, output_of, share_input
 from ecluse_classifiers.evaluate.shell.variables import lookup, scalar
+from ecluse_classifiers.evaluate.shell.zsh import differs
+from ecluse_classifiers.evaluate.state import ZSH
 from ecluse_classifiers.syntax import tree
 from ecluse_classifiers.syntax.tree import (
     Arithmetic,
@@ -34,6 +36,7 @@ from ecluse_classifiers.values import (
     Treatment,
     Value,
     joined,
+    text_of,
 )
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
@@ -129,6 +132,8 @@ def _substitution(ev: Evaluation, part: Part) -> Piece:
     if isinstance(part, CommandSubstitution):
         share_input(ev)
         output = _without_newlines(output_of(ev, part.body, [ev.state]))
+        if ZSH in ev.state.settings and not part.quoted and has_wildcard(text_of(output) or ""):
+            differs(ev, "what a command prints as text, with no patterns in it")
         return output, Treatment.QUOTED if part.quoted else Treatment.SPLIT
     if isinstance(part, ProcessSubstitution):
         empty = isinstance(part.body, tree.Sequence) and not part.body.commands

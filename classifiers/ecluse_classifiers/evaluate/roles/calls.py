@@ -28,6 +28,7 @@ from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.programs.call import Given, ProgramCall
 from ecluse_classifiers.values import UNKNOWN, Computed, Value
 
+_VERB_PLACES = 4
 _VAGUE = frozenset({Flag.NETWORK, Flag.GIT_WRITE, Flag.RUNS_CODE, Flag.UNKNOWN})
 
 
@@ -107,6 +108,7 @@ def _start_by_name(
         if not tool:
             ev.flag(Flag.UNKNOWN, f"{shown(name)} is not a known program.", (name,), name)
             guess_hosts(ev, argv[1:])
+            _guess_verbs(ev, name, argv)
         guess_paths(ev, argv[1:])
     else:
         call = read_arguments(programs, *found, argv)
@@ -116,6 +118,15 @@ def _start_by_name(
     if tool and Flag.RUNS_CODE not in _flags_since(ev, first_finding):
         ev.flag(Flag.RUNS_CODE, f"Runs {shown(name)}, which the project may supply.", (name,))
     return printed
+
+
+def _guess_verbs(ev: Evaluation, name: str, argv: Sequence[Value]) -> None:
+    if "--help" in argv or "--dry-run" in argv:
+        return
+    call = ProgramCall(name, ev.context.programs.entry("_shared"), argv)
+    words = [word for word in argv[1:12] if isinstance(word, str) and word[:1] != "-"]
+    for word in words[:_VERB_PLACES]:
+        apply_role(CallState(ev, call, Behaviour()), "verb", [word])
 
 
 def _flags_since(ev: Evaluation, first: int) -> list[Flag]:

@@ -10,13 +10,14 @@ from ecluse_classifiers.evaluate.evaluation import shown
 from ecluse_classifiers.evaluate.paths import accesses
 from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.deletions import delete
+from ecluse_classifiers.evaluate.paths.guesses import guess_hosts
 from ecluse_classifiers.evaluate.paths.losses import check_replacing, check_unpacking
 from ecluse_classifiers.evaluate.paths.transfers import WAYS
 from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.shell.folders import enter
 from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
-from ecluse_classifiers.values import Computed, Value, joined, trace_of
+from ecluse_classifiers.values import Computed, Value, joined, prefix_of, trace_of
 
 _MAX_NEW_FOLDERS = 32
 _MAX_SUFFIXES = 16  # a program obeys the last that it is given
@@ -96,6 +97,12 @@ def _rewrite(current: CallState, value: Value) -> None:
         touch(current.ev, Access.WRITE, value)
 
 
+def _mention(current: CallState, value: Value) -> None:
+    accesses.mention(current.ev, value)
+    if current.option is None and "://" in prefix_of(value) and not current.ev.script:
+        guess_hosts(current.ev, [value])
+
+
 def _name_suffix(current: CallState, value: Value) -> None:
     current.suffixes = (*current.suffixes, value)[-_MAX_SUFFIXES:]
 
@@ -157,7 +164,7 @@ FILE_ROLES: dict[str, Role] = {
     "delete-some": partial(_delete, tree=True, narrowed=True),
     "unpack": _unpack,
     "rewrite": _rewrite,
-    "mention": lambda current, value: accesses.mention(current.ev, value),
+    "mention": _mention,
     "folder": _folder,
     "base": _folder,
     **{how: _source(how) for how in WAYS},

@@ -15,7 +15,7 @@ from ecluse_classifiers.evaluate.scripts.script_files import nearest, run_script
 from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.nested import run_in_new_shell
 from ecluse_classifiers.evaluate.shell.variables import assign, scalar, set_option
-from ecluse_classifiers.evaluate.state import Binding
+from ecluse_classifiers.evaluate.state import Binding, Jobs
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.values import (
     UNKNOWN,
@@ -59,9 +59,20 @@ def command(current: CallState, words: Sequence[Value], tool: bool = False) -> N
         ev.start(argv, tool)
     ev.depth -= 1
     ev.state, ev.stdin, ev.repeating = state, stdin, repeating
-    endless = is_endless(stdin) and current.behaviour.input == "arguments"
-    if endless and (current.behaviour.detaches or jobs.pile_up(ev, before)):
-        jobs.judge_repetition(ev, ev.jobs, len(ev.findings), jobs.Rounds.ENDLESS)
+    _judge_jobs(current, before)
+
+
+def _judge_jobs(current: CallState, before: Jobs) -> None:
+    """For a program that runs its command for ever, or once for each item of its input."""
+    ev, behaviour = current.ev, current.behaviour
+    is_fed = behaviour.input == "arguments" and behaviour.inputs_after not in current.call.operands
+    if (is_fed or behaviour.repeats) and (behaviour.detaches or jobs.pile_up(ev, before)):
+        if behaviour.repeats or is_endless(ev.stdin):
+            rounds = jobs.Rounds.ENDLESS
+        else:
+            is_known = isinstance(ev.stdin, str) or ev.stdin.listing
+            rounds = jobs.Rounds.FEW if is_known else jobs.Rounds.UNKNOWN
+        jobs.judge_repetition(ev, ev.jobs, len(ev.findings), rounds)
 
 
 def fetched_tool(current: CallState, words: Sequence[Value]) -> None:
@@ -201,8 +212,10 @@ def _has_plain_names(ev: Evaluation, listing: FoundPaths) -> bool:
 
 
 def shell_words(current: CallState, words: Sequence[Value]) -> None:
+    before = current.ev.jobs
     for argv in _with_inputs(current, words):
         run_in_new_shell(current.ev, joined([*argv], " "))
+    _judge_jobs(current, before)
 
 
 def shell_text(current: CallState, text: Value) -> None:
