@@ -11,6 +11,7 @@ from ecluse.grants.user import User
 CONFIGURE = """#!/bin/sh
 (set) 2>&1 | sed -n 1p >> config.log
 (/usr/convex/getsysinfo) 2>/dev/null || echo unknown
+(hostinfo) 2>/dev/null || echo unknown
 test -r /usr/local/etc/config.site && . /usr/local/etc/config.site
 cat /etc/os-release /proc/cpuinfo >> config.log
 if test -d / && ls -L / >/dev/null; then rm -rf conftest* "$ac_tmp"; fi

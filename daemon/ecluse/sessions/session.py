@@ -186,7 +186,6 @@ class Session:
         request: Request,
         emit: Callable[[Waiting], Awaitable[None]],
         proposal: Proposal | None = None,
-        only_if_attended: bool = False,
         **fields: Any,
     ) -> Reply:
         """Puts a request to the approvers, and records how it ends, with `fields`."""
@@ -200,7 +199,8 @@ class Session:
         )
         reply = Reply("", Answer.WITHDRAWN)
         asker = self._asker()
-        asker = structs.replace(asker, only_if_attended=True) if only_if_attended else asker
+        if request.topic is Topic.CONNECTION:  # no program waits for an approver to be started
+            asker = structs.replace(asker, only_if_attended=True)
         with self.shared.approvals.asking(request, asker, proposal) as pending:
             try:
                 if not pending.reply.done():

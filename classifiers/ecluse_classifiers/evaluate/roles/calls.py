@@ -137,6 +137,8 @@ def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
     if only_informs(ev, call, argv):
         return UNKNOWN
     behaviour = call.behaviour(lambda value: accesses.kind_of(ev, value) is not None)
+    if ev.script and _is_idle_probe(ev, call, behaviour):
+        return UNKNOWN
     if call.unknown:
         option = call.unknown[0]
         ev.flag(
@@ -151,6 +153,17 @@ def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
     else:
         _apply(current)
     return UNKNOWN if ev.printed is None or call.unknown else output(current)
+
+
+def _is_idle_probe(ev: Evaluation, call: ProgramCall, behaviour: Behaviour) -> bool:
+    """A script such as `configure` asks other systems' tools about the machine. One that is not
+    installed must not take the whole script out of the sandbox."""
+    context = ev.context
+    if not context.sandboxed or set(behaviour.flags) != {Flag.OUTSIDE_WORKSPACE}:
+        return False
+    folders = [*context.places.program_folders, *context.environment.get("PATH", "").split(":")]
+    is_installed = any(context.files.kind(f"{folder}/{call.name}") for folder in folders)
+    return (Resource.MACHINE, "") in behaviour.uses and not is_installed
 
 
 def _apply(current: CallState) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import select
+import shlex
 import signal
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
@@ -125,6 +126,9 @@ class Follower:
         for blocked in outcome.blocked:
             if blocked.obstacle is not Obstacle.BAN:  # which is in the command's own stderr
                 say(blocked.message)
+        lacking = (each.grant for each in outcome.blocked if ":" in each.grant)
+        if outcome.status and (grant := next(lacking, "")):
+            say(f"To give that to this project for good: ecluse allow --grant {shlex.quote(grant)}")
         if outcome.left_running:
             say("What the command left running ends now, with its session.")
         _report_changes(finished.changes)

@@ -66,7 +66,6 @@ class HeldConnections:
             reply = await session.ask(
                 request,
                 _ignore,
-                only_if_attended=True,
                 tool=Topic.CONNECTION,
                 command=request.summary,
                 detail={"for_operation": self._operation_id},
