@@ -22,7 +22,7 @@ ROLES = REST_ROLES | frozenset(
     repository git-remote git-file git-shows git-cloned git-setting new-remote remote-write
     install-setting
     toolchain-file secret-value replace empty pause delimiter renamed-program
-    task-file taskfile-task arguments arguments-from-elsewhere""".split()
+    task-file taskfile-task encoded-statement arguments arguments-from-elsewhere""".split()
 )
 
 Filter = Literal["include", "exclude", "glob", "narrow", "type", "not", "or", "end"]

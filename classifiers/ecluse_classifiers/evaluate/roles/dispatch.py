@@ -15,6 +15,7 @@ from ecluse_classifiers.evaluate.scripts.makefiles import make_target
 from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.variables import reveal
 from ecluse_classifiers.languages import Deed
+from ecluse_classifiers.languages.encodings import decoded
 from ecluse_classifiers.programs.schema import SECRET_VALUE, Forms
 from ecluse_classifiers.values import (
     UNKNOWN,
@@ -145,6 +146,13 @@ def _taskfile_task(current: CallState, name: Value) -> None:
         taskfiles.run(current.ev, name, current.task_file, current.call.operands)
 
 
+def _encoded_statement(current: CallState, value: Value) -> None:
+    """PowerShell takes UTF-16 in base64."""
+    text = decoded("from-base64", text_of(value) or "") or ""
+    if "statement" in current.behaviour.roles:
+        apply_role(current, "statement", [text.encode("latin-1").decode("utf-16le", "replace")])
+
+
 def _delimiter(current: CallState, value: Value) -> None:
     current.delimiters = (*current.delimiters[-1:], value)
 
@@ -166,6 +174,7 @@ ROLES: dict[str, Role] = {
     "task-file": _note("task_file"),
     "placeholder": _note("placeholder"),
     "delimiter": _delimiter,
+    "encoded-statement": _encoded_statement,
     "pause": lambda current, value: jobs.pause(current.ev, value),
     "renamed-program": _renamed_program,
     **dict.fromkeys(("host", "url"), lambda current, value: network.reach(current.ev, value)),

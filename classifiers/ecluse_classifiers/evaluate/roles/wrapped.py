@@ -50,7 +50,7 @@ def command(current: CallState, words: Sequence[Value], tool: bool = False) -> N
         return
     ev.descend()
     stdin, repeating, before = ev.stdin, ev.repeating, ev.jobs
-    for argv in _with_inputs(current, words):
+    for argv in filter(None, _with_inputs(current, words)):
         ev.steps -= 1 + len(argv) // 4
         if current.behaviour.input.startswith("arguments"):
             ev.stdin, ev.repeating = UNKNOWN, True

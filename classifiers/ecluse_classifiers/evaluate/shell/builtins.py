@@ -21,7 +21,16 @@ Builtin = Callable[[Evaluation, Sequence[Value]], Outcome | None]
 _SET_LETTERS = {"f": "noglob", "P": "physical"} | dict.fromkeys("abeEhmnuvxCT", "")
 #: Options whose effects are followed, and those that change nothing that is analysed.
 _FOLLOWED = frozenset(
-    {"noglob", "physical", "nullglob", "dotglob", "globstar", "nocaseglob", "nocasematch"}
+    {
+        "noglob",
+        "physical",
+        "nullglob",
+        "dotglob",
+        "globstar",
+        "nocaseglob",
+        "nocasematch",
+        "lastpipe",
+    }
 )
 _INERT = frozenset(
     """allexport errexit errtrace functrace hashall monitor noclobber noexec notify nounset

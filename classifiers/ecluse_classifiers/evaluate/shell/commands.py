@@ -28,6 +28,8 @@ from ecluse_classifiers.syntax import tree
 from ecluse_classifiers.values import UNKNOWN, Value
 
 _MAX_FUNCTIONS = 500
+#: With one of these, the last command of a pipeline may run in the current shell.
+_LAST_IN_SHELL = frozenset({ZSH, "lastpipe"})
 
 
 def run(ev: Evaluation, node: tree.Command, states: States) -> Outcome:
@@ -67,7 +69,7 @@ def _pipeline(ev: Evaluation, node: tree.Pipeline, states: States) -> Outcome:
             share_input(ev)
         if command is not node.commands[-1]:
             ev.stdin = output_of(ev, command, states)
-        elif ZSH in states[0].settings:  # which runs the last command in the current shell
+        elif any(not _LAST_IN_SHELL.isdisjoint(state.settings) for state in states):
             states = merged(states, either(run(ev, command, states)))
         else:
             in_subshell(ev, command, states)
