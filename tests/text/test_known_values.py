@@ -19,7 +19,12 @@ def test_the_values_of_a_file_less_the_ordinary_ones():
 
 
 def test_other_kinds_of_file():
-    for text in ('{"id": 1, "key": "abcd-efgh-ijkl"}', "key: abcd-efgh-ijkl\n", "abcd-efgh-ijkl\n"):
+    for text in (
+        "A=1\rB=`abcd-efgh-ijkl`\r",
+        '{"id": 1, "key": "abcd-efgh-ijkl"}',
+        "key: abcd-efgh-ijkl\n",
+        "abcd-efgh-ijkl\n",
+    ):
         assert "abcd-efgh-ijkl" in worth_masking(values_in_file(text))
 
 

@@ -27,9 +27,10 @@ _SHORTEST, _SHORTEST_SECRET = 8, 4
 
 def values_in_file(text: str) -> Iterator[tuple[str, str]]:
     """Each value with its name. A file that has no settings, such as a token's, is all values."""
+    text = "\n".join(text.splitlines())
     settings = list(_SETTING.finditer(text))
     for found in settings:
-        bare = _COMMENT.split(found["bare"] or "", maxsplit=1)[0].strip()
+        bare = _COMMENT.split(found["bare"] or "", maxsplit=1)[0].strip().strip("`")
         yield found["name"], found["double"] or found["single"] or bare
     yield from (("SECRET", text[each.start : each.end]) for each in find_secrets(text))
     if not settings:
