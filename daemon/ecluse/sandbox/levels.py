@@ -7,7 +7,6 @@ import sys
 from ecluse.api.jobs import Level
 from ecluse.disk.programs import program
 from ecluse.sandbox.inside import kernel, landlock
-from ecluse.sandbox.process.children import CODE_FOLDER, INTERPRETER
 
 #: Set to `landlock` or `none`, it lowers the level.
 VARIABLE = "ECLUSE_SANDBOX"
@@ -51,8 +50,8 @@ def _seccomp_problem() -> str:
 
 def _listener_problem() -> str:
     """Among the filters that a process inherits, only one can have a listener."""
-    code = f"import sys; sys.path.append({CODE_FOLDER!r}); from inside import seccomp"
-    argv = [INTERPRETER, "-I", "-S", "-c", f"{code}; seccomp.install([])"]
+    code = f"import sys; sys.path.append({os.path.dirname(__file__)!r}); from inside import seccomp"
+    argv = [sys.executable, "-I", "-S", "-c", f"{code}; seccomp.install([])"]
     try:
         subprocess.run(argv, input=b"", capture_output=True, check=True, timeout=10)
     except subprocess.CalledProcessError as error:

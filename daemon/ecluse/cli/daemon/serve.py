@@ -8,6 +8,7 @@ import resource
 import signal
 import sys
 import time
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import click
@@ -99,6 +100,7 @@ async def _serve() -> None:
         log.info("%s", status)
         # Once its folder is gone, as after logging out, nobody could reach or stop this daemon.
         stopping = asyncio.create_task(stop.wait())
+        loop.run_in_executor(None, _load_the_rest)
         making_way = asyncio.create_task(_stop_when_idle(sessions, outdated, stop))
         with supervisor.ready(status):
             while not stop.is_set() and sockets.running_pid() == os.getpid():
@@ -108,6 +110,18 @@ async def _serve() -> None:
                     outdated.set()
         making_way.cancel()
     log.info("Stopped")
+
+
+def _load_the_rest() -> None:
+    """What is read on first use may belong to another version by then."""
+    from ecluse.grants import knowledge
+    from ecluse_classifiers.programs import BUILT_IN
+
+    for name in ("evaluate.interpreter", "languages.c_like", "languages.python"):
+        import_module(f"ecluse_classifiers.{name}")
+    for load in (knowledge.system, knowledge.tools, knowledge.logins, knowledge.protocols):
+        load()
+    BUILT_IN.find("git")
 
 
 async def _stop_when_idle(
