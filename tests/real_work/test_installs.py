@@ -58,6 +58,15 @@ def test_pip_install_into_an_active_venv_elsewhere(work, index, venv):
         work.on_host("pip uninstall -y two")
 
 
+def test_a_fetch_that_no_analysis_foresaw_fails_at_once_and_names_the_grant(work, venv):
+    work.write(work.home / ".config/pip/pip.conf", "[global]\nindex-url = https://mirror.invalid\n")
+    work.environment["PATH"] = f"{venv}/bin:{work.environment['PATH']}"
+    work.write("words", "pip download two")
+    result = work.attempt("$(cat words)")
+    assert (result.request, [each.grant for each in result.blocked]) == (None, ["registry:pypi"])
+    assert "Retrying" not in result.output
+
+
 @pytest.fixture
 def registry(work):
     need("npm")

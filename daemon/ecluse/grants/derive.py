@@ -10,12 +10,13 @@ from functools import cached_property
 
 from ecluse.grants import devices, outside, registries, servers
 from ecluse.grants.extra import published_ports
+from ecluse.grants.git.sweeps import Sweeps
+from ecluse.grants.git.worktrees import WorktreeChanges
 from ecluse.grants.git_config import GitConfig
 from ecluse.grants.installations import installation
 from ecluse.grants.knowledge import Tool, logins, system, tools
 from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.user import User, read_text
-from ecluse.grants.worktrees import WorktreeChanges
 from ecluse.workspace.git import git_environment
 from ecluse.workspace.hooks import hooks_folder
 from ecluse.workspace.repository import Repository
@@ -170,7 +171,9 @@ class _Derivation:
         protected = self._protected()
         if flags & _GIT:
             worktrees = WorktreeChanges(analysis, self.context)
-            protected.update(worktrees.protected())
+            sweeps = Sweeps(analysis, self.context)
+            protected.update(worktrees.protected(), sweeps.protected)
+            self.secrets.update(sweeps.secrets)
             self.paths += worktrees.paths(asked and not shared_with)
         return Grants(
             write_workspace=bool(flags - _READING) or _edits(analysis, self.context.workspace),

@@ -97,7 +97,7 @@ def of_file(
     is_scratch = policy.context(situation).is_scratch
 
     def relocate(path: str) -> str:
-        return scratch + path.removeprefix("/tmp") if scratch and is_scratch(path) else path
+        return scratch + path.partition("/tmp")[2] if scratch and is_scratch(path) else path
 
     located = files.locate(request, situation.cwd, policy.places.home, relocate)
     judged = judge_files(located.accesses, situation, policy, _searched(request, situation))
@@ -169,12 +169,16 @@ def as_question(proposal: Proposal, reason: str) -> Proposal:
 def _doubt(proposal: Proposal, grants: Grants, environment: dict[str, str]) -> str:
     """Why what the mode or a grant allows must be asked about, now that its grants are known."""
     verdict = proposal.verdict
+    flags = proposal.analysis.flags
+    if verdict.decision is Decision.ALLOW and grants.change_git:  # no rule has seen these paths
+        if grants.secrets and Flag.SECRET not in flags:
+            return f"Git would take away {grants.secrets[0]}, which holds credentials."
+        if grants.protected and grants.shared_with and Flag.PROTECTED_PATH not in flags:
+            return f"{grants.protected[0]} would be open to {', '.join(grants.shared_with)}."
     if verdict.decision is not Decision.ALLOW or (verdict.rule and not is_grant(verdict.rule)):
         return ""
     if stores := [each.path for each in grants.paths if each.reach is Reach.STORE]:
         return f"It installs into {stores[0]}, which is outside the workspace."
-    if not verdict.rule and grants.protected and grants.shared_with:
-        return f"{grants.protected[0]} would be open to {', '.join(grants.shared_with)}."
     if not verdict.rule and (grants.credentials or grants.remotes) and grants.shared_with:
         return f"Your login would be shared with {', '.join(grants.shared_with)}."
     if not verdict.rule and grants.registries:

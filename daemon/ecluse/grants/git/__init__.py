@@ -1,0 +1,1 @@
+"""What git needs beyond the paths that its command line names."""

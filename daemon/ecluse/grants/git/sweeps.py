@@ -1,0 +1,96 @@
+"""The secret and protected paths that git takes away with others, as `git clean` does."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from ecluse.disk.paths import between
+from ecluse_classifiers.analysis import Analysis, Invocation
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.places import is_within
+
+_PLAIN_PATH = re.compile(r"[^:*?\[\\][^*?\[\\]*")
+
+
+class Sweeps:
+    """Without these, git would stop halfway."""
+
+    def __init__(self, analysis: Analysis, context: Context) -> None:
+        self._context, self._facts = context, context.facts
+        self.secrets: set[str] = set()
+        self.protected: set[str] = set()
+        for call in (call for call in analysis.invocations if call.program == "git"):
+            match call.words[: call.subcommands]:
+                case ("clean",) if "--dry-run" not in call.options:
+                    only_ignored = "-X" in call.options
+                    self._add_untracked(
+                        call, only_ignored or "-x" in call.options, not only_ignored
+                    )
+                case ("stash", *_) if {"--all", "--include-untracked"} & call.options:
+                    if "show" not in call.words[: call.subcommands]:
+                        self._add_untracked(call, "--all" in call.options, plain=True)
+                case ("submodule", "deinit"):
+                    self._add_submodules(call, with_files=True)
+                case ("submodule", "sync" | "set-url" | "absorbgitdirs"):
+                    self._add_submodules(call, with_files=False)
+                case ("submodule", "update") if "--init" in call.options:
+                    self._add_submodules(call, with_files=False)
+
+    def _add_untracked(self, call: Invocation, ignored: bool, plain: bool) -> None:
+        """Git leaves other repositories alone, unless it is forced twice."""
+        facts, own = self._facts, self._facts.repository(self._context.cwd)
+        is_forced = sum(word.count("f") for word in call.argv if word and word[0] == "-") > 1
+        for found, kept in self._below(call):
+            paths = [
+                path
+                for path in found
+                if own
+                and not is_within(path, f"{own.worktree}/.git")
+                and (is_forced or (not path.endswith("/.git") and self._is_in(path, own.worktree)))
+            ]
+            tracked = set(facts.tracked(paths))
+            mixed = {folder for path in tracked for folder in between("/", path)}
+            paths = [part for path in paths for part in self._parts(path, mixed)]
+            is_ignored = facts.ignored(paths).__contains__
+            kept.update(
+                p for p in paths if p not in tracked and (ignored if is_ignored(p) else plain)
+            )
+
+    def _add_submodules(self, call: Invocation, with_files: bool) -> None:
+        """Each has settings of its own, in which git records its place and its address."""
+        own = self._facts.repository(self._context.cwd)
+        links = self._facts.protected_below(self._context.workspace) if own else ()
+        for folder in (os.path.dirname(path) for path in links if path.endswith("/.git")):
+            inner = self._facts.repository(folder)
+            if own and inner and inner.common_folder.startswith(f"{own.common_folder}/"):
+                self.protected.add(f"{inner.common_folder}/config")
+                if with_files and any(is_within(folder, top) for top in self._tops(call)):
+                    self.protected.update(self._facts.protected_below(folder))
+                    self.secrets.update(self._facts.secrets_below(folder))
+
+    def _below(self, call: Invocation) -> Iterator[tuple[list[str], set[str]]]:
+        tops, workspace = self._tops(call), self._context.workspace
+        for found, kept in (
+            (self._facts.secrets_below(workspace), self.secrets),
+            (self._facts.protected_below(workspace), self.protected),
+        ):
+            yield [path for path in found if any(is_within(path, top) for top in tops)], kept
+
+    def _tops(self, call: Invocation) -> list[str]:
+        """Where it works. The whole workspace, if its operands do not say plainly."""
+        operands = call.words[call.subcommands :]
+        is_plain = all(word and _PLAIN_PATH.fullmatch(word) for word in operands)
+        if not operands or not is_plain or "-C" in call.options:
+            return [self._context.workspace]
+        return [os.path.normpath(os.path.join(self._context.cwd, word or "")) for word in operands]
+
+    def _is_in(self, path: str, worktree: str) -> bool:
+        holder = self._facts.repository(os.path.dirname(path))
+        return holder is not None and holder.worktree == worktree
+
+    def _parts(self, path: str, mixed: set[str]) -> list[str]:
+        """Of a folder such as .vscode, git may track one file and not another."""
+        if path not in mixed:
+            return [path]
+        names = self._context.files.entries(path) or ()
+        return [part for name in names for part in self._parts(f"{path}/{name}", mixed)]
