@@ -26,7 +26,7 @@ def listens(port):
 
 def test_a_dev_server_is_used_by_the_next_command(work):
     port = free_port()
-    work.run(f"python3 -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &")
+    assert not work.run(f"python3 -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &").request
     assert work.run(f"{CURL} localhost:{port}/page").output.endswith("from inside")
     assert not listens(port)
 

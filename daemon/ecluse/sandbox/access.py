@@ -14,14 +14,14 @@ from ecluse.sandbox.model import AskAbout, SandboxError
 from ecluse.sandbox.mounts.caches import doubt_layers
 from ecluse.sandbox.mounts.linked_outputs import LinkedOutputs
 from ecluse.sandbox.mounts.mount import Mount
-from ecluse.sandbox.mounts.provisions import Base, Provisions, for_confined, for_wide
+from ecluse.sandbox.mounts.provisions import Base, Installed, Provisions, for_confined, for_wide
 from ecluse.sandbox.mounts.staging import Stages
 from ecluse.sandbox.network.callers import Caller
 from ecluse.sandbox.network.gateway import Network
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse_classifiers.places import Places
 
-# How long ordinary commands go without a new look at the user's toolchains and settings.
+# How long commands go without a new look at the user's toolchains and settings.
 _FRESH_SECONDS = 10
 
 
@@ -53,7 +53,9 @@ class SessionAccess:
         self._banned = banned_host
         self._network = Network(banned_host)
         self._base = Base(folder, layers, self._network.host_names, LinkedOutputs(state_folders))
-        self._ordinary: dict[Grants, tuple[Provisions, float]] = {}  # and until when it is fresh
+        self._installed: Installed | None = None
+        self._ordinary: dict[Grants, Provisions] = {}
+        self._fresh_until = 0.0
 
     @property
     def proxy_port(self) -> int:
@@ -66,7 +68,7 @@ class SessionAccess:
         self._base = structs.replace(
             self._base, proxy_port=self.proxy_port, mounts_work=bool(namespace)
         )
-        self._ordinary.clear()
+        self._fresh_until = 0
 
     def publishing(self, port: int, host_port: int) -> AbstractAsyncContextManager[int]:
         return self._network.publishing(port, host_port)
@@ -98,28 +100,31 @@ class SessionAccess:
                 if any(each.grant.startswith("registry:") for each in caller.refusals):
                     doubt_layers(given.mounts)
                 if (grants.paths and not grants.lasting) or grants.registries or caller.refusals:
-                    self._ordinary.clear()
+                    self._fresh_until = 0
                     caller.refusals += await asyncio.to_thread(stages.carry_over)
 
     async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
         has_own_folders = grants.registries or grants.remotes
         ordinary = not (grants.ends_with_command or grants.spellings or has_own_folders)
         key = structs.replace(grants, shared_with=())
-        if ordinary and key in self._ordinary:
-            given, fresh_until = self._ordinary[key]
-            if time.monotonic() < fresh_until and not given.is_stale():
-                return given
+        if time.monotonic() > self._fresh_until:
+            self._installed, self._ordinary = None, {}
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        if ordinary and key in self._ordinary and not self._ordinary[key].is_stale():
+            return self._ordinary[key]
         user = self._user()
         try:
             if grants.wide:
                 return await asyncio.to_thread(for_wide, user, grants, self._base)
+            installed = self._installed or await asyncio.to_thread(Installed.find, user, self._base)
+            self._installed = installed
             given = await asyncio.to_thread(
-                for_confined, user, grants, self._base, self._banned, stages, undo
+                for_confined, user, grants, self._base, installed, self._banned, stages, undo
             )
         except OSError as error:
             raise SandboxError(f"the command's grants cannot be set up: {error}") from None
         if ordinary:
-            self._ordinary[key] = given, time.monotonic() + _FRESH_SECONDS
+            self._ordinary[key] = given
         return given
 
     def _user(self) -> User:

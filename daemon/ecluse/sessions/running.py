@@ -59,6 +59,8 @@ class Running:
             own = uses.get(_part(finding), [])
             if finding.flag is Flag.SYSTEM_CHANGE and _signals(analysis, finding):
                 finding = self._signalling(finding, _operands(analysis, finding.invocation))
+            elif finding.flag is Flag.NETWORK and not own and _serves(analysis, finding):
+                finding = _as_code(finding, "Serves files within the sandbox.")
             elif finding.flag in _CONNECTING and finding.span != (0, 0):  # not an extra grant
                 finding = self._connecting(finding, own, reached.get(finding.invocation))
             findings.append(finding)
@@ -184,9 +186,15 @@ def _operands(analysis: Analysis, invocation: int) -> list[str | None]:
 
 
 def _signals(analysis: Analysis, finding: Finding) -> bool:
-    if finding.invocation == SHELL:
-        return False
-    return analysis.invocations[finding.invocation].program in system().signalling_programs
+    return _program(analysis, finding) in system().signalling_programs
+
+
+def _serves(analysis: Analysis, finding: Finding) -> bool:
+    return _program(analysis, finding) in system().serving_programs
+
+
+def _program(analysis: Analysis, finding: Finding) -> str | None:
+    return None if finding.invocation == SHELL else analysis.invocations[finding.invocation].program
 
 
 def _as_code(finding: Finding, message: str) -> Finding:

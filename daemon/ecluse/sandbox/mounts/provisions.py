@@ -41,6 +41,10 @@ class Base(Struct, frozen=True):
     proxy_port: int = 0
     mounts_work: bool = False  # False where a sandbox can only allow paths as they are on the host
 
+    @property
+    def settings(self) -> str:
+        return os.path.join(self.folder, "settings")
+
 
 class Provisions(Struct, frozen=True):
     mounts: tuple[Mount, ...]
@@ -55,20 +59,31 @@ class Provisions(Struct, frozen=True):
         return any(stamp(path) != before for path, before in self.stamps)
 
 
+class Installed(Struct, frozen=True):
+    """What is the same whatever the grants, and takes longest to find."""
+
+    mounts: list[Mount]
+    ecosystems: dict[Address, str]
+
+    @classmethod
+    def find(cls, user: User, base: Base) -> "Installed":
+        os.makedirs(base.settings, mode=0o700, exist_ok=True)
+        return cls(toolchains.read_only_mounts(user, base.settings), ecosystems(user))
+
+
 def for_confined(
     user: User,
     grants: Grants,
     base: Base,
+    installed: Installed,
     banned: Callable[[str], str | None],
     stages: Stages,
     undo: ExitStack,
 ) -> Provisions:
-    config = GitConfig(user)
-    folder = os.path.join(base.folder, "settings")
-    os.makedirs(folder, mode=0o700, exist_ok=True)
+    config, folder = GitConfig(user), base.settings
     broker = Broker(user, config, grants, banned, folder)
     mounts = [
-        *toolchains.read_only_mounts(user, folder),
+        *installed.mounts,
         *caches.cache_mounts(user, base.layers),
         *copies.settings_mounts(user, folder, grants.registries),
         *copies.git_mounts(user, config, folder, broker.signs),
@@ -101,7 +116,7 @@ def for_confined(
     if grants.ends_with_command and not (grants.shared_with and base.mounts_work):
         variables["GIT_CONFIG_GLOBAL"] = _git_settings(user, shown, base)
     proxies, withheld = _proxies(user, config, grants), environment.withheld(user, variables)
-    return Provisions(shown, variables, proxies, broker, ecosystems(user), withheld, stamps)
+    return Provisions(shown, variables, proxies, broker, installed.ecosystems, withheld, stamps)
 
 
 def for_wide(user: User, grants: Grants, base: Base) -> Provisions:
