@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from ecluse import locations
 from ecluse.agents.hooks.formats import protocols
-from ecluse.agents.hooks.server import serving_hooks
+from ecluse.agents.server import serving_hooks
 from ecluse.agents.relay import ANSWER, FAILURE
 from ecluse.api.sockets import address
 from ecluse.api.verdict import Decision, Mode

@@ -14,6 +14,7 @@ import sys
 import time
 
 from ecluse import locations
+from ecluse.build import Build
 
 MAX_BYTES = 32 << 20
 ANSWER, FAILURE = b"\1", b"\2"
@@ -48,14 +49,16 @@ def connect(may_start: bool) -> _socket.socket:
     """Raises OSError or StartError if no daemon can be reached."""
     connection = _socket.socket(_socket.AF_UNIX)
     try:
-        _connect(connection)
+        if not may_start or Build().is_ours:
+            _connect(connection)
+            return connection
     except OSError:
         if not may_start:
             raise
-        from ecluse.client.launch import ensure_daemon
+    from ecluse.client.launch import ensure_daemon
 
-        ensure_daemon()
-        _connect(connection)
+    ensure_daemon()  # which also replaces one that is out of date
+    _connect(connection)
     return connection
 
 

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 
 from ecluse.api.skip import QUESTIONS, SkipAnswers
-from ecluse.api.verdict import Mode
+from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import completion
 from ecluse.policy.loading.shapes import did_you_mean
 from ecluse.workspace.root import resolve_workspace
@@ -32,17 +34,38 @@ workspace_option = click.option(
 )
 profile_option = click.option(
     "--profile",
-    default="",
+    multiple=True,
     type=str.lower,
+    callback=lambda _context, _option, names: ",".join(dict.fromkeys(names)),
     metavar="NAME",
     shell_complete=completion.profiles,
-    help="An allowlist to add: python, node, go, rust, or one that the policy defines.",
+    help="An allowlist to add: python, node, go, rust, or one from the policy. Repeatable.",
 )
 disposable_option = click.option(
     "--disposable",
     is_flag=True,
     help="Answer the questions of `--mode skip`: this machine and all on it may be lost.",
 )
+
+
+def folder_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`--add-dir` and `--read-dir`, which the command gets together as `folders`."""
+
+    def gather(context: click.Context, option: click.Parameter, paths: Sequence[str]) -> None:
+        named = (Folder(os.path.abspath(path), option.name == "add_dir") for path in paths)
+        context.params["folders"] = (*context.params.get("folders", ()), *named)
+
+    for name, use in (("--read-dir", "read"), ("--add-dir", "read and change")):
+        function = click.option(
+            name,
+            multiple=True,
+            type=click.Path(exists=True, file_okay=False),
+            metavar="FOLDER",
+            expose_value=False,
+            callback=gather,
+            help=f"A further folder to {use} without a question. Repeatable.",
+        )(function)
+    return function
 
 
 def locate(workspace: str | None) -> tuple[str, str]:

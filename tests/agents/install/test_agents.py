@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import tomllib
 
@@ -13,6 +14,8 @@ SETTINGS = {
     "gemini": ".gemini/settings.json",
     "cursor": ".cursor/hooks.json",
     "copilot": ".copilot/hooks/ecluse.json",
+    "opencode": "config/opencode/plugins/ecluse.js",
+    "pi": ".pi/agent/extensions/ecluse.js",
 }
 THEIRS = {"type": "command", "command": "lint-hook"}
 USED = {"model": "é", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [THEIRS]}]}}
@@ -23,7 +26,10 @@ def home(daemon, tmp_path, monkeypatch):
     """A new home, whose hooks reach the shared daemon."""
     for name, value in (daemon.environment | {"HOME": str(tmp_path / "home")}).items():
         monkeypatch.setenv(name, value)
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME"):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home/config"))
+    for (
+        name
+    ) in "CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME COPILOT_HOME PI_CODING_AGENT_DIR".split():
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(daemon.workspace)
     (tmp_path / "home").mkdir()
@@ -48,14 +54,19 @@ def contents(home):
 
 @pytest.mark.parametrize("agent", SETTINGS)
 def test_install_is_idempotent_and_uninstall_takes_it_all_out(home, agent):
-    assert "ecluse-hook" in ecluse("install", agent, "--sandbox", "--dry-run")
+    options = ["--mcp"] * (agent not in ("opencode", "pi"))
+    assert "ecluse-hook" in ecluse("install", agent, *options, "--dry-run")
     assert not contents(home)
-    assert ecluse("install", agent, "--sandbox").count("Self-test passed") == 2
+    wraps = agent != "cursor"
+    assert ecluse("install", agent, *options).count("Self-test passed") == 2 + wraps
     first = contents(home)
     assert f"ecluse-hook {agent} ".encode() in first[home / SETTINGS[agent]]
-    assert b"--mode auto --sandbox" in first[home / SETTINGS[agent]]
-    assert any(b'"contained"' in data for data in first.values())
-    assert "Nothing to change" in ecluse("install", agent, "--sandbox")
+    assert (b"--mode contained" in first[home / SETTINGS[agent]]) == wraps
+    assert not options or any(b'"contained"' in data for data in first.values())
+    assert "Nothing to change" in ecluse("install", agent, *options)
+    listed = {each["agent"]: each for each in json.loads(ecluse("install", "--list", "--json"))}
+    assert [name for name in listed if listed[name]["installed"]] == [agent]
+    assert listed[agent]["sandboxed"] == wraps
     ecluse("uninstall", agent, "--dry-run")
     assert contents(home) == first
     ecluse("uninstall", agent)
@@ -73,7 +84,7 @@ def test_install_is_idempotent_and_uninstall_takes_it_all_out(home, agent):
 def test_the_fail_closed_switch_is_set(home, agent, switch):
     ecluse("install", agent)
     text = (home / SETTINGS[agent]).read_text()
-    assert text.count(switch) == text.count("ecluse-hook") > 0
+    assert text.count(switch) == text.count("ecluse-hook") - text.count("--event") > 0
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
@@ -104,7 +115,7 @@ def test_a_linked_file_stays_linked_with_its_comments_and_permissions(home):
     real.chmod(0o640)
     (home / ".gemini").mkdir()
     (home / SETTINGS["gemini"]).symlink_to(real)
-    ecluse("install", "gemini", "--sandbox")
+    ecluse("install", "gemini", "--mcp")
     assert "ecluse-hook" in real.read_text()
     ecluse("uninstall", "gemini")
     assert (real.read_text(), stat.S_IMODE(real.stat().st_mode)) == (text, 0o640)
@@ -123,7 +134,7 @@ def test_codexs_toml_keeps_its_comments(home, monkeypatch, servers):
     monkeypatch.setenv("CODEX_HOME", str(home / "elsewhere"))
     text = f'# mine\nmodel = "m"\n{servers}\n# about tui\n[tui]\nx = 1\n'
     path = saved(home / "elsewhere/config.toml", text)
-    ecluse("install", "codex", "--sandbox", "--mode", "plan")
+    ecluse("install", "codex", "--mcp", "--mode", "plan")
     installed = tomllib.loads(path.read_text())
     assert installed["mcp_servers"].pop("ecluse")["args"] == ["mcp", "--mode", "plan"]
     assert installed == {"mcp_servers": {}} | tomllib.loads(text)
@@ -141,7 +152,7 @@ def test_codexs_toml_keeps_its_comments(home, monkeypatch, servers):
         ("[]", "JSON object"),
         ('{"hooks": []}', "`hooks` should be an object"),
         ('{"hooks": {"PreToolUse": {}}}', "`hooks.PreToolUse` should be a list"),
-        ('{"disableAllHooks": true}', "turns every hook off"),
+        ('{"disableAllHooks": true}', "turns the hook off"),
     ],
 )
 def test_settings_that_cannot_work_are_named_and_left_alone(home, text, cause):
@@ -161,3 +172,64 @@ def test_options_are_checked_and_a_profile_is_offered(home, daemon):
 def test_the_self_test_notices_a_hook_that_refuses_everything(home, monkeypatch):
     monkeypatch.setenv("ECLUSE_ORG_POLICY", str(saved(home / "policy.toml", "broken")))
     assert "policy is broken" in ecluse("install", "claude", status=1)
+
+
+def test_profiles_add_up(home):
+    ecluse("install", "claude", "--no-sandbox", "--profile", "python", "--profile", "node")
+    assert "--mode auto --profile python,node" in (home / SETTINGS["claude"]).read_text()
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
+def test_the_hook_alone_leaves_nothing_of_the_client(home, agent):
+    ecluse("install", agent)
+    assert any(b"ecluse/shell" in data for data in contents(home).values())
+    assert "hook alone" in ecluse("install", agent, "--no-sandbox")
+    assert not any(b"ecluse/shell" in data for data in contents(home).values())
+
+
+def test_without_the_full_sandbox_it_says_so_and_sets_up_the_hook_alone(home, monkeypatch):
+    monkeypatch.setenv("ECLUSE_SANDBOX", "landlock")
+    assert "NO sandbox" in ecluse("install", "claude", "--sandbox")
+    assert b"--shell" not in contents(home)[home / SETTINGS["claude"]]
+
+
+def test_cursor_gets_the_sandbox_through_mcp(home):
+    ecluse("install", "cursor", "--sandbox")
+    assert "--sandbox" in (home / SETTINGS["cursor"]).read_text()
+    assert "ecluse" in json.loads((home / ".cursor/mcp.json").read_text())["mcpServers"]
+
+
+def test_a_terminal_is_offered_the_two_modes(home, daemon):
+    ours, theirs = os.openpty()
+    os.write(ours, b"autonomous\n")
+    done = daemon.cli("install", "claude", stdin=theirs, env=os.environ)
+    os.close(ours), os.close(theirs)
+    assert "in the autonomous mode" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "text"),
+    [
+        ("claude", ".claude/settings.local.json", '{"disableAllHooks": true}'),
+        ("copilot", ".github/copilot/settings.json", '\ufeff{"disableAllHooks": true}\r\n'),
+        ("codex", ".codex/config.toml", "[features]\nhooks = false\n"),
+        ("gemini", ".gemini/settings.json", '{"hooksConfig": {"disabled": ["ecluse"]}} // off'),
+    ],
+)
+def test_a_project_that_switches_the_hook_off_is_named(home, daemon, agent, name, text):
+    path = saved(daemon.workspace / name, text)
+    assert f"in {path} turns the hook off" in ecluse("install", agent)
+    assert "NOT guarded" in ecluse("install", "--list")
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini", "copilot", "cursor"])
+def test_managed_settings_are_for_everybody_to_read(home, tmp_path, agent):
+    options = ["--managed", "--root", str(tmp_path / "root")]
+    ecluse("install", agent, *options)
+    written = contents(tmp_path / "root")
+    assert not contents(home)
+    assert any(b"ecluse-hook" in data for data in written.values())
+    assert not any(str(tmp_path).encode() in data for data in written.values())
+    assert {stat.S_IMODE(path.stat().st_mode) for path in written} <= {0o644, 0o755}
+    ecluse("uninstall", agent, *options)
+    assert not any(b"ecluse-hook" in data for data in contents(tmp_path / "root").values())

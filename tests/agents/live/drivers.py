@@ -18,6 +18,9 @@ class Driver:
     """`ready` and `asking` are patterns on the screen; `accept` and `reject` are tmux keys."""
 
     keeps_folder = False  # whether a `cd` lasts in the agent's own shell
+    shares_tmp = True  # whether its file tools can be sent to the conversation's /tmp
+    tells_status = True  # whether the model learns a command's exit status
+    resends = False  # whether an accepted command runs only when the model sends it again
     accept, reject = ("Enter",), ("Escape",)
 
     def __init__(self, machine, model):
@@ -70,9 +73,15 @@ class Driver:
         self.begin(*calls)
         return self.finish()
 
+    def edit(self, call):
+        self.turn(call)
+
+    def edit_outside(self, call):
+        self.turn(call)
+
     def answer(self, call, accept):
         """Answers the agent's own prompt about a call. Gives what the prompt showed."""
-        self.begin(call)
+        self.begin(*[call] * (2 if accept and self.resends else 1))
         self.wait(self.is_asking)
         time.sleep(1)
         shown = self.screen()
@@ -132,6 +141,7 @@ class Claude(Driver):
 class Codex(Driver):
     program = "codex --dangerously-bypass-hook-trust"
     ready, asking = r"for shortcuts|gpt-5.5 \w+ ·", r"Would you like to"
+    shares_tmp, resends = False, True
 
     def prepare(self):
         put(
@@ -159,6 +169,11 @@ class Codex(Driver):
 class Gemini(Driver):
     program = "gemini -m gemini-2.5-pro"
     ready, asking = r"Type your message", r"Allow once"
+    shares_tmp = False
+
+    def edit(self, call):
+        """Gemini asks about each edit, whatever a hook says."""
+        self.answer(call, accept=True)
 
     def prepare(self):
         self.environment |= {
@@ -199,6 +214,13 @@ class Copilot(Driver):
         }
         put(self.home / ".copilot/config.json", {"trustedFolders": [str(self.workspace)]})
 
+    def answer(self, call, accept):
+        """Copilot's questions go to the approver."""
+        with self.machine.answering(accept) as seen:
+            self.turn(call)
+        (request,) = seen
+        return f"{request.command} {request.verdict.reason}"
+
     def deny(self, program):
         self.options += ["--deny-tool", f"shell({program})"]
 
@@ -215,6 +237,11 @@ class Copilot(Driver):
 class Opencode(Driver):
     program = "opencode"
     ready, asking = r"ctrl\+p", r"Permission required"
+    tells_status = False
+
+    def edit_outside(self, call):
+        """opencode asks about every path outside the project, /tmp included."""
+        self.answer(call, accept=True)
 
     def prepare(self):
         off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")

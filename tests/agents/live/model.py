@@ -60,7 +60,8 @@ class Model:
         self.url = ""
 
     def next_call(self, request):
-        if not request.get("tools"):
+        is_for_title = "Do not answer the request" in json.dumps(request.get("input", ""))
+        if is_for_title or not request.get("tools"):
             return "", None
         self.requests.append(request)
         if self.calls:

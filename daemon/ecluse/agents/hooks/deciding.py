@@ -1,4 +1,4 @@
-"""The answer to one tool call. The agent carries it out itself, so no sandbox is assumed."""
+"""The answer to a tool call that the agent carries out itself, so with no sandbox."""
 
 import asyncio
 import os
@@ -6,105 +6,79 @@ import shlex
 from fnmatch import fnmatchcase
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from ecluse import files
+from ecluse.agents.hooks.conversations import Conversation
 from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.hooks.payloads import Action, HookCall
+from ecluse.agents.permissions.model import Ruler
 from ecluse.api.calls import AuthorizeRequest, ToolCall
-from ecluse.api.verdict import Decision, Mode, Situation, Verdict
+from ecluse.api.results import Permit
+from ecluse.api.verdict import Decision, Mode, Verdict
 from ecluse.audit.records import COMMAND, Event
 from ecluse.policy.judge import judge_tool
-from ecluse.sessions.operations import proposals
-from ecluse.sessions.operations.checking import authorize
+from ecluse.sessions.operations import delegation, proposals
+from ecluse.sessions.operations.checking import clear_for_client
+from ecluse.sessions.operations.gate import Operation
 from ecluse.sessions.session import Session
+from ecluse.threads import here_or_in_thread
 from ecluse_classifiers.places import is_within
 
 #: No decision leaves the call to the agent's own permissions.
 Ruling = tuple[Decision | None, str]
 
-_OWN_MCP_TOOLS = "mcp__ecluse__"
+_OWN_MCP_TOOLS = ("mcp__ecluse__", "ecluse-")
 _CHANGING = ("run", "write_", "signal_", "edit_", "move_", "delete_")
 _USE_MCP = "The built-in shell is off here. Use the tool `run` of the `ecluse` MCP server."
 
 
-async def decide(session: Session, call: HookCall, sandbox: bool) -> Ruling:
-    """With `sandbox`, commands are to go through `ecluse mcp`."""
-    first = call.actions[0]
-    if sandbox and isinstance(first, str):
-        naming = {"operation": session.new_operation(), "tool": COMMAND, "cwd": call.cwd}
-        text = first if len(first) <= proposals.MAX_TEXT else ""
-        session.record(Event.DECISION, **naming, command=text, verdict="deny", message=_USE_MCP)
-        return Decision.DENY, _USE_MCP
-    if not _is_ours_to_judge(session, call):
-        is_ours = sandbox and call.tool.startswith(_OWN_MCP_TOOLS)
-        return await _pass_to_mcp(session, call) if is_ours else (None, "")
-    if len(call.actions) == 1:
-        return await _authorize(session, call, first)
-    # A person is not asked about one file of a call that another file dooms.
-    actions = await asyncio.to_thread(
-        sorted, call.actions, key=lambda each: _foresee(session, call, each).decision, reverse=True
-    )
-    rulings = []
-    for action in actions:
-        rulings.append(await _authorize(session, call, action))
-        if rulings[-1][0] is Decision.DENY:
-            return rulings[-1]
-    decision = max(decision for decision, _ in rulings)
-    return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
+class Occasion(Struct, frozen=True):
+    """One call, with all that bears on its verdict."""
+
+    conversation: Conversation
+    call: HookCall
+    ruler: Ruler
+    at_most: Mode | None
+    is_headless: bool
+
+    @property
+    def session(self) -> Session:
+        return self.conversation.session
+
+    @property
+    def is_heard(self) -> bool:
+        """Whether a question that the agent is told to ask would reach somebody, or else fail."""
+        return not (self.is_headless and self.call.format.hangs_headless)
 
 
-async def _pass_to_mcp(session: Session, call: HookCall) -> Ruling:
-    """The MCP server decides for itself, but it cannot know of the agent's plan mode."""
-    name, action = call.tool.removeprefix(_OWN_MCP_TOOLS), call.actions[0]
-    if not call.is_planning or not name.startswith(_CHANGING):
-        return Decision.ALLOW, "Ecluse's MCP server decides on it."
-    if name == "run" and isinstance(action, ToolCall):
-        action = str(msgspec.json.decode(action.arguments).get("command"))
-    return await _authorize(session, call, action)
+async def decide(occasion: Occasion) -> Ruling:
+    call, options = occasion.call, occasion.conversation.options
+    if options.sandbox and isinstance(command := call.actions[0], str):
+        return refuse_command(occasion, command, _USE_MCP)
+    if await _is_ours_to_judge(occasion):
+        return await _authorize(occasion, call.actions)
+    prefix = next((each for each in _OWN_MCP_TOOLS if call.tool.startswith(each)), None)
+    if prefix and (options.mcp or options.sandbox):
+        return await _pass_to_mcp(occasion, call.tool.removeprefix(prefix))
+    return None, ""
 
 
-def _is_ours_to_judge(session: Session, call: HookCall) -> bool:
-    """An agent's other tools, and its own files, are its own affair unless a rule speaks."""
-    if call.tool in protocols().tools and not all(map(_is_agents_own, call.actions)):
-        return True
-    rules = (_foresee(session, call, action).rule for action in call.actions)
-    return bool(session.policy().broken) or any(rules)
+def is_own(occasion: Occasion) -> bool:
+    """Whether the call is only about files that the agent keeps for itself."""
+    globs = occasion.conversation.own_files
+    return all(_is_agents_own(action, globs) for action in occasion.call.actions)
 
 
-def _is_agents_own(action: Action) -> bool:
-    if not isinstance(action, files.Read | files.Write | files.Patch):
-        return False
-    globs = map(os.path.expanduser, protocols().own_files)
-    return any(
-        fnmatchcase(action.path, glob)
-        and fnmatchcase(os.path.realpath(action.path), os.path.realpath(glob))
-        for glob in globs
-    )
+def refuse_command(occasion: Occasion, command: str, reason: str) -> Ruling:
+    session = occasion.session
+    naming = {"operation": session.new_operation(), "tool": COMMAND, "cwd": occasion.call.cwd}
+    text = command if len(command) <= proposals.MAX_TEXT else ""
+    session.record(Event.DECISION, **naming, command=text, verdict="deny", message=reason)
+    return Decision.DENY, reason
 
 
-def _foresee(session: Session, call: HookCall, action: Action) -> Verdict:
-    """The verdict on a tool call or file request, left unrecorded."""
-    assert not isinstance(action, str)
-    mode = Mode.PLAN if call.is_planning else session.mode
-    situation = Situation(session.workspace, call.cwd, mode, False, session.options.profile)
-    if isinstance(action, ToolCall):
-        return judge_tool(action.name, situation, session.policy()).verdict
-    return proposals.of_file(action, situation, session.policy()).verdict
-
-
-async def _authorize(session: Session, call: HookCall, action: Action) -> tuple[Decision, str]:
-    action, cwd = _from_within(session.workspace, action, call.cwd)
-    request = AuthorizeRequest(
-        session.id,
-        command=action if isinstance(action, str) else None,
-        file=None if isinstance(action, str | ToolCall) else action,
-        tool=action if isinstance(action, ToolCall) else None,
-        cwd=cwd,
-        client_asks=call.can_ask,
-        at_most=Mode.PLAN if call.is_planning else None,
-    )
-    permit = await authorize(session, request)
+def ruling_of(permit: Permit) -> tuple[Decision, str]:
     if permit.answer is None:
         return permit.verdict.decision, permit.verdict.reason
     if permit.granted:
@@ -112,12 +86,105 @@ async def _authorize(session: Session, call: HookCall, action: Action) -> tuple[
     return Decision.DENY, f"{permit.verdict.reason} {permit.message}"
 
 
+def command_from_within(workspace: str, command: str, cwd: str) -> tuple[str, str]:
+    """The same command from a folder in the workspace, since a session works nowhere else."""
+    if _is_within(cwd, workspace):
+        return command, cwd
+    return f"cd {shlex.quote(cwd)} || exit\n{command}", workspace
+
+
+async def _authorize(occasion: Occasion, actions: tuple[Action, ...]) -> Ruling:
+    if len(actions) > 1:  # a person is not asked about one file of a call that another file dooms
+        actions = tuple(
+            await asyncio.to_thread(
+                sorted, actions, key=lambda each: _foresee(occasion, each).decision, reverse=True
+            )
+        )
+    cleared, rulings = [], []
+    for action in actions:
+        cleared.append(await _clear(occasion, action))
+        rulings.append(ruling_of(cleared[-1][1]))
+        if rulings[-1][0] is Decision.DENY:
+            return rulings[-1]
+    conversation = occasion.conversation
+    will_report = conversation.options.reports and occasion.call.format_name == conversation.name[0]
+    if followed := await delegation.delegate(cleared, will_report):
+        still_open = [each for each in conversation.delegated if each[1].is_open]
+        conversation.delegated = [*still_open, (occasion.call.subject, followed)]
+    decision = max(decision for decision, _ in rulings)
+    return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
+
+
+async def _pass_to_mcp(occasion: Occasion, name: str) -> Ruling:
+    """The MCP server decides for itself, but it cannot know of the agent's plan mode."""
+    call, action = occasion.call, occasion.call.actions[0]
+    if occasion.ruler.restricts_tool():
+        return None, ""
+    if not call.is_planning or not name.startswith(_CHANGING):
+        return Decision.ALLOW, "Ecluse's MCP server decides on it."
+    if name == "run" and isinstance(action, ToolCall):
+        action = str(msgspec.json.decode(action.arguments).get("command"))
+    return await _authorize(occasion, (action,))
+
+
+async def _is_ours_to_judge(occasion: Occasion) -> bool:
+    """An agent's other tools, and its own files, are its own affair unless a rule speaks."""
+    call = occasion.call
+    tool = protocols().tools.get(call.tool)
+    is_known = tool and (tool.kind == "opaque" or not isinstance(call.actions[0], ToolCall))
+    if is_known and not is_own(occasion):
+        return True
+    has_rule = await here_or_in_thread(
+        lambda: any(_foresee(occasion, action).rule for action in call.actions)
+    )
+    return has_rule or bool(occasion.session.policy().broken)
+
+
+def _is_agents_own(action: Action, globs: list[str]) -> bool:
+    if not isinstance(action, files.Read | files.Write | files.Patch):
+        return False
+    return any(
+        fnmatchcase(action.path, glob)
+        and fnmatchcase(os.path.realpath(action.path), os.path.realpath(glob))
+        for glob in globs
+    )
+
+
+def _foresee(occasion: Occasion, action: Action) -> Verdict:
+    """The verdict on a tool call or file request, left unrecorded."""
+    assert not isinstance(action, str)
+    session = occasion.session
+    mode = min(session.mode, occasion.at_most or session.mode)
+    situation = structs.replace(session.situation(occasion.call.cwd), mode=mode, sandboxed=False)
+    if isinstance(action, ToolCall):
+        return judge_tool(action.name, situation, session.policy()).verdict
+    return proposals.of_file(action, situation, session.policy()).verdict
+
+
+async def _clear(occasion: Occasion, action: Action) -> tuple[Operation, Permit]:
+    session = occasion.session
+    action, cwd = _from_within(session.workspace, action, occasion.call.cwd)
+    request = AuthorizeRequest(
+        session.id,
+        command=action if isinstance(action, str) else None,
+        file=None if isinstance(action, str | ToolCall) else action,
+        tool=action if isinstance(action, ToolCall) else None,
+        cwd=cwd,
+        client_asks=occasion.call.can_ask and occasion.is_heard,
+        at_most=occasion.at_most,
+    )
+    return await clear_for_client(session, request, occasion.ruler.adjust)
+
+
 def _from_within(workspace: str, action: Action, cwd: str) -> tuple[Action, str]:
-    """The same action from a folder in the workspace, since a session works nowhere else."""
-    if os.path.isdir(cwd) and is_within(os.path.realpath(cwd), workspace):
-        return action, cwd
     if isinstance(action, str):
-        return f"cd {shlex.quote(cwd)}\n{action}", workspace
+        return command_from_within(workspace, action, cwd)
+    if _is_within(cwd, workspace):
+        return action, cwd
     paths = {key: getattr(action, key) for key in ("path", "destination") if hasattr(action, key)}
     whole = {name: os.path.join(cwd, os.path.expanduser(path)) for name, path in paths.items()}
     return structs.replace(action, **whole), workspace
+
+
+def _is_within(folder: str, workspace: str) -> bool:
+    return os.path.isdir(folder) and is_within(os.path.realpath(folder), workspace)

@@ -9,6 +9,12 @@ from ecluse.agents.hooks.formats import protocols
 from ecluse.api.errors import InvalidError
 from ecluse.api.verdict import Mode
 
+#: About one call: the agent is about to ask, the person said no, it is done, or it has failed.
+PROMPT, REJECTED, DONE, FAILED = "prompt", "rejected", "done", "failed"
+#: About the conversation: the person has written again, or has quit.
+TURN, END = "turn", "end"
+EVENTS = PROMPT, REJECTED, DONE, FAILED, TURN, END
+
 
 class Options(Struct, frozen=True):
     agent: str
@@ -16,8 +22,14 @@ class Options(Struct, frozen=True):
     profile: str
     project: str
     timeout: float | None  # the agent's for this hook, in seconds
-    sandbox: bool
+    shell: str  # the client that the agent's shell is to run in a command's place
+    mcp: bool  # the agent has Ecluse's MCP server
+    sandbox: bool  # and is to use that instead of its shell
     disposable: bool
+    add_dir: tuple[str, ...]
+    read_dir: tuple[str, ...]
+    reports: bool  # further hooks call us with `event`
+    event: str | None
 
 
 @lru_cache(32)
@@ -27,7 +39,13 @@ def parse_options(*arguments: str) -> Options:
         params=[
             click.Argument(["agent"], type=click.Choice(list(protocols().agents))),
             click.Option(["--mode"], type=click.Choice(Mode, case_sensitive=False)),
-            click.Option(["--profile"], default=""),
+            click.Option(["--profile"], multiple=True, callback=lambda _c, _o, all: ",".join(all)),
+            click.Option(["--shell"], default=""),
+            click.Option(["--mcp"], is_flag=True),
+            click.Option(["--add-dir"], multiple=True),
+            click.Option(["--read-dir"], multiple=True),
+            click.Option(["--reports"], is_flag=True),
+            click.Option(["--event"], type=click.Choice(EVENTS)),
             click.Option(["--project"], default=""),
             click.Option(["--timeout"], type=click.FloatRange(1, 86400)),
             click.Option(["--sandbox"], is_flag=True),

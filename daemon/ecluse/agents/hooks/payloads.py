@@ -23,51 +23,71 @@ Action = str | files.FileRequest | ToolCall
 
 
 class HookCall(Struct, frozen=True):
+    format_name: str
     format: Format
+    payload: Json
     can_ask: bool
     conversation: str
     project: str  # empty unless the agent itself names it: a model can move the next two
     origin: str  # the agent's working folder
     cwd: str  # the tool's
-    is_planning: bool
     tool: str
+    arguments: Json
     actions: tuple[Action, ...]
 
+    @property
+    def is_planning(self) -> bool:
+        return self.payload.get("permission_mode") == "plan"
 
-def read_call(agent: str, data: bytes, environment: dict[str, str], here: str) -> HookCall:
-    """`environment` and `here` are those of the hook's process."""
+    @property
+    def subject(self) -> object:
+        """What the call is known by when its end is reported, since few agents give it an id."""
+        return self.tool, [getattr(action, "path", action) for action in self.actions]
+
+
+def decode(data: bytes) -> Json:
     try:
-        payload = msgspec.json.decode(data, type=Json)
+        return msgspec.json.decode(data, type=Json)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidError(f"the hook's input is not a JSON object: {error}") from None
-    form = protocols().format_of(agent, payload)
-    event_name = _text(payload, "hook_event_name", "hookEventName") or next(iter(form.events))
-    if (event := form.events.get(event_name)) is None:
-        raise InvalidError(f"this hook takes {', '.join(form.events)}, not {event_name[:50]!r}")
+
+
+def conversation_of(payload: Json) -> str:
+    return _text(payload, "conversation_id", "session_id", "sessionId")
+
+
+def read_call(
+    agent: str, payload: Json, environment: dict[str, str], here: str, is_report: bool = False
+) -> HookCall:
+    """`environment` and `here` are those of the hook's process."""
+    format_name = protocols().format_name(agent, payload)
+    form = protocols().formats[format_name]
+    named = "" if is_report else _text(payload, "hook_event_name", "hookEventName")
+    if (event := form.events.get(named or next(iter(form.events)))) is None:
+        raise InvalidError(f"this hook takes {', '.join(form.events)}, not {named[:50]!r}")
     name = event.tool or _required(payload, "tool_name", "toolName")
     arguments = payload if event.tool else _arguments(payload)
     roots = _texts(payload, ["workspace_roots"])
     project = roots[0] if roots else environment.get(form.project, "")
     origin = cwd = os.path.join(here, _text(payload, "cwd") or project)
     tool = protocols().tools.get(name)
-    if tool is None or tool.kind == "opaque":
+    runs_nothing = tool and tool.may_lack_command and "command" not in arguments
+    if tool is None or tool.kind == "opaque" or runs_nothing:
         actions: list[Action] = [ToolCall(name, msgspec.json.encode(arguments).decode())]
     elif tool.kind == "shell":
-        cwd = os.path.join(cwd, _text(arguments, *tool.folder))
+        cwd = os.path.join(cwd, folder) if (folder := _text(arguments, *tool.folder)) else cwd
         actions = [_required(arguments, "command")]
     else:
         actions = list(_file_requests(tool, arguments))
     if not 0 < len(actions) <= MAX_FILES:
         raise InvalidError(f"a call of {name} must name from 1 to {MAX_FILES} files")
-    conversation = _text(payload, "conversation_id", "session_id", "sessionId")
-    is_planning = payload.get("permission_mode") == "plan"
-    return HookCall(
-        form, event.can_ask, conversation, project, origin, cwd, is_planning, name, tuple(actions)
-    )
+    places = project, origin, cwd
+    about = format_name, form, payload, event.can_ask, conversation_of(payload)
+    return HookCall(*about, *places, name, arguments, tuple(actions))
 
 
 def _arguments(payload: Json) -> Json:
-    arguments = payload.get("tool_input", payload.get("toolArgs"))
+    arguments = payload.get("tool_input", payload.get("toolArgs", payload.get("toolInput")))
     if isinstance(arguments, str):  # Copilot sends an object, its JSON, or a bare patch
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(arguments, type=Json)

@@ -1,132 +1,177 @@
 """Puts the hook and the MCP server into an agent's settings, and takes them out."""
 
+import json
 import os
 import re
 import shlex
 import sys
-import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from importlib import resources
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from ecluse.agents.install.documents import Document, JsonDocument, Route, TomlDocument, find
+from ecluse import locations
+from ecluse.agents.install.documents import Document, JsonDocument, Route, find, open_document
 from ecluse.agents.install.edits import Edit, program, read, reporting
+from ecluse.agents.install.known import Agent, Place, known
 
 #: The seconds that `agents.toml` has each agent wait for the hook.
 TIMEOUT = 600
 _HOOK = re.compile(r"(?<![\w.-])ecluse-hook['\"]?(\s|$)")
+_CLIENT = re.compile(r"/ecluse/shell'? ")
+_MANAGED_CLIENT = "/etc/ecluse/shell"
 
 
-class Place(Struct, frozen=True):
-    paths: tuple[str, ...]
-    entries: dict[str, dict[str, Any]]
-    at: str = "hooks"
-    base: dict[str, Any] = {}
-    tolerates: tuple[str, ...] = ()
-    if_folder_exists: bool = False
+class Scope(Struct, frozen=True):
+    """Whose settings: this user's, or with `managed` those of the machine whose top is `root`."""
+
+    managed: bool = False
+    root: str = "/"
 
     @property
-    def path(self) -> str:
-        usable = (p for p in self.paths if all(map(os.environ.get, re.findall(r"\$(\w+)", p))))
-        return os.path.abspath(os.path.expanduser(os.path.expandvars(next(usable))))
+    def client(self) -> str:
+        """Where the agent finds the client. Only a person may change a file in either folder."""
+        return _MANAGED_CLIENT if self.managed else os.path.join(locations.state_folder(), "shell")
 
+    def rooted(self, path: str) -> str:
+        return os.path.join(self.root, path.lstrip("/"))
 
-class Agent(Struct, frozen=True):
-    name: str
-    note: str
-    hooks: Place
-    servers: tuple[Place, ...]
-    hook_options: tuple[str, ...] = ()
-    off: dict[str, bool] = {}  # settings that turn all hooks off
-
-
-class KnownAgents(Struct, frozen=True):
-    profiles: dict[str, tuple[str, ...]]
-    agents: dict[str, Agent]
-
-
-@cache
-def known() -> KnownAgents:
-    text = resources.files(__package__).joinpath("agents.toml").read_text()
-    return msgspec.convert(tomllib.loads(text), KnownAgents)
+    def path(self, place: Place) -> str:
+        return self.rooted(place.managed) if self.managed else place.path
 
 
 def hook_command(key: str, options: Sequence[str]) -> str:
+    agent = known().agents[key]
     # Through Python: a `#!` line breaks on a space, a project's PYTHONPATH must not replace our
     # code, and if the script is gone Python exits 2, which refuses.
     start = [sys.executable, "-E", program("ecluse-hook"), key, "--timeout", str(TIMEOUT)]
-    return shlex.join([*start, *known().agents[key].hook_options, *options])
+    reports = ["--reports"] if not agent.hooks or agent.hooks.reports else []
+    return shlex.join([*start, *agent.hook_options, *reports, *options])
 
 
-def installing(agent: Agent, hook: str, mcp_options: Sequence[str] | None) -> list[Edit]:
-    files = _Files()
-    with files.editing(agent.hooks) as document:
-        for key, value in agent.off.items():
-            if find(document.data, tuple(key.split("."))) == value:
-                raise ValueError(f"`{key}` turns every hook off; remove that first")
-        _put_hooks(document, agent.hooks, hook)
+def installing(
+    agent: Agent, scope: Scope, hook: str, wraps: bool, mcp_options: Sequence[str] | None
+) -> list[Edit]:
+    """With `wraps`, the agent's shell is to run the client."""
+    files, client = _Files(scope), scope.client if wraps else ""
+    if wraps:
+        files.write(scope.rooted(client), _launcher(), mode=0o755)
+    if agent.hooks:
+        with files.editing(scope.path(agent.hooks)) as document:
+            _put_hooks(document, agent.hooks, hook)
+            _put_in_lists(document, agent.hooks, client)
+    for place in agent.files:
+        is_needed = wraps or not place.for_shell
+        files.write(scope.path(place), _from_templates(place, hook, client) if is_needed else None)
+    for path, key in agent.pinned.items() if scope.managed else ():
+        with files.editing(scope.rooted(path)) as document:
+            if find(document.data, route := tuple(key.split("."))) is not True:
+                document.put(route, True)
     for place in agent.servers if mcp_options else ():
         if not place.if_folder_exists or os.path.isdir(os.path.dirname(place.path)):
-            with files.editing(place) as document:
+            with files.editing(place.path) as document:
                 _put_server(document, place, mcp_options or ())
     return files.edits()
 
 
-def uninstalling(agent: Agent) -> list[Edit]:
-    files = _Files()
-    if os.path.exists(agent.hooks.path):
-        with files.editing(agent.hooks) as document:
+def uninstalling(agent: Agent, scope: Scope) -> list[Edit]:
+    files = _Files(scope)
+    if agent.hooks and os.path.exists(path := scope.path(agent.hooks)):
+        with files.editing(path) as document:
             _remove_hooks(document, agent.hooks)
-            if document.data == agent.hooks.base and agent.hooks.path.endswith("/ecluse.json"):
-                files.delete(agent.hooks)
-    for place in agent.servers:
+            _put_in_lists(document, agent.hooks, "")
+        if document.data == agent.hooks.base and path.endswith("/ecluse.json"):
+            files.write(path, None)
+    for place in agent.files:
+        files.write(scope.path(place), None)
+    for place in () if scope.managed else agent.servers:
         if os.path.exists(place.path):
-            with files.editing(place) as document:
+            with files.editing(place.path) as document:
                 if find(document.data, (place.at, "ecluse")) is not None:
                     _prune(document, place, (place.at, "ecluse"))
     return files.edits()
 
 
+def installed_hook(agent: Agent, scope: Scope) -> str:
+    """The line of the agent's settings that calls the hook, if there is one."""
+    if scope.managed and not agent.main_place.managed:
+        return ""
+    text = (read(scope.path(agent.main_place)) or b"").decode(errors="replace")
+    return next((line for line in text.splitlines() if re.search(r"ecluse-hook'? \w", line)), "")
+
+
+def _launcher() -> str:
+    """Isolated, since it runs outside the sandbox with whatever PYTHONPATH the project has."""
+    package = os.path.dirname(os.path.dirname(locations.__file__))
+    start = "from ecluse.agents.shell.client import redeem; redeem()"
+    code = f"import sys; sys.path.append({package!r}); {start}"
+    return (
+        "#!/bin/sh\n# Written by `ecluse install`. Runs the command that a ticket stands for.\n"
+        f'exec {shlex.join([sys.executable, "-IS", "-c", code])} "$@"\n'
+    )
+
+
+def _from_templates(place: Place, hook: str, client: str) -> str:
+    folder, quoted = (
+        resources.files(__package__).joinpath("templates"),
+        client and shlex.quote(client),
+    )
+    text = "".join(folder.joinpath(name).read_text() for name in place.templates)
+    values = {"hook": hook, "client": client, "quoted client": quoted}
+    values |= {f"client {verb}": f"{quoted} {verb}" for verb in ("run", "ask")}
+    # A JSON string is also one in JavaScript, Starlark and TOML.
+    return re.sub(r'"\{([\w ]+)\}"', lambda at: json.dumps(values[at[1]], ensure_ascii=False), text)
+
+
 class _Files:
     """The settings as they will be. Two places may share a file."""
 
-    def __init__(self) -> None:
-        self._old: dict[str, bytes | None] = {}
-        self._new: dict[str, bytes | None] = {}
+    def __init__(self, scope: Scope) -> None:
+        self._mode = 0o644 if scope.managed else 0o600
+        self._edits: dict[str, Edit] = {}
 
     @contextmanager
-    def editing(self, place: Place) -> Iterator[Document]:
-        path = place.path
-        data = self._new.get(path, self._old.setdefault(path, read(path))) or b""
+    def editing(self, path: str) -> Iterator[Document]:
+        data = (self._edits[path].new if path in self._edits else read(path)) or b""
         with reporting(path):
-            kind = TomlDocument if path.endswith(".toml") else JsonDocument
-            document: Document = kind(data.decode("utf-8-sig"))
+            document = open_document(path, data)
             before = document.text
             yield document
-        if document.text != before and self._new.get(path, b"") is not None:
-            # Without a byte order mark, which not every agent can read.
-            self._new[path] = document.text.encode()
+        if document.text != before:
+            self.write(path, document.text)  # with no byte order mark, which some agents choke on
 
-    def delete(self, place: Place) -> None:
-        self._new[place.path] = None
+    def write(self, path: str, text: str | None, mode: int = 0) -> None:
+        old = self._edits[path].old if path in self._edits else read(path)
+        self._edits[path] = Edit(path, old, os.fsencode(text) if text else None, mode or self._mode)
 
     def edits(self) -> list[Edit]:
-        return [Edit(path, self._old[path], new) for path, new in self._new.items()]
+        return [edit for edit in self._edits.values() if edit.old != edit.new]
 
 
 def _put_hooks(document: Document, place: Place, hook: str) -> None:
     entries = _filled(place.entries, "{hook}", hook)
+    for event, name in place.reports.items():
+        entries[event] = _filled(place.report, "{hook}", f"{hook} --event {name}")
     _make_usable(document, place)
     is_there = all(entries[key] in _listed(document, (place.at, key)) for key in entries)
     if not is_there or len(_our_hooks(document, place)) > len(entries):
         _remove_hooks(document, place)
         for event, entry in entries.items():
             document.put((place.at, event, len(_listed(document, (place.at, event)))), entry)
+
+
+def _put_in_lists(document: Document, place: Place, client: str) -> None:
+    """Without a client, it only takes ours out."""
+    for key, template in place.lists.items():
+        route = tuple(key.split("."))
+        wanted = client and template.format(client=shlex.quote(client))
+        for index, entry in reversed(list(enumerate(_listed(document, route)))):
+            if entry != wanted and _CLIENT.search(str(entry)):
+                _prune(document, place, (*route, index))
+        if wanted and wanted not in (listed := _listed(document, route)):
+            document.put((*route, len(listed)), wanted)
 
 
 def _put_server(document: Document, place: Place, options: Sequence[str]) -> None:
@@ -155,7 +200,7 @@ def _remove_hooks(document: Document, place: Place) -> None:
 def _our_hooks(document: Document, place: Place) -> list[Route]:
     """Each handler that runs `ecluse-hook`, or its whole group if it is alone in that."""
     found: list[Route] = []
-    for event in place.entries:
+    for event in (*place.entries, *place.reports):
         for index, entry in enumerate(_listed(document, (place.at, event))):
             route = (place.at, event, index)
             handlers = _listed(document, (*route, "hooks"))

@@ -156,6 +156,10 @@ class TomlDocument:
 Document = JsonDocument | TomlDocument
 
 
+def open_document(path: str, data: bytes) -> Document:
+    return (TomlDocument if path.endswith(".toml") else JsonDocument)(data.decode("utf-8-sig"))
+
+
 def find(data: Any, route: Route) -> Any:
     """None if it is not there. Raises ValueError if something else is in the way."""
     for depth, key in enumerate(route):

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any
 
-import re2
+import re2  # type: ignore[import-untyped]
 from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision, Folder, Mode
@@ -92,6 +92,10 @@ class Ruler:
         if is_open and (rule := self._allowing(proposal)):
             return _ruled(proposal, Decision.ALLOW, f"{rule.name} allows it.")
         return proposal
+
+    def restricts_tool(self) -> bool:
+        rule = self._on_call([])
+        return rule is not None and rule.decision > Decision.ALLOW
 
     def _deciding(self, proposal: Proposal) -> Iterator[AgentRule]:
         """The rule that wins for the whole call, for each command in it, and for each path."""

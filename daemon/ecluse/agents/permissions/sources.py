@@ -55,7 +55,7 @@ class Surroundings(Struct, frozen=True):
 def find_agent(parent: int, program: str) -> AgentProcess:
     """`parent` started the hook: it is the agent, or lies a little below it."""
     with suppress(psutil.Error, OSError):
-        for _ in range(_GENERATIONS):
+        for _ in range(_GENERATIONS if program else 0):
             process = psutil.Process(parent)
             words = process.cmdline()
             script = next((word for word in words[1:] if not word.startswith("-")), "")

@@ -23,8 +23,9 @@ INPUT, SIGNAL, RESIZE, REPLY = b"0", b"s", b"r", b"a"
 
 _BLOCK = 1 << 20
 _PASSED_ON = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT)
-_SEND_AGAIN = (
-    "The person accepted this command, but it has not run yet, because the agent's own sandbox "
+#: An agent may run an accepted call in its own sandbox. The hook after the call sees these words.
+SEND_AGAIN = (
+    "The person accepted this command, but it has not run yet, because the sandbox of the agent "
     "keeps this call from Ecluse. Send exactly the same command again: it then runs unasked."
 )
 
@@ -37,7 +38,7 @@ def redeem() -> None:
     except OSError as error:
         is_fenced = isinstance(error, PermissionError) and sys.argv[1:2] == ["ask"]
         cause = f"Not run: the daemon cannot be reached ({error}). Send the command again."
-        leave(FAILED, _SEND_AGAIN if is_fenced else cause)
+        leave(FAILED, SEND_AGAIN if is_fenced else cause)
     else:
         Link(connection, wants_terminal=True).serve([TICKET, *sys.argv[1:]], with_environment=False)
 

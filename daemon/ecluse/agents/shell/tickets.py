@@ -10,6 +10,7 @@ Whatever its state, a ticket is good once, in this daemon, and for an hour.
 """
 
 import asyncio
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,6 +46,9 @@ class Ticket(Struct):
     state: TicketState = TicketState.ALLOWED
     words: tuple[str, ...] = ()  # the client's arguments
     emit: Emit | None = None  # where the operation's steps go, once a client has come
+
+    def is_for(self, real_folder: str) -> bool:
+        return os.path.realpath(self.origin) == real_folder
 
     @property
     def is_unanswered(self) -> bool:

@@ -29,6 +29,10 @@ def words_of(client: str, command: str) -> list[str]:
     return []
 
 
+def calls(client: str, command: str) -> bool:
+    return re.search(rf"{re.escape(client)}['\"]?\s+['\"]?(?:{RUN}|{ASK})\b", command) is not None
+
+
 def in_full(command: str) -> str:
     """Empty if it is too long to show."""
     shown = visible(command)

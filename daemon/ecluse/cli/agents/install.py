@@ -4,34 +4,65 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
 import click
+import msgspec
+from msgspec import Struct
 
-from ecluse.agents.install import agents
+from ecluse import locations
+from ecluse.agents.hooks.formats import protocols
+from ecluse.agents.install import agents, status
+from ecluse.agents.install.agents import Scope
 from ecluse.agents.install.edits import Edit, InstallError
+from ecluse.agents.install.known import Agent, known
 from ecluse.agents.install.selftest import self_test
 from ecluse.agents.install.systemd import Unit
-from ecluse.api.verdict import Mode
+from ecluse.api.jobs import Level
+from ecluse.api.sockets import running_pid
+from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import options
+from ecluse.cli.agents.mcp import MISSING_MCP
 from ecluse.policy.loading.store import PolicyStore
+from ecluse.policy.model import Policy
+from ecluse.sandbox.levels import detect_level
 from ecluse.text.diffs import diff_file
 from ecluse.text.terminal import visible
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
 
 SYSTEMD = "systemd"
+_OFFERED = {
+    Mode.CONTAINED: "Edits, tests and builds run unasked. It asks before commits and deletes.",
+    Mode.AUTONOMOUS: "So does all that undo takes back. It asks before pushes and new packages.",
+}
 
 
 def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """What `install` and `uninstall` both take."""
-    targets = click.Choice([*agents.known().agents, SYSTEMD], case_sensitive=False)
+    targets = click.Choice([*known().agents, SYSTEMD], case_sensitive=False)
     for decorate in (
         click.option("--system", is_flag=True, help="For systemd: ecluse@.service, as root."),
+        click.option(
+            "--root", default="/", metavar="FOLDER", help="With --managed: in place of /."
+        ),
+        click.option("--managed", is_flag=True, help="For all users and projects, as root."),
         click.option("--dry-run", is_flag=True, help="Show the changes, and make none."),
-        click.argument("target", type=targets),
+        click.argument("target", type=targets, required=False),
     ):
         function = decorate(function)
     return function
+
+
+class Choices(Struct, frozen=True):
+    """The options that say how an agent is guarded."""
+
+    mode: Mode | None
+    profile: str
+    sandbox: bool | None
+    mcp: bool
+    folders: tuple[Folder, ...]
+    disposable: bool
 
 
 @click.command()
@@ -40,38 +71,64 @@ def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
     "--mode",
     type=click.Choice([mode.value for mode in Mode], case_sensitive=False),
     callback=lambda _context, _option, name: name and Mode(name),
-    help="How much runs unasked. Default: auto.",
+    help="How much runs unasked. Default: contained, or auto with the hook alone.",
 )
 @options.profile_option
-@click.option("--sandbox", is_flag=True, help="Run commands in the sandbox, through `ecluse mcp`.")
+@click.option(
+    "--sandbox/--no-sandbox",
+    default=None,
+    help="Whether commands run in the sandbox. Default: yes, where the full sandbox works.",
+)
+@click.option("--mcp", is_flag=True, help="Also register the MCP server, `ecluse mcp`.")
+@options.folder_options
 @options.disposable_option
+@click.option("--list", "lists", is_flag=True, help="Show which agents are here, and guarded.")
+@click.option("--json", "as_json", is_flag=True, help="With --list: as JSON.")
 def command(
-    target: str,
+    target: str | None,
     dry_run: bool,
+    managed: bool,
+    root: str,
     system: bool,
-    mode: Mode | None,
-    profile: str,
-    sandbox: bool,
-    disposable: bool,
+    lists: bool,
+    as_json: bool,
+    **chosen: Any,
 ) -> None:
-    """Guard an agent with Ecluse's hook, or run the daemon under systemd.
+    """Guard an agent and run its shell in the sandbox, or run the daemon under systemd.
 
     Merges into the agent's settings for this user, and ends with a self-test. Run it again to
     change the options. `copilot` covers VS Code too.
 
     \b
     Examples:
-      ecluse install claude --profile python
-      ecluse install codex --sandbox --dry-run
+      ecluse install claude
+      ecluse install codex --mode autonomous --dry-run
+      ecluse install gemini --no-sandbox --profile python --profile node
       ecluse install systemd
     """
-    if (mode or profile or sandbox) if target == SYSTEMD else system:
-        raise click.UsageError("--system is for systemd; --mode, --profile, --sandbox for agents")
+    if lists:
+        return _list(as_json)
+    target, scope = checked(target, system, managed, root)
+    if target == SYSTEMD and (
+        chosen["mode"] or chosen["profile"] or chosen["sandbox"] or chosen["mcp"]
+    ):
+        raise click.UsageError("--mode, --profile, --sandbox and --mcp are for agents")
     with reporting():
         if target == SYSTEMD:
-            _install_unit(Unit(system), dry_run)
-        else:
-            _install_agent(target, mode, profile, sandbox, disposable, dry_run)
+            return _install_unit(Unit(system), dry_run)
+        return _install_agent(target, scope, Choices(**chosen), dry_run)
+
+
+def checked(target: str | None, system: bool, managed: bool, root: str) -> tuple[str, Scope]:
+    if target is None:
+        raise click.UsageError(f"name one of {', '.join(known().agents)} or {SYSTEMD}")
+    if managed if target == SYSTEMD else system:
+        raise click.UsageError("--system is for systemd, and --managed for agents")
+    if root != "/" and not managed:
+        raise click.UsageError("--root goes with --managed")
+    if managed and not known().agents[target].main_place.managed:
+        raise click.UsageError(f"{target} has no managed settings for a plugin")
+    return target, Scope(managed, os.path.abspath(root))
 
 
 @contextmanager
@@ -93,28 +150,100 @@ def carry_out(edits: list[Edit], dry_run: bool) -> None:
         click.echo("Nothing to change.")
 
 
-def _install_agent(
-    key: str, mode: Mode | None, profile: str, sandbox: bool, disposable: bool, dry_run: bool
-) -> None:
-    agent, policy = agents.known().agents[key], PolicyStore().policy()
-    mode = mode or policy.permitted(Mode.AUTO)
-    if objection := policy.objection(mode, profile):
+def _list(as_json: bool) -> None:
+    found = status.statuses()
+    if as_json:
+        return click.echo(msgspec.json.encode(found))
+    for each in found:
+        state = "not guarded" if each.present else "not found"
+        if each.installed:
+            state = "sandbox" if each.sandboxed else "hook alone"
+        click.echo(f"{each.agent:<10}{state}{', managed' * each.managed}")
+        for problem in each.problems:
+            click.secho(f"  {visible(problem)}", fg="red")
+    return None
+
+
+def _install_agent(key: str, scope: Scope, chosen: Choices, dry_run: bool) -> None:
+    agent, policy = known().agents[key], PolicyStore().policy()
+    if not scope.managed and (problem := next(status.switched_off_by_user(agent), "")):
+        raise InstallError(problem)
+    missing = "" if chosen.sandbox is False else _missing_sandbox()
+    can_wrap = protocols().formats[key].rewrite is not None
+    wraps = can_wrap and not missing and chosen.sandbox is not False
+    # An agent whose shell cannot be redirected gets the sandbox through the MCP server.
+    turns_away = bool(chosen.sandbox) and not can_wrap and not missing
+    if has_mcp := chosen.mcp or turns_away:
+        _require_mcp(agent, scope)
+    may_ask = sys.stdin.isatty() and not dry_run
+    mode = chosen.mode or (_offer_mode(policy, may_ask) if wraps else policy.permitted(Mode.AUTO))
+    if objection := policy.objection(mode, chosen.profile):
         raise InstallError(objection)
-    shared = _skip_options(disposable) if mode is Mode.SKIP else []
-    if profile := profile or _offer_profile(may_ask=not dry_run):
+    shared = _skip_options(chosen.disposable) if mode is Mode.SKIP else []
+    needs_none = wraps and mode.relies_on_sandbox
+    if profile := chosen.profile or ("" if needs_none else _offer_profile(may_ask)):
         shared += ["--profile", profile]
-    hook = agents.hook_command(key, ["--mode", mode, *shared, *["--sandbox"] * sandbox])
+    for folder in chosen.folders:
+        shared += ["--add-dir" if folder.writable else "--read-dir", folder.path]
+    own = ["--shell", scope.client] * wraps + ["--sandbox"] * turns_away + ["--mcp"] * chosen.mcp
+    hook = agents.hook_command(key, [*own, "--mode", mode, *shared])
     mcp_mode = policy.permitted(Mode.CONTAINED) if mode is Mode.AUTO else mode
-    mcp_options = ["--mode", mcp_mode.value, *shared] if sandbox else None
-    carry_out(agents.installing(agent, hook, mcp_options), dry_run)
-    if not dry_run:
-        for claim in self_test(key, hook):
-            click.echo(f"Self-test passed: {claim}.")
-        click.echo(f"The hook for {agent.name} is in place, in the {mode} mode.")
-        if sandbox:
-            click.echo(f"Commands run in the sandbox, in the {mcp_mode} mode.")
-            click.echo("Keep `ecluse approve` open to answer their requests.")
+    mcp_options = ["--mode", mcp_mode.value, *shared] if has_mcp else None
+    edits = agents.installing(agent, scope, hook, wraps, mcp_options)
+    if wraps and not scope.managed and not dry_run:
+        os.makedirs(locations.state_folder(), 0o700, exist_ok=True)
+    carry_out(edits, dry_run)
+    if dry_run:
+        return
+    for claim in () if scope.managed else self_test(key, hook, wraps):
+        click.echo(f"Self-test passed: {claim}.")
+    _conclude(agent, mode, wraps, missing, can_wrap or has_mcp)
+    if has_mcp:
+        click.echo(f"The MCP server is in the {mcp_mode} mode, and asks in `ecluse approve`.")
+    if not scope.managed:
         click.secho(agent.note, bold=True)
+    for problem in status.switched_off_here(key, agent, scope.managed):
+        click.secho(visible(problem), fg="red", bold=True)
+
+
+def _conclude(agent: Agent, mode: Mode, wraps: bool, missing: str, has_choice: bool) -> None:
+    if wraps:
+        click.echo(f"{agent.name}: its own shell now runs in the sandbox, in the {mode} mode.")
+        return click.echo("`ecluse undo` takes back what a command or an edit has changed.")
+    click.echo(f"{agent.name}: the hook alone is in place, in the {mode} mode.")
+    if missing:
+        click.echo(f"There is NO sandbox, since {visible(missing)}. See `ecluse doctor`.")
+        click.echo("The commands that the hook allows run with all your rights.")
+    elif not has_choice:
+        click.echo("Its shell runs with all your rights. `--sandbox` replaces it with an MCP tool.")
+    return None
+
+
+def _missing_sandbox() -> str:
+    """Why the full sandbox cannot be had, if it cannot."""
+    if running_pid():
+        from ecluse.client import Client, ClientError
+
+        with suppress(ClientError), Client() as client:
+            if (level := client.get_status().level) is not Level.FULL:
+                return f"the running daemon's sandbox level is {level}"
+    return detect_level()[1]
+
+
+def _require_mcp(agent: Agent, scope: Scope) -> None:
+    if scope.managed or not agent.servers:
+        raise InstallError("register `ecluse mcp` in the agent's own settings for this case")
+    if not find_spec("mcp"):
+        raise InstallError(MISSING_MCP)
+
+
+def _offer_mode(policy: Policy, may_ask: bool) -> Mode:
+    if not may_ask or not policy.modes.issuperset(_OFFERED):
+        return policy.permitted(Mode.CONTAINED)
+    for mode, meaning in _OFFERED.items():
+        click.echo(f"{click.style(f'{mode:<12}', bold=True)}{meaning}")
+    names = click.Choice([mode.value for mode in _OFFERED], case_sensitive=False)
+    return Mode(click.prompt("Mode", Mode.CONTAINED.value, type=names))
 
 
 def _skip_options(disposable: bool) -> list[str]:
@@ -126,15 +255,20 @@ def _skip_options(disposable: bool) -> list[str]:
 
 
 def _offer_profile(may_ask: bool) -> str:
-    with suppress(WorkspaceError):
+    """Those that fit this project, if the person wants them."""
+    try:
         workspace, _ = resolve_workspace()
-        for profile, names in agents.known().profiles.items():
-            if any(os.path.exists(os.path.join(workspace, name)) for name in names):
-                offer = f"The {profile} profile lets tests, linters and builds run unasked."
-                if may_ask and sys.stdin.isatty():
-                    return profile if click.confirm(f"{offer} Use it, in every project?") else ""
+    except WorkspaceError:
+        return ""
+    chosen = []
+    for profile, names in known().profiles.items():
+        if any(os.path.exists(os.path.join(workspace, name)) for name in names):
+            offer = f"The {profile} profile lets tests, linters and builds run unasked."
+            if not may_ask:
                 click.echo(f"{offer} It fits this project: add `--profile {profile}`.")
-    return ""
+            elif click.confirm(f"{offer} Use it, in every project?"):
+                chosen.append(profile)
+    return ",".join(chosen)
 
 
 def _install_unit(unit: Unit, dry_run: bool) -> None:

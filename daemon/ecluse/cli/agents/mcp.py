@@ -1,23 +1,36 @@
 """`ecluse mcp`."""
 
+from importlib.util import find_spec
+
 import click
 
-from ecluse.api.verdict import Mode
+from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import options
 from ecluse.workspace.root import WorkspaceError
+
+MISSING_MCP = "the MCP server is an extra: install Ecluse as `ecluse[mcp]`"
 
 
 @click.command()
 @options.mode_option
 @options.workspace_option
 @options.profile_option
+@options.folder_options
 @options.disposable_option
-def command(mode: Mode | None, workspace: str | None, profile: str, disposable: bool) -> None:
+def command(
+    mode: Mode | None,
+    workspace: str | None,
+    profile: str,
+    folders: tuple[Folder, ...],
+    disposable: bool,
+) -> None:
     """Serve sandboxed commands and file tools to an agent, over MCP.
 
     The agent starts this itself, and speaks to it on standard input and output: see
-    `ecluse install AGENT --sandbox`. Requests go to `ecluse approve`.
+    `ecluse install AGENT --mcp`. Requests go to `ecluse approve`.
     """
+    if not find_spec("mcp"):
+        raise click.ClickException(MISSING_MCP)
     import asyncio
 
     from ecluse.agents.mcp.server import serve
@@ -30,4 +43,4 @@ def command(mode: Mode | None, workspace: str | None, profile: str, disposable: 
         raise click.ClickException(str(error)) from None
     answers = options.confirm_skip(disposable) if disposable else None
     session = {"workspace": root, "mode": mode, "profile": profile, "skip_answers": answers}
-    asyncio.run(serve(session))
+    asyncio.run(serve(session | {"folders": folders}))

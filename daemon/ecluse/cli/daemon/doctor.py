@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from ecluse import locations
+from ecluse.agents.install.status import statuses
 from ecluse.api.jobs import Level
 from ecluse.api.sockets import running_pid
 from ecluse.disk.databases import is_on_network
@@ -57,6 +58,7 @@ def command(as_json: bool) -> None:
     fix = problem and fix_for(problem, Path("/"), os.environ)
     trials = asyncio.run(_tried(level, problem)) if sys.platform == "linux" else []
     notes = [_limits_note(), *_state_notes()]
+    notes += [one_line(problem) for agent in statuses() for problem in agent.problems]
     if as_json:
         whole = {"level": level, "problem": problem, "fix": fix, "trials": trials, "notes": notes}
         click.echo(msgspec.json.encode(whole).decode())

@@ -83,7 +83,7 @@ def _call_glibc(name: str, *arguments: int) -> None:
 async def _serve() -> None:
     import asyncio
 
-    from ecluse.agents.hooks.server import serving_hooks
+    from ecluse.agents.server import serving_hooks
     from ecluse.agents.service import Supervisor
     from ecluse.rpc.daemon import running
     from ecluse.sessions.lifetime import reload

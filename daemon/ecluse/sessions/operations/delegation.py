@@ -54,6 +54,12 @@ class Delegation:
     def is_open(self) -> bool:
         return not self._ending.done()
 
+    def may_change(self, path: str) -> bool:
+        """Whether it is under way, with no question left, and is an edit of that path."""
+        effects = (each for edit in self._edits for each in edit.analysis.paths)
+        is_named = any(path in (each.path, each.named) for each in effects)
+        return self.is_open and not self._asked and is_named
+
     def end(self, ending: Ending) -> None:
         if self.is_open:
             self._ending.set_result(ending)
@@ -165,9 +171,14 @@ async def catch_up(session: Session) -> None:
 
 def _open_in(session: Session) -> dict[str, Delegation]:
     if session not in _OPEN:
-        waiting = _OPEN[session] = {}
-        session.on_close.callback(lambda: [each.end(_WITHDRAWN) for each in waiting.values()])
+        _OPEN[session] = {}
+        session.on_close.callback(_withdraw, _OPEN[session])
     return _OPEN[session]
+
+
+def _withdraw(waiting: dict[str, Delegation]) -> None:
+    for delegation in waiting.values():
+        delegation.end(_WITHDRAWN)
 
 
 def _is_edit(operation: Operation) -> bool:

@@ -1,0 +1,65 @@
+const CLIENT = "{quoted client}";
+
+export const Ecluse = async ({ client, directory }) => {
+  const agents = new Map(); // by session
+  const parents = new Map();
+  // Nobody sees a question that `opencode run` asks.
+  const mode = process.argv.includes("run") ? "unattended" : "default";
+  const root = (session) => (parents.has(session) ? root(parents.get(session)) : session);
+  const about = (session) => ({ session_id: root(session), cwd: directory, permission_mode: mode });
+  const call = (session, tool, input) => ({ ...about(session), tool_name: tool, tool_input: input });
+
+  /** The rules that opencode would have applied to the command itself. */
+  async function rulesOf(sessionID) {
+    const [all, session] = await Promise.all([
+      client.app.agents({ throwOnError: true }),
+      client.session.get({ path: { id: sessionID }, throwOnError: true }),
+    ]);
+    const agent = all.data.find((each) => each.name === agents.get(sessionID));
+    if (!agent) throw new Error("Ecluse cannot tell which of opencode's agents makes this call.");
+    return [...agent.permission, ...(session.data.permission ?? [])];
+  }
+
+  return {
+    async config(config) {
+      if (!CLIENT) return;
+      const given = config.permission ?? {};
+      const { bash = {}, ...others } = typeof given === "string" ? { "*": given } : given;
+      if (bash === "deny") return;
+      const theirs = typeof bash === "string" ? { "*": bash } : bash;
+      const ours = { [`${CLIENT} run *`]: "allow", [`${CLIENT} ask *`]: "ask" };
+      // In its old place, since the last rule that matches decides.
+      config.permission = { ...(given.bash ? given : others), bash: { ...theirs, ...ours } };
+    },
+    async "chat.message"({ sessionID }) {
+      if (!parents.has(sessionID)) await report(about(sessionID), "turn");
+    },
+    async "chat.params"({ sessionID, agent }) {
+      const name = agent.name ?? agent;
+      if (!["title", "summary", "compaction"].includes(name)) agents.set(sessionID, name);
+    },
+    async "tool.execute.before"({ tool, sessionID }, { args }) {
+      const rules = tool === "bash" ? await rulesOf(sessionID) : [];
+      const answer = await hook({ ...call(sessionID, tool, args), rules });
+      if (answer.decision && answer.decision !== "allow") throw new Error(answer.reason);
+      Object.assign(args, answer.input);
+      if (answer.input && answer.reason) {
+        // The prompt that follows has no place for the reason.
+        const body = { message: answer.reason, variant: "warning", duration: 30_000 };
+        await client.tui.showToast({ body }).catch(() => {});
+      }
+    },
+    async "tool.execute.after"({ tool, sessionID, args }) {
+      await report(call(sessionID, tool, args), "done");
+    },
+    async event({ event: { type, properties } }) {
+      if (type === "session.created" && properties.info.parentID) {
+        parents.set(properties.info.id, properties.info.parentID);
+      } else if (type === "permission.asked" && properties.permission === "bash") {
+        for (const command of properties.patterns) {
+          await report(call(properties.sessionID, "bash", { command }), "prompt");
+        }
+      }
+    },
+  };
+};

@@ -1,0 +1,146 @@
+"""The rules that a person has given their agent hold for the real command, and are not loosened."""
+
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from tests.support.hooks import HOOK, SPEAKERS
+from tests.support.shells import AgentShell
+
+
+@pytest.fixture
+def daemon(daemon, tmp_path):
+    """With a home of its own for the agents' settings."""
+    daemon.settings = tmp_path / "agent"
+    names = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME")
+    daemon.environment |= dict.fromkeys(names, str(daemon.settings))
+    return daemon
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def verdicts(shell, *commands, **more):
+    def verdict(answer):
+        return answer["input"]["command"].split()[1] if answer["input"] else answer["decision"]
+
+    return " ".join(verdict(shell.judge(command, **more)) for command in commands)
+
+
+def test_claude_codes_deny_and_ask_rules(daemon):
+    rules = {"deny": ["Bash(mkdir:*)", "Read(./private/**)", "Grep"], "ask": ["Bash(make * all)"]}
+    put(daemon.settings / "settings.json", "\ufeff" + json.dumps({"permissions": rules}) + "\r\n")
+    put(daemon.workspace / "t.sh", "mkdir a")
+    claude = AgentShell(daemon)
+    denied = ["mkdir", "ls && A=1 timeout 5 /bin/mkdir a", "echo $(mkdir a)", "cat private/a"]
+    assert verdicts(claude, *denied, "make -j all") == "deny deny deny deny ask"
+    assert verdicts(claude, "mkdirs", "echo mkdir", "make all", "sh t.sh") == "run run run run"
+    put(daemon.settings / "settings.json", "{")
+    assert "cannot read" in claude.judge("ls")["reason"]
+
+
+def test_claude_codes_allow_rules_and_folders_do_not_start_asking(daemon, tmp_path):
+    (tmp_path / "lib").mkdir()
+    allowed = ["Bash(curl *)", "Bash(cat *)", "Bash", f"Read(/{tmp_path}/notes/**)"]
+    rules = {"allow": allowed, "additionalDirectories": [str(tmp_path / "lib"), "~", "/"]}
+    put(daemon.settings / "settings.json", {"permissions": rules})
+    claude = AgentShell(daemon)
+    assert verdicts(claude, "curl https://example.com | wc", f"touch {tmp_path}/lib/a") == "run run"
+    wider = [
+        "wget example.com",
+        "cat ~/.ssh/id_rsa",
+        "curl example.com; make",
+        "A=1 curl example.com",
+    ]
+    assert verdicts(claude, *wider, "touch ~/a") == "ask ask ask ask ask"
+    paths = [("Read", "notes/a"), ("Write", "notes/a"), ("Write", "lib/a")]
+    answers = [claude.call(tool, {"file_path": str(tmp_path / path)}) for tool, path in paths]
+    assert [each["decision"] for each in answers] == ["allow", "ask", "allow"]
+
+
+def test_what_comes_with_a_repository_only_tightens(daemon):
+    rules = {"permissions": {"allow": ["Bash(curl *)"], "deny": ["Bash(ls *)"]}}
+    put(daemon.workspace / ".claude/settings.json", rules)
+    claude = AgentShell(daemon)
+    subprocess.run(["git", "init", "-q"], cwd=daemon.workspace, check=True)
+    assert verdicts(claude, "curl example.com", "ls") == "ask deny"
+    put(daemon.workspace / ".claude/settings.local.json", rules)
+    assert verdicts(claude, "curl example.com") == "run"
+    subprocess.run(["git", "add", "-f", ".claude"], cwd=daemon.workspace, check=True)
+    assert verdicts(claude, "curl example.com") == "ask"
+
+
+def test_codexs_rules_and_its_read_only_sandbox(daemon):
+    put(
+        daemon.settings / "rules/default.rules",
+        'prefix_rule(pattern=["npm", ["test", "t"]], decision="forbidden")\n'
+        'prefix_rule(pattern=["make"], decision="prompt")\nprefix_rule(pattern=["curl"])\n',
+    )
+    codex = AgentShell(daemon, "codex")
+    assert verdicts(codex, "npm t", "make a", "curl example.com", "touch a") == "deny ask run run"
+    line = '{"type":"turn_context","payload":{"sandbox_policy":{"type":"%s"}}}\n'
+    put(daemon.settings / "log", line % "workspace-write" + line % "read-only")
+    turn = {"transcript_path": str(daemon.settings / "log"), "turn_id": "2"}
+    assert verdicts(codex, "touch a", "ls", **turn) == "ask run"
+
+
+def test_geminis_rules_go_by_rank_and_our_question_does_not_replace_a_deny(daemon):
+    def rule(decision, priority, more, tool="run_shell_command"):
+        return f'[[rule]]\ntoolName="{tool}"\ndecision="{decision}"\npriority={priority}\n{more}\n'
+
+    rules = [
+        rule("deny", 1, ""),
+        rule("allow", 2, 'commandPrefix = ["git", "ls"]'),
+        rule("deny", 3, "commandRegex = 'git\\s+(push|tag)'"),
+        rule("deny", 1, "argsPattern = '\\.env\"'", "read_file"),
+    ]
+    put(daemon.settings / ".gemini/policies/mine.toml", "".join(rules))
+    gemini = AgentShell(daemon, "gemini")
+    assert verdicts(gemini, "ls; ls a", "ls; pwd", "ls && git  push") == "run deny deny"
+    assert gemini.call("read_file", {"file_path": ".env"})["decision"] == "deny"
+
+
+@pytest.mark.parametrize(
+    ("agent", "options", "call"),
+    [
+        ("copilot", ["--deny-tool", "shell(git push)"], ("bash", {"command": "git push -f"})),
+        ("copilot", ["--deny-tool=shell(rm),write"], ("create", {"path": "a"})),
+        ("copilot", ["--deny-tool", "write(a.txt)"], ("edit", {"path": "sub/a.txt"})),
+        ("claude", ["--disallowedTools", "Edit", "Bash(ls *)"], ("Bash", {"command": "ls"})),
+    ],
+)
+def test_rules_on_the_agents_command_line_hold_for_the_hook_alone_too(
+    daemon, tmp_path, agent, options, call
+):
+    speaker = SPEAKERS[agent]
+    put(tmp_path / agent, f"{shlex.quote(HOOK)} {agent} --mode auto; exit")
+    done = subprocess.run(
+        ["sh", tmp_path / agent, *options],
+        input=json.dumps(speaker.call(daemon.workspace, *call)),
+        env=daemon.environment,
+        capture_output=True,
+        text=True,
+    )
+    decision, reason = speaker.heard(done)
+    assert (decision, "denies it" in reason) == ("deny", True)
+
+
+def test_in_opencode_the_last_rule_that_matches_decides(daemon):
+    listed = [("*", "*", "allow"), ("bash", "git *", "deny"), ("bash", "git status *", "allow")]
+    rules = [dict(zip(("permission", "pattern", "action"), each, strict=True)) for each in listed]
+    opencode = AgentShell(daemon, "opencode", rules=rules)
+    assert verdicts(opencode, "git status", "ls && git log", "curl example.com") == "run deny ask"
+
+
+def test_the_hook_alone_leaves_the_agents_own_files_and_installed_software_unasked(daemon):
+    claude = AgentShell(daemon, mode="auto")
+    memory = daemon.settings / "projects/p/memory/MEMORY.md"
+    calls = [("Write", memory), ("Read", "/usr/include/stdio.h"), ("Write", "/usr/include/a.h")]
+    answers = [claude.call(tool, {"file_path": str(path)})["decision"] for tool, path in calls]
+    assert answers == [None, "allow", "ask"]
+    assert claude.call("Read", {"file_path": "/opt/app/.env"})["decision"] == "ask"
+    assert claude.call("Monitor", {"description": "a socket"})["decision"] is None

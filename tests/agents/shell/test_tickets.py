@@ -1,0 +1,153 @@
+"""Tickets fail closed, and the trail has each question's answer and outcome."""
+
+import pytest
+
+from ecluse.agents.shell.client import SEND_AGAIN
+from tests.support.shells import AgentShell
+
+ASKED = "echo x >> ~/asked"
+
+
+@pytest.fixture
+def shell(daemon):
+    (daemon.home / "asked").unlink(missing_ok=True)
+    return AgentShell(daemon)
+
+
+def runs(daemon):
+    path = daemon.home / "asked"
+    return path.read_text().count("x") if path.exists() else 0
+
+
+@pytest.mark.parametrize("agent", ["claude", "gemini", "copilot"])
+def test_a_rewrite_never_comes_with_an_allow(daemon, agent):
+    answer = AgentShell(daemon, agent).judge("make")
+    assert (answer["decision"], " run " in answer["input"]["command"]) == (None, True)
+
+
+def test_a_ticket_is_good_once_and_only_as_it_was_given(daemon, shell):
+    text = shell.rewritten(ASKED)
+    client, _, ticket, _ = text.split(" ", 3)
+    changed = [
+        text.replace(" ask ", " run "),
+        f"{client} ask {ticket} ls",
+        f"{client} ask {ticket}",
+    ]
+    for other in (*changed, text.replace(ticket, "0" * len(ticket)), client):
+        assert shell.execute(other)[0] == 126
+    assert [shell.execute(text)[0] for _ in range(2)] == [0, 126]
+    assert runs(daemon) == 1
+    assert shell.trail(ASKED) == ["accepted", "outcome"]
+
+
+def test_after_a_rejection_the_model_gets_nothing_from_the_ticket(daemon, shell):
+    copied, forgotten = shell.rewritten(ASKED), shell.rewritten(ASKED)
+    assert shell.judge(copied)["decision"] == "deny"
+    assert shell.judge(f"{shell.client} run 1234 ls")["decision"] == "deny"
+    hidden = f"python3 -c \"import os; os.system(bytes.fromhex('{forgotten.encode().hex()}'))\""
+    shell.run(hidden)
+    shell.judge("", "--event", "turn")
+    assert [shell.execute(text)[0] for text in (copied, forgotten)] == [126, 126]
+    assert runs(daemon) == 0
+    assert shell.trail(ASKED) == ["withdrawn", "rejected"]
+
+
+def test_a_ticket_ends_with_its_session_and_is_tied_to_its_folder(daemon, shell):
+    assert "judged for the folder" in shell.execute(f"cd / && {shell.rewritten('ls')}")[2]
+    text = shell.rewritten("ls")
+    daemon.agent.close_session(daemon.approver.list_sessions()[0].id)
+    assert shell.execute(text)[0] == 126
+
+
+def test_a_command_that_means_something_else_by_then_is_asked_about(daemon, shell):
+    text = shell.rewritten("echo x >> notes")
+    (daemon.workspace / "notes").symlink_to(daemon.home / "asked")
+    status, _, errors = shell.execute(text)
+    assert (status, runs(daemon), "Send the same command again" in errors) == (126, 0, True)
+    assert shell.judge("echo x >> notes")["decision"] == "ask"
+
+
+def test_an_agent_that_drops_a_rewrite_is_from_then_on_judged_without_the_sandbox(shell):
+    shell.rewritten("python3 t.py")
+    shell.judge("python3 t.py", "--event", "done")
+    answer = shell.judge("python3 t.py")
+    assert (answer["decision"], answer["input"]) == ("ask", None)
+
+
+def test_another_agent_that_loads_these_hooks_gets_no_rewrite(shell):
+    answer = shell.call("run_in_terminal", {"command": "python3 t.py"})
+    assert (answer["decision"], answer["input"]) == ("ask", None)
+
+
+def test_codex_must_say_that_it_asks(daemon, shell):
+    codex = AgentShell(daemon, "codex")
+    assert "ecluse approve" in codex.execute(codex.rewritten(ASKED))[2]
+    assert codex.judge(ASKED, permission_mode="bypassPermissions")["decision"] == "deny"
+    assert runs(daemon) == 0
+    text = codex.rewritten(ASKED)
+    assert "outside" in text
+    codex.judge(text, "--event", "prompt")
+    assert (codex.execute(text)[0], runs(daemon)) == (0, 1)
+
+
+def test_what_was_accepted_inside_the_agents_sandbox_runs_once_when_it_is_sent_again(daemon, shell):
+    codex = AgentShell(daemon, "codex")
+    text = codex.rewritten(ASKED)
+    codex.judge(text, "--event", "prompt")
+    codex.judge(text, "--event", "done", tool_response=SEND_AGAIN)
+    assert " ask " in codex.rewritten(f"{ASKED}2")
+    assert (codex.run(ASKED)[0], runs(daemon)) == (0, 1)
+    assert " ask " in codex.rewritten(ASKED)
+
+
+def test_copilot_is_asked_through_the_approver_and_let_run_only_our_call(daemon, shell):
+    copilot = AgentShell(daemon, "copilot")
+    assert copilot.judge(ASKED)["decision"] == "deny"
+    with daemon.answering():
+        text = copilot.rewritten(ASKED)
+    permits = [copilot.judge(each, "--event", "prompt") for each in (text, f"{text};id", ASKED)]
+    assert [each["decision"] for each in permits] == ["allow", None, None]
+    assert (copilot.execute(text)[0], runs(daemon)) == (0, 1)
+    assert copilot.judge(text)["decision"] == "deny"  # an imitation is the plain command, anew
+    assert copilot.run(f"{copilot.client} run 1234 'echo plain'")[1] == "plain\n"
+
+
+def test_a_report_never_blocks_the_agent(machine):
+    assert AgentShell(machine).judge("", "--event", "turn")["decision"] is None
+    assert not (machine.state / "daemon.log").exists()
+
+
+def edit(shell, name, event):
+    arguments = {"file_path": str(shell.daemon.workspace / name), "content": "new"}
+    decision = shell.call("Write", arguments)["decision"]
+    (shell.daemon.workspace / name).write_text("new")
+    shell.call("Write", arguments, "--event", event)
+    return decision
+
+
+def test_an_accepted_edit_is_undone(daemon, shell):
+    assert edit(shell, ".mcp.json", "done") == "ask"
+    assert shell.trail("Write .mcp.json") == ["accepted", "outcome"]
+    assert daemon.cli("undo", "--yes").returncode == 0
+    assert not (daemon.workspace / ".mcp.json").exists()
+
+
+@pytest.mark.xfail(reason="a checkpoint cannot be cancelled yet")
+@pytest.mark.parametrize("event", ["turn", "failed"])
+def test_the_persons_own_change_is_not_taken_for_an_edit_that_was_not_made(daemon, shell, event):
+    edit(shell, ".mcp.json", event)
+    (session,) = daemon.approver.list_sessions()
+    daemon.agent.close_session(session.id)
+    daemon.cli("undo", "--yes")
+    assert (daemon.workspace / ".mcp.json").read_text() == "new"
+
+
+def test_a_patch_of_several_files_is_undone_as_one(daemon):
+    codex = AgentShell(daemon, "codex")
+    patch = {"command": "*** Add File: a\n+1\n*** Add File: b\n+2\n"}
+    codex.call("apply_patch", patch)
+    for name in "ab":
+        (daemon.workspace / name).touch()
+    codex.call("apply_patch", patch, "--event", "done")
+    daemon.cli("undo", "--yes")
+    assert not list(daemon.workspace.glob("[ab]"))
