@@ -23,6 +23,8 @@ def rows(inputs):
     command = "git status --short && grep -n print src/app.py | head"
     [cold] = medians(30, lambda _: ecluse(daemon, "check", "--mode", "auto", command))
     yield within("`ecluse check`, cold", cold, 0.15)
+    [rare] = medians(30, lambda _: ecluse(daemon, "check", "--mode", "auto", "mlr cat src/app.py"))
+    yield within("`ecluse check` of a rare program, cold", rare, 0.15)
 
 
 def ask_hook(daemon, command, *argv):

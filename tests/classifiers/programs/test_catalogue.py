@@ -1,5 +1,6 @@
 """Users' own programs."""
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -68,3 +69,9 @@ def test_common_commands_leave_the_extra_entries_unread(monkeypatch):
     assert "_index" not in vars(complete)
     assert fresh.read(["mlr", "--csv", "cut", "-f", "a"]).words == ("cut",)
     assert "_index" in vars(complete)
+
+
+def test_the_programs_that_no_user_can_describe_are_those_of_the_first_release():
+    """One more would stop a stored file that describes it from loading. Add it to entries/extra."""
+    names = " ".join(sorted(BUILT_IN.names()))
+    assert hashlib.sha256(names.encode()).hexdigest()[:12] == "fbdea608b6ba"
