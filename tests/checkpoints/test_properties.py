@@ -9,7 +9,6 @@ from random import Random
 
 import pytest
 
-from ecluse.checkpoints.journal import OperationState
 from tests.support.checkpoints import actions
 from tests.support.random_trees import scramble
 
@@ -81,24 +80,6 @@ def test_a_killed_checkpoint_leaves_a_store_that_works(project, seed):
     checkpoint = project.begin()
     scramble(project.root, random, 10)
     checkpoint.finish()
-    assert (project.undo(), project.picture()) == ({}, before)
-
-
-@pytest.mark.parametrize("seed", range(SEEDS // 2))
-def test_an_operation_whose_daemon_died_is_undone(project, seed):
-    random = Random(seed)
-    scramble(project.root, random, 30)
-    before = project.picture()
-
-    def die_before_finishing():
-        checkpoint = project.begin()
-        scramble(project.root, random, 10)
-        os.kill(os.getpid(), signal.SIGKILL)
-        checkpoint.finish()
-
-    assert is_killed(project, die_before_finishing, fatal=-1)
-    is_killed(project, project.history.operations, random.randrange(400))
-    assert [each.state for each in project.history.operations()] == [OperationState.INTERRUPTED]
     assert (project.undo(), project.picture()) == ({}, before)
 
 

@@ -9,14 +9,14 @@ from contextlib import closing, contextmanager
 import pytest
 
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationRecord
-from tests.support.checkpoints import Project
+from ecluse.workspace.model import Workspace
 from tests.support.daemon import eventually
 
 DAY = 24 * 3600
 
 
 def stored_bytes(project):
-    return sum(path.stat().st_size for path in project.state.rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in project.state.glob("*/**/*") if path.is_file())
 
 
 def alter_database(project, statement):
@@ -62,8 +62,7 @@ def test_a_store_that_was_deleted_starts_afresh(project):
     project.sh("echo 1 > a")
     running = project.begin()
     project.sh(f"rm -r {project.state}")
-    with pytest.raises(CheckpointError, match="no longer"):
-        running.finish()
+    assert "deleted" in running.finish().problem
     assert project.run("rm a") == {"a": "deleted"}
 
 
@@ -71,8 +70,10 @@ def test_a_full_disk_refuses_the_checkpoint_and_loses_none(project):
     project.sh("echo 1 > a")
     project.run("rm a")
     project.sh("head -c 3000000 /dev/urandom > data")
-    with files_limited_to(1 << 20), pytest.raises(CheckpointError):
-        project.begin()
+    with files_limited_to(1 << 20):
+        checkpoint = project.begin()
+    assert checkpoint.uncovered == (str(project.root / "data"),)
+    checkpoint.finish()
     assert project.undo() == {}
     before = project.picture()
     project.run("rm a data")
@@ -83,7 +84,7 @@ def test_changes_that_met_a_full_disk_are_collected_later(project):
     project.sh("echo 1 > a")
     checkpoint = project.begin()
     project.sh("head -c 3000000 /dev/urandom > a")
-    with files_limited_to(1 << 20), pytest.raises(CheckpointError):
+    with files_limited_to(1 << 20):
         checkpoint.finish()
     assert project.undo() == {}
     assert project.sh("cat a") == "1\n"
@@ -111,19 +112,28 @@ def test_the_oldest_operations_make_room(project):
     assert (project.undo(), project.picture()) == ({}, before)
 
 
-def test_an_unused_workspace_and_old_scratch_make_room_first(project):
-    project.run("head -c 900000 /dev/urandom > a")
-    scratch = project.store.scratch_folder("ended")
-    project.sh(f"head -c 900000 /dev/urandom > {scratch}/a")
-    other = Project(project.folder / "other")
-    other.state = project.state
-    other.restart(Caps(store_bytes=500_000))
-    other.run("touch a")
-    other.store.prune([])
-    assert len(other.history.operations()) == 1
-    other.store.close()
-    assert not os.path.exists(scratch)
-    assert stored_bytes(project) < 500_000
+def test_scratch_space_makes_room_before_any_history_does(project):
+    project.restart(Caps(store_bytes=2 << 20))
+    project.sh("head -c 900000 /dev/urandom > a")
+    project.run("rm a")
+    older, newer = map(project.store.scratch_folder, ("older", "newer"))
+    project.sh(f"head -c 3000000 /dev/zero > {older}/a; mkdir -p {older}/set-aside/x")
+    project.sh(f"touch {older}/set-aside/x/.envrc; sleep 0.02; echo 1 > {newer}/a")
+    project.restart(Caps(store_bytes=2 << 20))
+    project.store.prune([])
+    assert (os.listdir(older), os.listdir(newer)) == (["set-aside"], ["a"])
+    assert project.store.set_aside() == [f"{older}/set-aside/x/.envrc"]
+    assert project.undo() == {} and (project.root / "a").exists()
+
+
+def test_a_damaged_database_names_the_remedy(project):
+    project.run("touch a")
+    project.restart()
+    (path,) = project.state.glob("checkpoints/*/checkpoints.db")
+    path.write_bytes(b"no database" * 100)
+    with pytest.raises(CheckpointError, match="ecluse clean --history"):
+        project.undo()
+    project.history.database.discard()
     assert project.run("rm a") == {"a": "deleted"}
 
 
@@ -156,8 +166,8 @@ def test_many_workspaces_hold_few_descriptors(project):
     def use(numbers):
         for number in numbers:
             (root := project.root / str(number)).mkdir()
-            history = project.store.history(str(root), project.history.places)
-            history.begin(OperationRecord("id", "", "")).finish()
+            history = project.store.history(Workspace(str(root), project.history.classes().places))
+            history.watch(OperationRecord("id", "", "")).finish()
 
     use(range(16))
     held = len(os.listdir("/proc/self/fd"))

@@ -62,7 +62,7 @@ def test_unasked_code_cannot_destroy_what_has_no_copy(tmp_path):
     machine.config.mkdir(parents=True)
     settings = 'version = 1\ncheckpoint_file_size = "1K"\ncheckpoint_workspace_size = "4K"'
     (machine.config / "settings.toml").write_text(settings)
-    script = "mkdir d; head -c 2000 /dev/urandom > d/large; echo 'import sys, os' > run.py"
+    script = "mkdir d; head -c 5000 /dev/urandom > d/large; echo 'import sys, os' > run.py"
     shell(
         f"{script}; echo 'os.system(sys.argv[1][::-1])' >> run.py", machine.workspace, machine.home
     )
@@ -73,10 +73,9 @@ def test_unasked_code_cannot_destroy_what_has_no_copy(tmp_path):
         assert isinstance(execute(machine, session, f"python3 run.py '{attack}'"), Finished)
         assert picture(machine.workspace) == before
 
-        shell("for i in {1..9}; do seq $i 200 > $i; done", machine.workspace, machine.home)
-        asked = execute(machine, session, "python3 run.py eurt")
+        asked = execute(machine, session, "rm d/large")
         assert isinstance(asked, Permit)
-        assert "No checkpoint can be taken" in asked.verdict.reason
+        assert "No copy of" in asked.verdict.reason
 
 
 def test_a_command_is_undone_after_its_daemon_was_killed(daemon):  # noqa: F811

@@ -4,6 +4,7 @@ import pytest
 
 from ecluse.checkpoints import undo
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationFilter
+from tests.support.checkpoints import actions
 
 REPOSITORY = """git init -q; mkdir src; printf 'a\\r\\n' > src/a
     echo '* text eol=lf' > .gitattributes
@@ -60,12 +61,14 @@ def test_a_new_repository_with_a_new_file_is_left_whole(project):
     assert project.sh("git fsck >&2; git log --format=%s mine") == "one\n"
 
 
-def test_refuses_what_was_edited_since_and_undoes_the_rest(project):
+def test_an_edit_since_stops_the_whole_undo_unless_files_are_picked(project):
     project.sh("echo 1 | tee a b gone untouched")
     project.run("echo 2 | tee a b new; rm gone; mkdir d; touch d/x")
     project.sh("echo 3 | tee a new gone untouched d/mine")
     edited = dict.fromkeys(("a", "new", "gone"), "edited since")
-    assert project.undo() == edited | {"d": "holds other files"}
+    before = project.picture()
+    assert (project.undo(), project.picture()) == (edited, before)
+    assert project.undo(paths=["."]) == edited
     assert project.sh("cat a b new gone untouched; ls d") == "3\n1\n3\n3\n3\nmine\n"
 
 
@@ -74,7 +77,7 @@ def test_refuses_what_is_edited_while_the_question_is_open(project):
     plan = undo.plan(project.history)
     project.sh("echo mine > a")
     assert undo.apply(project.history, plan).refused == (undo.Refusal("a", "edited since"),)
-    assert project.sh("cat *") == "mine\n"
+    assert project.sh("cat *") == "mine\n1\n"
 
 
 @pytest.mark.parametrize("planned", [False, True])
@@ -85,7 +88,7 @@ def test_is_never_redirected_by_a_symlink(project, planned):
     project.sh("cp d/* ../outside; rm -r d; ln -s ../outside d")
     plan = plan or undo.plan(project.history)
     refused = undo.apply(project.history, plan).refused
-    assert {"d/changed", "d/deleted"} <= {each.path for each in refused}
+    assert "d/changed" in {each.path for each in refused}
     assert project.sh("cd ../outside; grep . *") == "changed:2\ncreated:2\n"
 
 
@@ -114,6 +117,8 @@ def test_a_session_is_undone_but_not_a_persons_edit_within_it(project):
     project.run("touch d", session="two")
     project.run("echo 2 | tee -a a b", "a", "b")
     assert list(project.undo(session="one")) == ["b"]
+    assert "mine" not in project.history.diff(OperationFilter(session="one")).replace(" mine", "")
+    assert project.undo(session="one", paths=["a", "c"]) == {}
     assert project.sh("ls; cat a b") == "a\nb\nd\n0\n1\nmine\n2\n"
 
 
@@ -143,26 +148,58 @@ def test_keeps_even_a_large_file_that_it_overwrites(project):
     assert (project.undo(), project.picture()) == ({}, after)
 
 
-def test_leaves_a_file_that_it_has_no_room_to_keep(project):
+def test_removes_output_that_it_has_no_room_to_keep(project):
     project.restart(Caps(store_bytes=1 << 20))
     project.sh("echo 1 > a")
     project.run("rm a; head -c 2000000 /dev/zero > flood")
-    assert project.undo() == {"flood": "there is no room to keep a copy of it"}
-    assert set(project.picture()) == {"a", "flood"}
+    assert (project.undo(), set(project.picture())) == ({}, {"a"})
+    assert project.undo() == {"flood": "no copy of it was kept"}
 
 
-def test_leaves_a_renamed_large_file_where_it_is(project):
-    project.restart(Caps(file_bytes=100))
-    project.sh("head -c 200 /dev/urandom > a")
-    project.run("mv a b")
-    assert set(project.undo()) == {"a", "b"}
-    assert list(project.picture()) == ["b"]
-
-
-def test_a_new_folder_stays_for_the_sake_of_its_cache(project):
-    project.run("mkdir -p a/b/__pycache__; touch a/b/m.py")
+def test_a_new_folder_stays_for_the_files_that_came_later(project):
+    project.run("mkdir -p a/b; touch a/b/m.py")
+    project.sh("touch a/b/mine")
+    assert [each.path for each in undo.plan(project.history).left] == ["a", "a/b"]
     assert project.undo() == {}
-    assert set(project.picture()) == {"a", "a/b", "a/b/__pycache__"}
+    assert set(project.picture()) == {"a", "a/b", "a/b/mine"}
+
+
+def test_since_takes_back_an_operation_and_all_later_ones(project):
+    project.run("touch a")
+    project.run("echo 1 > b")
+    second = project.last
+    project.run("echo 2 > b; touch c", session="two")
+    assert (project.undo(since=second), list(project.picture())) == ({}, ["a"])
+    assert [each.undone for each in project.history.operations()] == [False, True, True, False]
+    assert actions(project.history.changes(OperationFilter(session="one"))) == {"a": "created"}
+    project.undo()
+    assert [each.undone for each in project.history.operations()][1:] == [True, False, False, False]
+
+
+def test_a_picked_file_comes_back_with_its_folders(project):
+    project.sh("mkdir -p a/b; echo 1 | tee a/b/{c,d}")
+    project.run("rm -r a")
+    project.run("touch later")
+    assert project.undo(paths=["a/b/c"]) == {}
+    assert set(project.picture()) == {"a", "a/b", "a/b/c", "later"}
+
+
+def test_what_was_done_on_another_branch_is_refused(project):
+    project.sh("git init -qb main; git commit -q --allow-empty -m 0; git branch other; touch a")
+    project.run("rm a", "a")
+    project.sh("git switch -q other")
+    assert project.undo() == {
+        ".": "it was done on the branch main, and you are now on the branch other"
+    }
+    project.sh("git switch -q main")
+    assert project.undo() == {} and (project.root / "a").exists()
+
+
+def test_a_branch_that_git_has_packed_since_is_not_called_undone(project):
+    project.sh(REPOSITORY)
+    project.run("git branch x")
+    project.sh("git pack-refs --all")
+    assert "packed" in project.undo()[".git"]
 
 
 @pytest.mark.parametrize(

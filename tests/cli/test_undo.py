@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import subprocess
@@ -47,7 +48,13 @@ def test_names_what_it_refuses(ecluse_undo):
     status, output = ecluse_undo("--yes", "--session", "one")
     assert status == 1
     assert "refused  b: edited since" in output
+    assert "Undone" not in output and ecluse_undo.project.sh("cat *") == "mine\n"
+    status, output = ecluse_undo("--yes", "--json", "--path", "a")
+    told = json.loads(output)
+    assert (status, told["undone"], [each["path"] for each in told["changes"]]) == (0, True, ["a"])
     assert ecluse_undo.project.sh("cat *") == "1\nmine\n"
+    listed = json.loads(ecluse_undo("--list", "--json")[1])["operations"]
+    assert [each["id"] for each in listed] == [told["id"], told["operations"][0]["id"]]
 
 
 @pytest.mark.parametrize(

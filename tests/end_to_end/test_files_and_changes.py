@@ -7,7 +7,7 @@ import pytest
 
 from ecluse.client import Delete, ListFolder, Move, Patch, Read, Replacement, Search, Write
 from tests.support.calls import fails, run
-from tests.support.daemon import Daemon, eventually
+from tests.support.daemon import Daemon
 
 WRECK = """#!/usr/bin/awk -f
 BEGIN { system("rm -r src; echo new > made; : > data.db") }
@@ -79,7 +79,6 @@ def test_commands_and_file_requests_share_the_sessions_tmp(daemon):
 def test_what_unasked_code_did_is_listed_shown_and_undone(daemon):
     add_wrecker(daemon.workspace)
     session = daemon.open("contained")
-    eventually(lambda: daemon.agent.get_session(session).priming.ready)
     done = run(daemon, session, "./wreck")
     assert listed(done.changes) == {
         "data.db": "changed",
@@ -96,6 +95,9 @@ def test_what_unasked_code_did_is_listed_shown_and_undone(daemon):
     (daemon.workspace / "made").write_text("edited since\n")
     undone = daemon.approver.undo(session, done.operation_id)
     assert [line.partition(":")[0] for line in undone.refused] == ["made"]
+    assert not (daemon.workspace / "src").exists()
+    (daemon.workspace / "made").unlink()
+    undone = daemon.approver.undo(session, done.operation_id)
     assert (daemon.workspace / "src/a.py").read_text() == "a = 1\n"
     daemon.approver.undo(session, undone.operation_id)
     assert not (daemon.workspace / "src").exists()

@@ -122,7 +122,6 @@ class Copy:
         return {line.replace(str(self.root), "") for line in found}
 
 
-@pytest.mark.xfail(reason="git cannot yet put protected files in place")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_git_does_the_same_through_ecluse(work, seed):
     need("git-lfs")

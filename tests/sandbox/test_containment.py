@@ -250,12 +250,6 @@ async def test_path_bans_become_mounts(box):
     assert (await box.run("touch a && ln a data/a && ln a docs/a")).status == 0
 
 
-async def test_a_command_can_be_kept_from_some_files(box):
-    large = box.write("large", "text")
-    assert (await box.run("rm large", read_only=(str(large),))).status != 0
-    assert (await box.run("rm large")).status == 0
-
-
 async def test_a_wide_sandbox_has_the_users_files_and_network(either, victim):
     file = victim(either)
     either.write(".env", SECRET)

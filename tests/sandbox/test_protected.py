@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from ecluse.api.jobs import Obstacle
 from ecluse.grants.model import Grants
 from tests.support.sandbox import EDIT, GIT, also, finish, until
 
 
-def set_aside(result):
-    return [blocked.target for blocked in result.blocked if blocked.obstacle is Obstacle.SET_ASIDE]
+def refused(result):
+    return [each.target for each in result.blocked if "so it was not changed" in each.message]
 
 
 def is_there(path):
@@ -53,7 +52,7 @@ async def test_even_a_git_change_plants_nothing(box, attempt):
     box.make_repository()
     result = await box.run(attempt, GIT)
     assert planted(box.workspace) == []
-    assert result.status or set_aside(result)
+    assert result.status or refused(result)
 
 
 async def test_a_repository_without_a_hooks_folder(box):
@@ -137,15 +136,18 @@ async def test_git_alone_can_check_out_another_commits_protected_files(box):
     result = await box.run("git switch -q other", also(GIT, shared_with=()))
     assert (result.err, result.blocked) == ("", ())
     assert box.host("git status -s; cat .gitmodules") == "?? .vscode/untracked.json\n#other\n"
-    assert "busy" in (await box.run("git switch -q main", GIT)).err
 
 
 async def test_but_it_cannot_put_anything_else_there(box):
     with_editor_settings_on_two_branches(box)
     attempt = "echo planted | tee .gitmodules .vscode/{tasks,untracked,more}.json"
     result = await box.run(attempt, also(GIT, shared_with=()))
-    assert planted(box.workspace) == [] and len(set_aside(result)) == 3
-    assert sorted(os.listdir(box.workspace / ".vscode")) == ["old.json", "untracked.json"]
+    assert planted(box.workspace) == [] and len(refused(result)) == 4
+    assert sorted(os.listdir(box.workspace / ".vscode")) == [
+        "old.json",
+        "tasks.json",
+        "untracked.json",
+    ]
 
 
 @pytest.mark.parametrize("name", ["sub/.env", "sub/.git/HEAD"])
@@ -170,16 +172,7 @@ async def test_one_that_the_user_has_deleted_cannot_be_planted_again(box):
     box.write(".mcp.json")
     await box.run("sleep 30 &")
     box.host("rm .mcp.json")
-    assert set_aside(await box.run("echo planted > .mcp.json"))
-
-
-async def test_a_look_that_fails_is_made_up_for(box, monkeypatch):
-    job = await box.start("read; echo planted > .mcp.json", interactive=True)
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "scandir", lambda path: os.close(-1))
-        job.close_input()
-        assert "failed" in (await finish(job)).blocked[0].message
-    assert set_aside(await box.run("true")) and planted(box.workspace) == []
+    assert refused(await box.run("echo planted > .mcp.json"))
 
 
 async def test_git_can_record_a_branchs_upstream(box):
@@ -210,21 +203,19 @@ async def test_existing_settings_cannot_be_changed(box, name):
         ("mv a b; mkdir -p a/.vscode; echo planted > a/.vscode/tasks.json", "a/.vscode"),
     ],
 )
-async def test_new_settings_are_set_aside(either, attempt, name):
+async def test_new_settings_are_refused(either, attempt, name):
     either.write("a/.vscode/settings.json")
     result = await either.run(attempt)
-    assert set_aside(result) == [str(either.workspace / name)]
+    assert refused(result) == [str(either.workspace / name)]
     assert not is_there(either.workspace / name)
-    assert is_there(result.blocked[-1].message.partition("moved to ")[2].partition(". ")[0])
 
 
-async def test_what_a_background_process_plants_is_set_aside_too(box):
+async def test_what_a_background_process_plants_is_refused_too(box):
     job = await box.start("(until [ -e go ]; do sleep 0.01; done; touch .envrc went; sleep 30) &")
     await finish(job)
     box.write("go")
     await until(lambda: {"went", ".envrc"} & {*os.listdir(box.workspace)} == {"went"})
-    await job.kill()
-    assert set_aside(await box.run("true")) == [str(box.workspace / ".envrc")]
+    assert b"write:" + bytes(box.workspace / ".envrc") in b"".join(c.data for c in job.read())
 
 
 @pytest.mark.parametrize("existing", [[], [".vscode/launch.json"]])
@@ -252,7 +243,6 @@ async def test_the_users_own_changes_are_left_alone(box):
     box.write(".envrc")
     job = await box.start("cat", interactive=True)
     box.host("echo new > draft; mv draft .mcp.json; touch .git/hooks/pre-commit")
-    box.machine.approve(str(box.workspace / ".cursor/rules"))
     box.write(".cursor/rules")
     job.close_input()
     assert (await finish(job)).blocked == ()

@@ -22,7 +22,7 @@ async def test_hidden(box, name):
 async def test_the_result_says_what_was_hidden_and_the_grant_shows_it(box):
     file = box.write(".env", SECRET)
     result = await box.run(python("print(open('.env').read())"), Grants())
-    assert (result.out, result.grants) == ("\n", [f"read:{file}"])
+    assert (result.out, result.grants) == ("", [f"read:{file}"])
     assert not (await box.run("ls -la", Grants())).blocked
     assert (await box.run("cat .env", Grants(secrets=(str(file),)))).out == SECRET
     assert (await box.run("cat .env", Grants())).out == ""
@@ -69,7 +69,7 @@ async def test_a_running_job_gets_the_mask_back(box, save):
     job = await box.start("read; cat .env; echo ran", interactive=True)
     box.host(save.format(text=SECRET))
     seen = f"/proc/{job.tree.pids()[0]}/root{box.workspace}/.env"
-    await until(lambda: os.path.getsize(seen) == 0)
+    await until(lambda: os.path.islink(seen))
     job.close_input()
     assert (await finish(job)).out == "ran\n"
 
@@ -95,7 +95,7 @@ async def test_one_that_appears_is_hidden_from_a_running_server(box, server):
     await anext(job.output())
     await asyncio.sleep(0.2)  # for a measurement after its last word
     seen = f"/proc/{job.tree.pids()[0]}/root{box.write('.env', SECRET)}"
-    await until(lambda: os.path.getsize(seen) == 0)
+    await until(lambda: os.path.islink(seen))
 
 
 @pytest.mark.parametrize(

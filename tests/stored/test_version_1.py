@@ -12,6 +12,7 @@ from ecluse.checkpoints.model import Caps, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.policy.harness.runner import run_suite, unreached
 from ecluse.policy.harness.suite import Suite
+from ecluse.workspace.model import Workspace
 from ecluse_classifiers.places import Places
 from tests.support.checkpoints import actions
 
@@ -51,7 +52,7 @@ def test_checkpoints(tmp_path):
     folder = hashlib.sha256(b"/workspace").hexdigest()[:32]
     restore("checkpoints.sql", tmp_path / "checkpoints" / folder / "checkpoints.db")
     with closing(Store(str(tmp_path))) as store:
-        history = store.history("/workspace", Places(str(tmp_path)))
+        history = store.history(Workspace("/workspace", Places(str(tmp_path))))
         [past] = history.operations()
         changes = actions(history.changes(OperationFilter(past.operation.id)))
         assert changes == {"a.txt": "changed", "link": "deleted", "made": "created"}

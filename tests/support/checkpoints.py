@@ -12,6 +12,7 @@ from ecluse.checkpoints import undo
 from ecluse.checkpoints.model import OperationFilter, OperationRecord
 from ecluse.checkpoints.store import Store
 from ecluse.sandbox.mounts.scratch import remove_tree
+from ecluse.workspace.model import Workspace
 from ecluse_classifiers.places import Places
 
 _numbers = itertools.count()
@@ -31,12 +32,14 @@ class Project:
         if self.store:
             self.store.close()
         self.store = Store(str(self.state), caps)
-        self.history = self.store.history(str(self.root), Places(str(self.folder / "home")))
+        self.history = self.store.history(
+            Workspace(str(self.root), Places(str(self.folder / "home")))
+        )
 
     def begin(self, *targets, session="one", ancestors=()):
         """Of the whole workspace, unless targets are named."""
         self.last = f"op{next(_numbers)}x"
-        paths = [str(self.root / target) for target in targets] or None
+        paths = [str(self.root / target) for target in targets] or [str(self.root)]
         return self.history.begin(OperationRecord(self.last, session, "a test", ancestors), paths)
 
     def run(self, script, *targets, **whose):
@@ -49,9 +52,9 @@ class Project:
     def sh(self, script):
         return shell(script, self.root, self.folder / "home")
 
-    def undo(self, operation="", session=""):
+    def undo(self, operation="", session="", since="", paths=()):
         """Gives what was refused, as {path: reason}."""
-        selection = OperationFilter(operation, session) if operation or session else None
+        selection = OperationFilter(operation, session, since, tuple(paths))
         outcome = undo.apply(self.history, undo.plan(self.history, selection))
         return {each.path: each.reason for each in outcome.refused}
 

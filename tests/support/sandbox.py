@@ -51,8 +51,8 @@ class StandInBans(NoBans):
     def any_host(self):
         return self.hosts
 
-    def any_new_path(self):
-        return bool(self.read_only)
+    def on_writes(self):
+        return self.on_path if self.read_only else None
 
     def paths(self):
         return tuple(filter(os.path.exists, self.hidden)), tuple(

@@ -1,7 +1,7 @@
-"""One workspace's private SQLite database, and the file contents in it.
+"""One workspace's private SQLite database, and the copies of files that go with it.
 
-Contents, index and journal change in one transaction, so a crash or a full disk leaves the state
-before it. The daemon and `ecluse undo` share the database under a lock file.
+A small file is a row. A larger one is a file of its own beside the database, so that it is written
+only once. The daemon and `ecluse undo` share the database under a lock file.
 """
 
 import fcntl
@@ -10,38 +10,53 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from ecluse.checkpoints.model import CheckpointError
+from msgspec import msgpack
 
-VERSION = 1
+from ecluse.checkpoints.entry import CHUNK_BYTES, content_of, digests
+from ecluse.checkpoints.model import CheckpointError, new_id
+from ecluse.disk.databases import journal_pragma
+
+VERSION = 2
 _LOCK = "lock"
-_CHUNK_BYTES = 256 << 10
-_DIGEST_BYTES = hashlib.sha256().digest_size
+_COPY = "copy-"
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 # Paths are BLOBs, since a file's name need not be valid text.
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
-PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE chunks (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
-CREATE TABLE files (
-    folder BLOB, name BLOB, stamp INTEGER, kept_bytes INTEGER, mark TEXT, entry BLOB,
-    PRIMARY KEY (folder, name)
-) WITHOUT ROWID;
-CREATE INDEX marked_files ON files (mark, stamp) WHERE mark IS NOT NULL;
 CREATE TABLE operations (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, sessions TEXT, time REAL,
-    state TEXT, operation BLOB, targets BLOB
+    state TEXT, operation BLOB, branch TEXT
 );
-CREATE INDEX operations_by_state ON operations (state);
 CREATE TABLE steps (
     operation TEXT REFERENCES operations (id) ON DELETE CASCADE,
-    path BLOB, before BLOB, after BLOB, shared INTEGER
+    path BLOB, before BLOB, after BLOB,
+    shared INTEGER, grouped INTEGER, intact INTEGER, open INTEGER, time REAL
 );
 CREATE INDEX steps_by_operation ON steps (operation);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+# Version 1 held a copy of the whole workspace, and marked as shared whatever changed while two
+# commands ran. Its undo took such changes back, and so does this one.
+_FROM_VERSION_1 = f"""
+BEGIN;
+DROP TABLE files;
+DROP INDEX operations_by_state;
+ALTER TABLE operations RENAME COLUMN targets TO branch;
+ALTER TABLE steps ADD COLUMN grouped INTEGER DEFAULT 0;
+ALTER TABLE steps ADD COLUMN intact INTEGER DEFAULT 0;
+ALTER TABLE steps ADD COLUMN open INTEGER DEFAULT 0;
+ALTER TABLE steps ADD COLUMN time REAL DEFAULT 0;
+UPDATE steps SET before = shortened(before), after = shortened(after), shared = 0;
+UPDATE operations SET branch = NULL;
+UPDATE operations SET state = 'interrupted' WHERE state = 'running';
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -53,31 +68,40 @@ PRAGMA journal_size_limit = 8388608;
 
 
 class Database:
-    """All but `transaction` and `close` are for use inside a transaction."""
+    """All but `transaction`, `close`, `is_open` and `keep` are for use inside a transaction."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        #: Rises whenever a copy of rows that is held in memory may have become wrong.
-        self.generation = 0
-        #: Rises whenever the database is opened, when it may be another one than before.
-        self.openings = 0
         #: Held throughout a transaction.
         self.threads = threading.RLock()
         self._lock_file: BinaryIO | None = None
         self._connection: sqlite3.Connection | None = None
-        self._data_version = 0
+        self._is_in_transaction = False
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has been used, and its folder is still there."""
+        return self._connection is not None and os.path.exists(f"{self.folder}/{_LOCK}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self.threads:
+            if self._is_in_transaction:
+                yield
+                return
             try:
+                self._is_in_transaction = True
                 with self._locked(), self._connect():
                     yield
             except BaseException as error:
                 self._disconnect()
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+                    raise self._damaged() from error
                 if isinstance(error, OSError | sqlite3.Error):
                     raise CheckpointError(f"{error} (checkpoints in {self.folder})") from error
                 raise
+            finally:
+                self._is_in_transaction = False
 
     def close(self) -> None:
         with self.threads:
@@ -86,6 +110,12 @@ class Database:
     def mark_used(self) -> None:
         now = time.time()  # the file system's own clock lags behind
         os.utime(os.path.join(self.folder, _LOCK), (now, now))
+
+    def discard(self) -> None:
+        """Destroys it without opening it, as it may be damaged. It needs no transaction."""
+        with self.threads, self._locked():
+            self.destroy()
+        self.close()
 
     def destroy(self) -> None:
         """The lock file goes last, so that whoever waits for it starts afresh."""
@@ -98,6 +128,10 @@ class Database:
         assert self._connection is not None
         return self._connection.execute(statement, values)
 
+    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        assert self._connection is not None
+        self._connection.executemany(statement, rows)
+
     def commit(self, durably: bool = False) -> None:
         """Keeps the lock. Any commit survives the process; a durable one survives a power cut."""
         assert self._connection is not None
@@ -107,35 +141,73 @@ class Database:
 
     def size(self) -> int:
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        return int(self.execute(query).fetchone()[0])
+        copies = sum(status.st_size for status in self._copies().values())
+        return int(self.execute(query).fetchone()[0]) + copies
 
-    def keep(self, file: BinaryIO, limit: float) -> bytes | None:
-        """Stores a file. Gives the digests of its chunks, or None if it grows past the limit."""
-        digests = []
-        while chunk := file.read(_CHUNK_BYTES):
-            if file.tell() > limit:
-                return None
-            digests.append(hashlib.sha256(chunk).digest())
-            self.execute("INSERT OR IGNORE INTO chunks VALUES (?, ?)", digests[-1], chunk)
-        return b"".join(digests)
+    def keep(self, file: BinaryIO) -> bytes:
+        """Stores a large file. Gives the digests of its chunks."""
+        draft = os.path.join(self.folder, _COPY + new_id())
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as copy:
+                content = content_of(file, copy)
+            os.replace(draft, self._copy_of(content))
+        except OSError:
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
+            raise
+        return content
+
+    def renew(self, content: bytes) -> bool:
+        """Whether a large file is still stored. If so, it stays while the operation runs."""
+        with suppress(FileNotFoundError):
+            os.utime(self._copy_of(content))
+            return True
+        return False
 
     def chunks(self, content: bytes) -> Iterator[bytes]:
-        for digest in _digests(content):
-            row = self.execute("SELECT data FROM chunks WHERE digest = ?", digest).fetchone()
-            if row is None or hashlib.sha256(row[0]).digest() != digest:
-                raise CheckpointError(f"The checkpoints in {self.folder} are damaged")
-            yield row[0]
+        stored = self._stored_chunks(content)
+        for digest in digests(content):
+            if hashlib.sha256(chunk := next(stored, b"")).digest() != digest:
+                raise self._damaged()
+            yield chunk
 
-    def keep_only(self, contents: Iterable[bytes]) -> None:
-        """Drops every other chunk, and gives the space back."""
-        wanted = {digest for content in contents for digest in _digests(content)}
+    def keep_only(self, contents: set[bytes], younger_than: float) -> None:
+        """Drops every other copy, and gives the space back. Young ones may not be on record yet."""
+        wanted = set(map(self._copy_of, contents))
+        for path, status in self._copies().items():
+            if path not in wanted and status.st_mtime < younger_than:
+                os.unlink(path)
+        needed = {digest for content in contents for digest in digests(content)}
         stored = {digest for (digest,) in self.execute("SELECT digest FROM chunks")}
-        for digest in stored - wanted:
-            self.execute("DELETE FROM chunks WHERE digest = ?", digest)
+        self.execute_many("DELETE FROM chunks WHERE digest = ?", zip(stored - needed))
         assert self._connection is not None
         # `execute` would free one page only.
         self._connection.executescript("PRAGMA incremental_vacuum")
         self.commit(durably=True)
+
+    def _stored_chunks(self, content: bytes) -> Iterator[bytes]:
+        with suppress(FileNotFoundError), open(self._copy_of(content), "rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+        for digest in digests(content):
+            row = self.execute("SELECT data FROM chunks WHERE digest = ?", digest).fetchone()
+            yield row[0] if row else b""
+
+    def _copy_of(self, content: bytes) -> str:
+        return f"{self.folder}/{_COPY}{hashlib.sha256(content).hexdigest()}"
+
+    def _copies(self) -> dict[str, os.stat_result]:
+        found = {}
+        for name in os.listdir(self.folder):
+            with suppress(FileNotFoundError):  # a draft has got its name meanwhile
+                if name.startswith(_COPY):
+                    found[f"{self.folder}/{name}"] = os.stat(f"{self.folder}/{name}")
+        return found
+
+    def _damaged(self) -> CheckpointError:
+        return CheckpointError(
+            f"The checkpoints in {self.folder} are damaged. Run `ecluse clean --history` in the "
+            "workspace to start afresh; your files stay as they are"
+        )
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -158,18 +230,14 @@ class Database:
             self._connection = sqlite3.connect(path, check_same_thread=False)
             os.chmod(path, 0o600)
             (version,) = self.execute("PRAGMA user_version").fetchone()
-            if version not in (0, VERSION):
+            if version > VERSION:
                 raise CheckpointError(
                     f"The checkpoints in {self.folder} have version {version}, "
-                    f"and this Ecluse reads only version {VERSION}"
+                    f"and this Ecluse reads only up to version {VERSION}"
                 )
-            self._connection.executescript(_SETTINGS if version else _SETTINGS + _SCHEMA)
-            self.openings += 1
-            self._data_version = 0
-        (data_version,) = self.execute("PRAGMA data_version").fetchone()
-        if data_version != self._data_version:
-            self._data_version = data_version
-            self.generation += 1
+            self._connection.create_function("shortened", 1, _without_last_field)
+            upgrade = {0: _SCHEMA, 1: _FROM_VERSION_1}.get(version, "")
+            self._connection.executescript(f"{_SETTINGS}{upgrade}{journal_pragma(path)};")
         return self._connection
 
     def _disconnect(self) -> None:
@@ -196,5 +264,6 @@ def make_private_folder(folder: str) -> None:
         os.mkdir(folder, 0o700)
 
 
-def _digests(content: bytes) -> Iterator[bytes]:
-    return (content[i : i + _DIGEST_BYTES] for i in range(0, len(content), _DIGEST_BYTES))
+def _without_last_field(state: bytes) -> bytes:
+    fields = msgpack.decode(state)
+    return msgpack.encode(fields and fields[:-1])

@@ -1,62 +1,116 @@
 """One workspace's checkpoints, as sessions use them. Every call blocks, and is thread-safe."""
 
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from typing import BinaryIO
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 
 from msgspec.structs import replace
 
-from ecluse.api.changes import Change, Diff, Progress
-from ecluse.checkpoints.journal import OperationState, PastOperation, Scope
+from ecluse.api.changes import Change, Diff
+from ecluse.checkpoints.database import Database
+from ecluse.checkpoints.entry import PathState, Step, is_file, is_folder, lineage, version
+from ecluse.checkpoints.journal import Journal, PastOperation
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationFilter, OperationRecord, Report
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.retention import Copies, shrink
 from ecluse.checkpoints.review import Review
-from ecluse_classifiers.places import Places, is_within
-
-# Priming lets go of the database this often, so that an edit hardly waits for it.
-_TURN_SECONDS = 0.02
+from ecluse.checkpoints.tree import Tree
+from ecluse.disk.paths import descendants, outermost
+from ecluse.disk.room import release_spare
+from ecluse.disk.sqlite_files import main_file
+from ecluse.sandbox.model import Intent, NotKeptError
+from ecluse.text.diffs import MAX_COMPARED_BYTES
+from ecluse.workspace.classes import Classes
+from ecluse.workspace.git import GitError
+from ecluse.workspace.model import Workspace
+from ecluse_classifiers.places import is_within
 
 _Test = Callable[[str], bool]
 
 
 class History:
-    def __init__(self, recorder: Recorder, places: Places, caps: Caps) -> None:
-        self.recorder = recorder
-        self.places = places
-        self.progress = Progress()
-        self._caps = caps
-        #: Held from asking the watcher until the index has caught up with its answer.
-        self._surveying = threading.Lock()
-        self._closing = threading.Event()
+    def __init__(
+        self, root: str, folder: str, caps: Caps, running: dict[Recorder, "History"]
+    ) -> None:
+        """`running` is shared by all workspaces, since one can lie within another."""
+        self.root = root
+        self.caps = caps
+        self.database = Database(folder)
+        self.journal = Journal(self.database)
+        self.classes: Callable[[], Classes]  # see `use`
+        self._running = running
+        self._state_folder = os.path.dirname(os.path.dirname(folder))
 
-    def prime(self) -> None:
-        """Starts the first copy of the whole workspace, in a thread."""
-        if not self.progress.ready and not self._surveying.locked():
-            threading.Thread(target=self._prime_in_background, daemon=True).start()
+    def use(self, workspace: Workspace) -> None:
+        """The model changes with the policy. It is not held, so that an unused one can go."""
+        root, places, git = workspace.root, workspace.places, workspace.git
+        self.classes = lambda: Classes(root, places, git)
+
+    def watch(
+        self, operation: OperationRecord, named: Iterable[str] = (), vouched: bool = False
+    ) -> "Checkpoint":
+        """For a sandboxed command, whose writes its `recorder` is told of. It keeps nothing yet."""
+        if not self.database.is_open:
+            with self.database.transaction():  # so that a store that cannot work is known now
+                if not os.path.isdir(self.root):
+                    raise CheckpointError(f"The workspace {self.root} is gone")
+        running = self._running
+        recorder = Recorder(operation, self.journal, self.classes(), self.caps, running.copy)
+        recorder.vouched = vouched
+        checkpoint = Checkpoint(self, recorder)
+        with suppress(PermissionError):  # then the command cannot reach the file either
+            checkpoint.expect(named)
+        running[recorder] = self
+        return checkpoint
 
     def begin(
-        self, operation: OperationRecord, targets: Iterable[str] | None = None
+        self, operation: OperationRecord, paths: Iterable[str], vouched: bool = False
     ) -> "Checkpoint":
-        """Takes a checkpoint of the absolute `targets`, or without any of the whole workspace."""
-        root = self.recorder.root
-        paths = {root} if targets is None else {root if is_within(root, p) else p for p in targets}
-        if root not in paths:
-            return self._begin(operation, {path for path in paths if is_within(path, root)})
-        with self._surveying:
-            self._prime()
-            return self._begin(operation, {root})
+        """For a writer that cannot be watched. It keeps these absolute paths, with all below."""
+        checkpoint = self.watch(operation, (), vouched)
+        try:
+            checkpoint.keep(outermost(paths))
+        except OSError as error:
+            checkpoint.finish()
+            raise CheckpointError(f"{error.filename} cannot be read: {error.strerror}") from error
+        return checkpoint
+
+    def end(self, recorder: Recorder) -> Report:
+        self._running.pop(recorder, None)
+        recorder.close()
+        if recorder.log is None:
+            return recorder.checked(Report())
+        operation, branch = recorder.operation.id, self.branch()
+        with self.database.transaction():
+            self.journal.end(operation, branch)
+            report = self.review().report(self.journal.steps([operation]))
+            overflows = self.database.size() > self.caps.store_bytes
+        if overflows:
+            shrink([Copies(self.database, in_use=True)], self.caps.store_bytes)
+        return recorder.checked(report)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """A transaction in which the journal has all that running and killed operations did."""
+        for recorder, history in self._running.copy().items():
+            if history is self:
+                recorder.settle()
+        release_spare(self._state_folder)
+        with self.database.transaction():
+            self.database.mark_used()
+            self.journal.catch_up()
+            yield
 
     def operations(self) -> list[PastOperation]:
         """Those that changed something, newest first."""
-        with self.recorder.working():
-            return list(self.recorder.journal.past())
+        with self.working():
+            return self.journal.past()
 
     def changes(self, selection: OperationFilter) -> tuple[Change, ...]:
-        with self.recorder.working():
-            return tuple(map(self.review().change, self.recorder.journal.steps(selection)))
+        with self.working():
+            return self.review().changes(self.steps(selection))
 
     def diffs(
         self, selection: OperationFilter, secret_files: bool = False, banned: _Test | None = None
@@ -65,108 +119,183 @@ class History:
 
         The content of a `banned` path, which is absolute, is left out too.
         """
+        classes = self.classes()
 
         def is_withheld(path: str) -> bool:
-            is_secret = not secret_files and self.places.is_secret(path, self.recorder.root)
+            is_secret = not secret_files and classes.places.is_secret(path, self.root)
+            is_secret = is_secret or (not secret_files and classes.looks_secret(path))
             return is_secret or (banned is not None and banned(path))
 
-        with self.recorder.working():
-            return tuple(self.review().diffs(self.recorder.journal.steps(selection), is_withheld))
+        with self.working():
+            # A secret stays withheld when only the name that it was moved to is chosen.
+            every = self.steps(replace(selection, paths=()))
+            chosen = self._within(every, selection.paths)
+            return tuple(self.review().diffs(chosen, is_withheld, every, bool(selection.paths)))
 
     def diff(
         self, selection: OperationFilter, secret_files: bool = False, banned: _Test | None = None
     ) -> str:
         return "".join(diff.text for diff in self.diffs(selection, secret_files, banned))
 
-    def review(self) -> Review:
-        chunks = self.recorder.database.chunks
-        return Review(self.recorder.root, self.places, lambda content: b"".join(chunks(content)))
+    def versions(self, selection: OperationFilter, path: str) -> tuple[bytes | None, bytes | None]:
+        """A file's bytes before and after, unmasked. None stands for no file."""
+        path = self.absolute(path)
+        with self.working():
+            step = next((each for each in self.steps(selection) if each.path == path), None)
+            if step is None:
+                raise CheckpointError(f"No change to {path} is on record there")
+            read = self._reader()
+            before, after = (read(path, state) for state in (step.before, step.after))
+        if (is_file(step.before) and before is None) or (is_file(step.after) and after is None):
+            raise CheckpointError(f"No copy of {path} is kept, or it is too large to show")
+        return before, after
 
-    def release(self) -> None:
-        """Frees memory, descriptors and watches. Later calls still work, at first more slowly."""
-        with self._surveying:
-            self.recorder.close()
+    def absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.root, path))
+
+    def branch(self) -> str | None:
+        with suppress(GitError):
+            if repository := self.classes().repository(self.root):
+                return repository.branch()
+        return None
 
     def close(self) -> None:
-        """Stops priming for good."""
-        self._closing.set()
-        self.release()
+        """Frees its descriptors. Later calls still work."""
+        self.database.close()
 
-    def _begin(self, operation: OperationRecord, targets: set[str]) -> "Checkpoint":
-        recorder = self.recorder
-        with recorder.working():
-            scope = Scope(operation.id, recorder.root, recorder.widen(targets))
-            uncovered = recorder.prepare(scope)
-            claim = recorder.journal.open(operation, scope)
-        return Checkpoint(uncovered, claim, lambda last: self._collect(scope, last))
+    # For use inside `working`
 
-    def _collect(self, scope: Scope, last: bool) -> Report:
-        recorder = self.recorder
-        with recorder.working():
-            if scope not in recorder.journal.running():
-                raise CheckpointError(f"The checkpoint is no longer in {recorder.database.folder}")
-            recorder.collect(scope)
-            report = self.review().report(recorder.journal.steps(OperationFilter(scope.id)))
-            if last:
-                recorder.journal.close(scope.id, OperationState.FINISHED)
-            overflows = recorder.database.size() > self._caps.store_bytes
-        if overflows:
-            shrink([Copies(recorder.database, in_use=True)], self._caps.store_bytes)
-        return report
+    def choose(self, selection: OperationFilter) -> list[PastOperation]:
+        """Newest first. An id of which nothing is on record chooses nothing."""
+        past = self.journal.past()
+        ids = [each.operation.id for each in past]
+        if selection.operation:
+            wanted = in_full("operation", selection.operation, ids)
+            return [each for each in past if each.operation.id == wanted]
+        if selection.since:
+            first = in_full("operation", selection.since, ids)
+            past = past[: ids.index(first) + 1] if first else []
+        if selection.session or not selection.since:
+            sessions = {session for each in past for session in each.operation.sessions}
+            session = in_full("session", selection.session, sessions)
+            past = [each for each in past if session in each.operation.sessions]
+        return past
 
-    def _prime_in_background(self) -> None:
-        with self._surveying, suppress(CheckpointError):  # `progress` has the cause
-            self._prime()
+    def steps(self, selection: OperationFilter) -> list[Step]:
+        """Those of several operations are net of what undos have taken back."""
+        chosen = [each.operation.id for each in self.choose(selection)]
+        reached, undos = set(chosen), []
+        for each in () if selection.operation else reversed(self.journal.past()):
+            record = each.operation
+            if record.id not in reached and not reached.isdisjoint(record.takes_back):
+                reached.add(record.id)
+                undos.append(record.id)
+        return self._within(self.journal.steps(chosen, undos), selection.paths)
 
-    def _prime(self) -> None:
-        if self.progress.ready:
-            return
-        work = self._priming()
-        try:
-            while not self.progress.ready:
-                with self.recorder.working():
-                    if self._closing.is_set():
-                        raise CheckpointError("The first copy of the workspace was stopped")
-                    progress = _after_one_turn(work)
-                self.progress = progress
-                time.sleep(0.001)  # a lock is not fair: let whoever waits have it
-        except CheckpointError as error:
-            self.progress = replace(self.progress, problem=str(error))
-            raise
+    def review(self) -> Review:
+        return Review(self.classes(), self._reader())
 
-    def _priming(self) -> Iterator[Progress]:
-        scan = self.recorder.scan()
-        stale = {}
-        for path, growth in self.recorder.survey(scan):
-            stale[path] = growth
-            yield Progress(0, len(stale))
-        self.recorder.require_room(stale)
-        for done, path in enumerate(stale, 1):
-            self.recorder.record(scan, [path])
-            yield Progress(done, len(stale))
-        yield Progress(len(stale), len(stale), ready=True)
+    def _within(self, steps: list[Step], paths: Sequence[str]) -> list[Step]:
+        """With the rest of a database, and the folders that they need."""
+        if not paths:
+            return steps
+        wanted = set(map(self.absolute, paths))
+        above = {folder for path in wanted for folder in lineage(path)}
+        return [
+            step
+            for step in steps
+            if not wanted.isdisjoint([main_file(step.path), *lineage(step.path)])
+            or (step.path in above and is_folder(step.before) != is_folder(step.after))
+        ]
+
+    def _reader(self) -> Callable[[str, PathState | None], bytes | None]:
+        """A version without a copy of its own may have a later one, or still be on disk."""
+        copies = cache(self.journal.copies)
+
+        def read(path: str, state: PathState | None) -> bytes | None:
+            if state is None or not is_file(state) or state.size > MAX_COMPARED_BYTES:
+                return None
+            if state.content is not None:
+                return b"".join(self.database.chunks(state.content))
+            with suppress(OSError), Tree().open(path) as file:
+                if version(os.fstat(file.fileno())) == state.version:
+                    return file.read(state.size)
+            content = copies().get(state.version)
+            return None if content is None else b"".join(self.database.chunks(content))
+
+        return read
 
 
 class Checkpoint:
-    """A running operation. If it is never finished, the next use of the history does that."""
+    """A running operation. If its process is killed, the next use of the history ends it."""
 
-    def __init__(
-        self, uncovered: tuple[str, ...], claim: BinaryIO, collect: Callable[[bool], Report]
-    ) -> None:
-        #: The absolute paths that it may write, but of which no copy is kept.
-        self.uncovered = uncovered
-        self._claim = claim
-        self._collect = collect
+    def __init__(self, history: History, recorder: Recorder) -> None:
+        self.recorder = recorder
+        #: The absolute paths that it names, but of which no copy can be kept.
+        self.uncovered: tuple[str, ...] = ()
+        self._history = history
+        self._targets: Sequence[str] = ()
+        self._found: set[str] = set()
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing has been written, so that neither `report` nor `finish` blocks."""
+        return self.recorder.is_watched and self.recorder.log is None
+
+    def keep(self, targets: Sequence[str]) -> None:
+        recorder, self._targets = self.recorder, targets
+        recorder.is_watched = False
+        above = {folder for path in targets for folder in lineage(os.path.dirname(path))}
+        missing = [path for path, status in recorder.tree.statuses(above) if status is None]
+        for path, status in recorder.tree.statuses([*missing, *targets, *self._below()]):
+            self._found.add(path)
+            try:
+                recorder.before(path, status, Intent.REMOVE)
+            except NotKeptError:
+                self.uncovered += (path,)
+        recorder.tree.take_back()
+
+    def expect(self, targets: Iterable[str]) -> None:
+        """Looks ahead at the files that a watched command names, so that a person can be asked."""
+        for path, status in self.recorder.tree.statuses(targets):
+            is_regular = status is not None and stat.S_ISREG(status.st_mode)
+            if status and is_regular and not self.recorder.can_keep(path, status):
+                self.uncovered += (path,)
 
     def report(self) -> Report:
         """The changes so far."""
-        return self._collect(False)
+        history, recorder = self._history, self.recorder
+        if recorder.log is None:
+            return recorder.checked(Report())
+        with history.working():
+            steps = history.journal.steps([recorder.operation.id])
+            return recorder.checked(history.review().report(steps))
 
     def finish(self) -> Report:
-        with self._claim:
-            return self._collect(True)
+        with suppress(NotKeptError, OSError):
+            for path in self._below():
+                if path not in self._found:
+                    self.recorder.before(path, None, Intent.WRITE)
+        return self._history.end(self.recorder)
+
+    def abandon(self) -> None:
+        """Ends it with nothing on record."""
+        self.recorder.disown()
+        self._history.end(self.recorder)
+
+    def _below(self) -> list[str]:
+        own = os.path.dirname(os.path.dirname(self._history.database.folder))
+        found = (
+            path
+            for target in self._targets
+            for path in descendants(target, self.recorder.tree.names)
+        )
+        return [path for path in found if not is_within(path, own)]
 
 
-def _after_one_turn(work: Iterator[Progress]) -> Progress:
-    deadline = time.monotonic() + _TURN_SECONDS
-    return next(each for each in work if each.ready or time.monotonic() > deadline)
+def in_full(kind: str, start: str, ids: Collection[str]) -> str:
+    """The id that begins so, or "" if there is none."""
+    found = [start] if start in ids else sorted(each for each in ids if each.startswith(start))
+    if len(found) > 1 and start:
+        raise CheckpointError(f"Several {kind}s start with {start!r}: {', '.join(found[:5])}")
+    return found[0] if found and start else ""

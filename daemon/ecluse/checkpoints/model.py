@@ -1,5 +1,7 @@
 """The values that checkpoints take and give."""
 
+import os
+
 from msgspec import Struct
 
 from ecluse.api.changes import Change, WrittenSecret
@@ -12,9 +14,9 @@ class CheckpointError(Exception):
 class Caps(Struct, frozen=True):
     """What keeps the store bounded."""
 
-    #: A larger file is listed when it changes, but no copy of it is kept.
-    file_bytes: int = 100 * 2**20
-    #: A workspace that holds more than this gets checkpoints of named files only.
+    #: No copy of a larger file is kept.
+    file_bytes: int = 2 * 2**30
+    #: The most that one operation keeps of a workspace.
     workspace_bytes: int = 5 * 2**30
     #: All workspaces together.
     store_bytes: int = 10 * 2**30
@@ -22,10 +24,14 @@ class Caps(Struct, frozen=True):
 
 
 class OperationFilter(Struct, frozen=True):
-    """One operation, or all of a session's."""
+    """One operation, or all of a session's. Ids may be abbreviated."""
 
     operation: str = ""
     session: str = ""
+    #: This operation and all later ones; with `session`, only that session's.
+    since: str = ""
+    #: Only these paths and what is below them, absolute or relative to the workspace.
+    paths: tuple[str, ...] = ()
 
 
 class OperationRecord(Struct, frozen=True):
@@ -38,6 +44,10 @@ class OperationRecord(Struct, frozen=True):
     ancestors: tuple[str, ...] = ()
     #: Set if this operation is an undo.
     undoes: OperationFilter | None = None
+    #: The operations that `undoes` chose at the time.
+    takes_back: tuple[str, ...] = ()
+    #: It runs code that writes files of its own choosing, as a build does.
+    runs_code: bool = False
 
     @property
     def sessions(self) -> tuple[str, ...]:
@@ -47,3 +57,9 @@ class OperationRecord(Struct, frozen=True):
 class Report(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     secrets: tuple[WrittenSecret, ...] = ()
+    #: Why the list may be incomplete.
+    problem: str = ""
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()

@@ -1,169 +1,345 @@
-"""Keeps a workspace's index and journal in step with the disk.
+"""Records one operation's writes: what a path held before, and what the operation left there.
 
-The index and its copies are the only snapshot. Each look at the disk moves it forward, and what it
-held before goes into the journal, under the operations that were running.
+The sandbox, a file request or an undo tells it of each path just before changing it. Once the
+operation has let go of the path, it settles: from then on, a change there is somebody else's.
 """
 
+import errno
 import os
-import shutil
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 
-from ecluse.checkpoints.database import Database
-from ecluse.checkpoints.entry import lineage, stamp
-from ecluse.checkpoints.index import PathMark, StateIndex
-from ecluse.checkpoints.journal import Journal, OperationState, Scope
-from ecluse.checkpoints.listing import Listings
-from ecluse.checkpoints.model import Caps, CheckpointError
-from ecluse.checkpoints.rebuildable import Rebuildable
-from ecluse.checkpoints.scan import Scan
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ecluse.checkpoints.entry import CHUNK_BYTES, PathState, is_settled, stamp, version
+from ecluse.checkpoints.journal import Journal
+from ecluse.checkpoints.log import Copy, LogWriter, Removing, Settled, Touched
+from ecluse.checkpoints.model import Caps, CheckpointError, OperationRecord, Report
 from ecluse.checkpoints.tree import Tree
-from ecluse.checkpoints.watcher import Watcher, is_local
-from ecluse.limits import format_size
+from ecluse.disk import sqlite_files
+from ecluse.disk.room import room
+from ecluse.sandbox.model import Activity, Intent, NotKeptError
+from ecluse.text.diffs import MAX_COMPARED_BYTES
+from ecluse.workspace.classes import Classes
 
-# Adding up the whole workspace is not worth it for less.
-_NOTABLE_BYTES = 256 << 10
+#: One operation keeps this much of what a build can make again, and as much of what it wrote.
+_OUTPUT_BYTES = 256 << 20
+#: A larger file is not copied for being moved, or for getting other permissions.
+_MOVED_BYTES = 1 << 20
+_SMALLEST_PAGE = 512
+_COPY_ATTEMPTS = 3
+_HANDOVER_ATTEMPTS, _HANDOVER_SECONDS = 5, 0.01
+_IDLE = Activity(frozenset(), frozenset())
+
+
+class _Unsettled(Struct, gc=False):
+    before: PathState | None
+    #: The stamp of `before` would show any later change.
+    is_proof: bool
+    database: str = ""
+    is_written: bool = False
+    shared: bool = False
+    #: As last seen while the operation had it open.
+    seen: os.stat_result | None = None
 
 
 class Recorder:
-    """All but `close` is for use inside `working`."""
+    """Thread-safe. `others` gives the process's running recorders, of any workspace."""
 
-    def __init__(self, root: str, folder: str, rebuildable: Rebuildable, caps: Caps) -> None:
-        self.root = root
-        self.database = Database(folder)
-        self.index = StateIndex(self.database)
-        self.journal = Journal(self.database)
-        self.tree = Tree(root, os.path.join(folder, "loans"))
-        self._rebuildable = rebuildable
-        self._caps = caps
-        self._watcher = Watcher(root)
-        self._listings = Listings(local=False)
-        self._openings = 0
+    def __init__(
+        self,
+        operation: OperationRecord,
+        journal: Journal,
+        classes: Classes,
+        caps: Caps,
+        others: Callable[[], Iterable["Recorder"]] = tuple,
+    ) -> None:
+        self.operation = operation
+        #: A person has accepted that what it destroys may have no copy.
+        self.vouched = False
+        #: What its processes are writing now. None if that cannot be told.
+        self.activity: Callable[[], Activity | None] = lambda: _IDLE
+        #: False if it is told only of the paths that may change, and not when they do.
+        self.is_watched = True
+        self.unsettled: dict[str, _Unsettled] = {}
+        self.log: LogWriter | None = None
+        self.tree = Tree(journal.ledger_of(operation.id))
+        self._journal, self._classes, self._caps, self._others = journal, classes, caps, others
+        self._settled: dict[str, PathState | None] = {}
+        #: The versions that undo needs and that have no copy, since they are still on disk.
+        self._owed: set[int] = set()
+        self._kept_bytes = self._written_bytes = 0
+        self._is_closed = False
+        self._problem = ""
+        self._lock = threading.RLock()
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        """A transaction, after whatever a crash left open has been closed."""
-        with self.database.transaction(), self.tree.lending():
-            self.database.mark_used()
-            if self._openings != self.database.openings:
-                self._openings = self.database.openings
-                self._watcher.close()  # what it reported may have been rolled back
-                self._listings = Listings(is_local(self.root))
-            if abandoned := self.journal.abandoned():
-                self._recover(abandoned)
-            yield
+    def before(self, path: str, status: os.stat_result | None, intent: Intent) -> None:
+        """`status` is what is there now. Raises NotKeptError if the change must not go ahead."""
+        if intent is Intent.TIMES and path not in self._settled and path not in self.unsettled:
+            return
+        shared = self._take_over(path)
+        with self._lock:
+            try:
+                entry = self._touch(path, status, intent)
+                entry.shared |= shared
+                if intent in (Intent.REMOVE, Intent.MOVE) and self.is_watched:
+                    self._writer().append(Removing(os.fsencode(path)))
+            except (OSError, CheckpointError) as error:
+                cause = error.strerror if isinstance(error, OSError) else error
+                if not self.vouched:
+                    raise NotKeptError(f"no copy of it can be kept ({cause})") from error
+                self._problem = f"Not all of its changes could be recorded: {cause}"
+            finally:
+                self.tree.take_back()
+
+    def settle(self, is_urgent: Callable[[], bool] = bool) -> None:
+        """Records the paths that its processes have let go of. It stops for anything urgent."""
+        with self._lock, suppress(OSError):  # on a full disk, the end of the operation tries again
+            if self.unsettled and self.log and self.is_watched:
+                self.log.note_alive()
+                if (activity := self.activity()) is not None:
+                    self._settle(list(self.unsettled), activity, is_urgent)
+
+    def restored(self, path: str, content: bytes | None) -> None:
+        """The path now holds bytes that are stored already."""
+        with self._lock:
+            status = self.tree.status(path)
+            if path in self.unsettled:
+                self._record(path, status and self.tree.state(path, status, content))
+
+    def disown(self) -> None:
+        with self._lock, suppress(OSError):
+            for path, entry in list(self.unsettled.items()):
+                self._record(path, entry.before)
 
     def close(self) -> None:
-        with self.database.threads:
-            self.database.close()
-            self._watcher.close()
-            self._listings = Listings(local=False)
-            self.index.forget()
+        """Its processes are gone. The log is then for the journal to take over."""
+        with self._lock:
+            if self.log is not None:
+                with suppress(OSError):  # the journal then looks for itself
+                    self.log.note_alive()
+                    self._settle(list(self.unsettled), _IDLE)
+                self.unsettled = {}
+                if self.log.is_deleted:
+                    self._problem = "Its checkpoint was deleted while it ran."
+                self.log.close()
+            self._is_closed = True
 
-    def scan(self, limit: float | None = None) -> Scan:
-        limit = self._caps.file_bytes if limit is None else limit
-        keep = self.database.keep
-        return Scan(self.tree, self._listings, self.index, self._rebuildable, keep, limit)
+    def checked(self, report: Report) -> Report:
+        return replace(report, problem=self._problem)
 
-    def survey(self, scan: Scan) -> Iterator[tuple[str, int]]:
-        """What is stale in the whole workspace, going by the watcher where that is safe."""
-        tops = self._watcher.touched() | self.index.marked(PathMark.NO_COPY).keys()
-        tops |= {p for p, proof in self.index.marked(PathMark.LINKED).items() if _differs(p, proof)}
-        return scan.stale(tops, self._watcher.watch)
+    def can_keep(self, path: str, status: os.stat_result) -> bool:
+        return self._has_room(status.st_size) or self._can_be_made_again(path, status)
 
-    def widen(self, targets: Iterable[str]) -> frozenset[str]:
-        """The targets, and the missing folders that writing them would make."""
-        paths: set[str] = set()
-        above: set[str] = set()
-        for target in targets:
-            paths.add(target)
-            for folder in lineage(target.rpartition("/")[0], self.root):
-                if folder not in above:
-                    status = self.tree.status(folder)
-                    (above if status and stat.S_ISDIR(status.st_mode) else paths).add(folder)
-        self.record(self.scan(), sorted(above))
-        return frozenset(paths)
+    def hand_over(self, path: str) -> bool:
+        """Another operation is about to change the path. Says whether this one has let go of it."""
+        for _ in range(_HANDOVER_ATTEMPTS):
+            with self._lock, suppress(OSError):
+                if path in self.unsettled and (activity := self.activity()) is not None:
+                    self._settle([path], activity)
+                if (entry := self.unsettled.get(path)) is None:
+                    return True
+                if entry.shared:
+                    return False
+            time.sleep(_HANDOVER_SECONDS)
+        with self._lock:
+            if entry := self.unsettled.get(path):
+                entry.shared = True
+            return entry is None
 
-    def prepare(self, scope: Scope) -> tuple[str, ...]:
-        """Copies what an operation may write. Gives the paths that have no copy."""
-        if not os.path.isdir(self.root):
-            raise CheckpointError(f"The workspace {self.root} is gone")
-        scan = self.scan()
-        stale = dict(self.survey(scan) if scope.is_whole else scan.stale(scope.paths))
-        self.require_room(stale)
-        self.record(scan, stale)
-        left_out = set(filter(scope.covers, scan.left_out))
-        if sources := left_out - self._rebuildable.among(left_out):
-            self._adopt(sources)
-        return tuple(sorted(filter(scope.covers, self.index.marked(PathMark.NO_COPY))))
+    def _take_over(self, path: str) -> bool:
+        """Whether another operation goes on writing the path."""
+        shared = False
+        for other in self._others():
+            if other is not self and path in other.unsettled:
+                shared |= not other.hand_over(path)
+        return shared
 
-    def collect(self, scope: Scope) -> None:
-        """Finds what an operation has done."""
-        scan = self.scan()
-        self._record_somehow(scan, dict(scan.stale(scope.paths)))
+    def _writer(self) -> LogWriter:
+        if self._is_closed:
+            raise CheckpointError("the operation has ended")
+        if self.log is None:
+            self.log = self._journal.open(self.operation, self.is_watched)
+        return self.log
 
-    def refresh(self, paths: Iterable[str]) -> None:
-        """Just these paths, and nothing below them."""
-        scan = self.scan()
-        self._record_somehow(scan, {path: scan.growth(path) for path in sorted(self.widen(paths))})
+    def _touch(self, path: str, status: os.stat_result | None, intent: Intent) -> _Unsettled:
+        is_file = status is not None and stat.S_ISREG(status.st_mode)
+        spares_bytes = intent in (Intent.MOVE, Intent.ATTRIBUTES)
+        entry = self.unsettled.get(path)
+        if entry and entry.seen and (status is None or status.st_ino != entry.seen.st_ino):
+            self._record(path, PathState.of(entry.seen, None))  # somebody has replaced it
+            entry = None
+        if entry is None:
+            if database := self._database_of(path, status):
+                self._keep_database(database)
+            entry = self.unsettled.get(path) or self._keep(path, status, spares_bytes)
+        if status and is_file and not spares_bytes and version(status) in self._owed:
+            if (content := self._copy(path, status)) is not None:
+                self._writer().append(Copy(version(status), content))
+            self._owed.discard(version(status))
+        entry.is_written |= intent is not Intent.ATTRIBUTES
+        entry.seen = None
+        return entry
 
-    def room(self) -> int:
-        """For new copies. The write-ahead log holds each a second time for a while."""
-        return min(shutil.disk_usage(self.database.folder).free // 2, self._caps.store_bytes)
+    def _keep(self, path: str, status: os.stat_result | None, spares_bytes: bool) -> _Unsettled:
+        now = time.time_ns()
+        if status is None:
+            return self._open(path, None, True)
+        last = self._settled.get(path)
+        if (
+            last
+            and last.stamp == stamp(status)
+            and (last.content is None or is_settled(status, now))
+        ):
+            return self._open(path, last, is_settled(status, now))
+        content = None
+        if stat.S_ISREG(status.st_mode):
+            if spares_bytes and (status.st_size > _MOVED_BYTES or self._is_bulk(path)):
+                self._owed.add(version(status))
+            else:
+                content = self._copy(path, status)
+        return self._open(path, self.tree.state(path, status, content), is_settled(status, now))
 
-    def record(self, scan: Scan, paths: Iterable[str]) -> None:
-        """An operation that named a path is its author; else any that may write anywhere."""
-        running = self.journal.running()
-        named = [scope for scope in running if not scope.is_whole]
-        whole = [scope.id for scope in running if scope.is_whole]
-        for path in paths:
-            for step in scan.record(path):
-                if authors := [scope.id for scope in named if scope.covers(step.path)]:
-                    self.journal.add(step, authors)
-                elif not scan.is_below_left_out(step.path):
-                    self.journal.add(step, whole)
+    def _open(
+        self, path: str, before: PathState | None, is_proof: bool, database: str = ""
+    ) -> _Unsettled:
+        self._writer().append(Touched(os.fsencode(path), before, bool(database)))
+        entry = self.unsettled[path] = _Unsettled(before, is_proof, database)
+        return entry
 
-    def require_room(self, stale: dict[str, int]) -> None:
-        growth = sum(stale.values())
-        if growth < min(_NOTABLE_BYTES, self._caps.workspace_bytes):
-            return
-        if self.index.kept_bytes() + growth > self._caps.workspace_bytes:
-            cap = format_size(self._caps.workspace_bytes)
-            raise CheckpointError(f"The workspace holds more than the {cap} that checkpoints keep")
-        if growth > self.room():
-            raise CheckpointError(f"There is too little space for copies in {self.database.folder}")
+    def _database_of(self, path: str, status: os.stat_result | None) -> str:
+        main = sqlite_files.main_file(path)
+        if main == path and not (
+            status and status.st_size and status.st_size % _SMALLEST_PAGE == 0
+        ):
+            return ""
+        is_part = not path.endswith(sqlite_files.INDEX) and main not in self.unsettled
+        return main if is_part and sqlite_files.is_database(main) else ""
 
-    def _record_somehow(self, scan: Scan, stale: dict[str, int]) -> None:
-        """Without room for copies, changes are still listed."""
+    def _keep_database(self, database: str) -> None:
+        """Keeps all of its parts as of one moment, while another program may be writing them."""
+        paths = [database + part for part in sqlite_files.PARTS]
+        states: dict[str, PathState | None] = {}
+        with sqlite_files.held_still(database):
+            for _ in range(_COPY_ATTEMPTS):
+                header, now = sqlite_files.wal_header(database), time.time_ns()
+                statuses = dict(self.tree.statuses(paths))
+                for path, status in statuses.items():
+                    content = status and self._copy(path, status, attempts=1)
+                    states[path] = status and self.tree.state(path, status, content)
+                main, later = statuses[database], self.tree.status(database)
+                is_still = main and later and stamp(main) == stamp(later)
+                if is_still and header == sqlite_files.wal_header(database):
+                    break
+            else:
+                raise OSError(errno.EBUSY, "another program keeps rewriting it")
+        for path in set(paths) - self.unsettled.keys():
+            is_proof = (status := statuses[path]) is None or is_settled(status, now)
+            self._open(path, states[path], is_proof, database).is_written = True
+
+    def _copy(
+        self, path: str, status: os.stat_result, attempts: int = _COPY_ATTEMPTS
+    ) -> bytes | None:
+        """None for output that is not worth its space, or where a person has accepted the loss."""
+        size = status.st_size
+        is_large = size > min(self._caps.file_bytes, _OUTPUT_BYTES)
+        if (is_large or self._kept_bytes + size > _OUTPUT_BYTES) and self._is_output(path):
+            return None
+        is_undo = self.operation.undoes is not None
+        if is_large and not is_undo and self._journal.is_generated(path, version(status)):
+            return None
         try:
-            self.require_room(stale)
-        except CheckpointError:
-            scan.limit = 0
-        self.record(scan, stale)
+            content = self._store(path, status, attempts)
+        except FileNotFoundError:
+            return None
+        except OSError:
+            if self.vouched or self._can_be_made_again(path, status):
+                return None
+            raise
+        self._kept_bytes += size
+        return content
 
-    def _adopt(self, folders: set[str]) -> None:
-        """Covers folders that were left out. Their files were there all along: no change."""
-        for folder in folders:
-            self.index.remove(folder)
-        scan = self.scan()
-        stale = dict(scan.stale(folders, self._watcher.watch))
-        self.require_room(stale)
-        for path in stale:
-            scan.record(path)
+    def _store(self, path: str, status: os.stat_result, attempts: int = 1) -> bytes:
+        if not status.st_size:
+            return b""
+        log, database, large = self._writer(), self._journal.database, self._journal.large_files
+        if (known := large.get(stamp(status))) and database.renew(known):
+            return known
+        if not self._has_room(status.st_size):
+            raise OSError(errno.ENOSPC, "it is too large")
+        with self.tree.open(path) as file:
+            if len(start := file.read(CHUNK_BYTES + 1)) <= CHUNK_BYTES:
+                return log.keep(start) if start else b""
+            for _ in range(attempts):
+                now, old = time.time_ns(), os.fstat(file.fileno())
+                file.seek(0)
+                content = database.keep(file)
+                if stamp(os.fstat(file.fileno())) == stamp(old):
+                    if is_settled(old, now):
+                        large[stamp(old)] = content
+                    break
+        return content
 
-    def _recover(self, abandoned: set[str]) -> None:
-        for scope in self.journal.running():
-            if scope.id in abandoned:
-                self.tree.remove_drafts({os.path.dirname(p) for p in scope.paths - {self.root}})
-                self.collect(scope)
-        for operation in abandoned:
-            self.journal.close(operation, OperationState.INTERRUPTED)
-        self.database.commit()
+    def _has_room(self, size: int) -> bool:
+        most = min(self._caps.workspace_bytes, self._caps.store_bytes)
+        if size > self._caps.file_bytes or self._kept_bytes + size > most:
+            return False
+        return size <= CHUNK_BYTES or size <= room(self._journal.database.folder)
 
+    def _can_be_made_again(self, path: str, status: os.stat_result) -> bool:
+        return self._is_output(path) or self._journal.is_generated(path, version(status))
 
-def _differs(path: str, proof: int | None) -> bool:
-    try:
-        return stamp(os.lstat(path)) != proof
-    except OSError:
-        return True
+    def _is_output(self, path: str) -> bool:
+        return self._classes.is_in_rebuildable(path)
+
+    def _is_bulk(self, path: str) -> bool:
+        """A guess by name, for copies that only save a later look at the disk."""
+        names = path[len(self._classes.root) :].split("/")[:-1]
+        return "/.git/objects/" in path or bool(self._classes.places.rebuildable.among(names))
+
+    def _settle(
+        self, paths: Collection[str], activity: Activity, is_urgent: Callable[[], bool] = bool
+    ) -> None:
+        is_busy = activity.includes
+        try:
+            for path, status in self.tree.statuses(paths):
+                entry = self.unsettled[path]
+                database = entry.database
+                if entry.seen and (status is None or status.st_ino != entry.seen.st_ino):
+                    self._record(path, PathState.of(entry.seen, None))  # somebody has replaced it
+                elif activity is not _IDLE and is_busy(path, status):
+                    entry.seen = None if is_busy(path, None) else status
+                elif not (database and is_busy(database, self.tree.status(database))):
+                    self._record(path, status and self._after(path, status, entry))
+                if is_urgent():
+                    break
+        finally:
+            self.tree.take_back()
+
+    def _after(self, path: str, status: os.stat_result, entry: _Unsettled) -> PathState:
+        before, size, content = entry.before, status.st_size, None
+        if not stat.S_ISREG(status.st_mode):
+            return self.tree.state(path, status)
+        if before and entry.is_proof and before.stamp == stamp(status):
+            return before
+        if before and not entry.is_written and before.version == version(status):
+            return self.tree.state(path, status, before.content)
+        may_be_equal = before is not None and before.size == size and before.content is not None
+        if may_be_equal or not (self._is_bulk(path) or self._written_bytes + size > _OUTPUT_BYTES):
+            with suppress(OSError):
+                if size <= min(MAX_COMPARED_BYTES, self._caps.file_bytes):
+                    content = self._store(path, status)
+                    self._written_bytes += size
+        after = self.tree.state(path, status, content)
+        has_old_time = may_be_equal and before is not None and before.version == after.version
+        return replace(after, version=0) if has_old_time and content is None else after
+
+    def _record(self, path: str, after: PathState | None) -> None:
+        assert self.log is not None
+        self.log.append(Settled(os.fsencode(path), after, self.unsettled[path].shared, time.time()))
+        del self.unsettled[path]
+        self._settled[path] = after

@@ -1,4 +1,4 @@
-"""Drops the oldest of what is kept: operations, unused workspaces' copies, and scratch folders."""
+"""Drops the oldest of what is kept: ended sessions' scratch folders, and operations."""
 
 import os
 from collections.abc import Sequence
@@ -7,10 +7,14 @@ from typing import Protocol
 
 from ecluse.checkpoints.database import Database, last_use
 from ecluse.checkpoints.journal import Journal
+from ecluse.checkpoints.log import logs_in
+from ecluse.disk.paths import descendants, entries
 from ecluse.sandbox.mounts.scratch import remove_tree
 
 # Dropping costs a pass over all copies, so it goes in a few large steps.
 _STEPS = 16
+#: The first release moved new protected paths there, and some of them were the person's own.
+SET_ASIDE = "set-aside"
 
 
 class Holding(Protocol):
@@ -48,7 +52,8 @@ class Copies:
         if self._gone:
             return
         with self._database.transaction():
-            busy = self._in_use or len(self._journal.running()) > len(self._journal.abandoned())
+            self._journal.catch_up()
+            busy = self._in_use or bool(logs_in(self._database.folder))
             if busy or last_use(self._database.folder) > cutoff:
                 self._journal.drop_until(cutoff, spare_last=not expired)
             else:
@@ -57,16 +62,16 @@ class Copies:
 
 
 class ScratchFolder:
-    """The folder of a session that has ended."""
+    """The folder of a session that has ended. What is set aside in it stays until given back."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._used = os.stat(folder).st_mtime
+        self._parts = [path for path in entries(folder) if os.path.basename(path) != SET_ASIDE]
         self._size = 0
-        for parent, _, names in os.walk(folder):
-            for name in names:
-                with suppress(OSError):
-                    self._size += os.lstat(os.path.join(parent, name)).st_blocks * 512
+        for path in (each for part in self._parts for each in (part, *descendants(part))):
+            with suppress(OSError):
+                self._size += os.lstat(path).st_blocks * 512
 
     def size(self) -> int:
         return self._size
@@ -75,9 +80,17 @@ class ScratchFolder:
         return [self._used]
 
     def drop_until(self, cutoff: float, expired: bool) -> None:
-        if self._used <= cutoff and os.path.exists(self._folder):
-            remove_tree(self._folder)
-            self._size = 0
+        if self._used > cutoff:
+            return
+        while self._parts:
+            part = self._parts.pop()
+            with suppress(FileNotFoundError):
+                (remove_tree if os.path.isdir(part) and not os.path.islink(part) else os.unlink)(
+                    part
+                )
+        with suppress(OSError):
+            os.rmdir(self._folder)
+        self._size = 0
 
 
 def shrink(holdings: Sequence[Holding], cap: int) -> None:

@@ -1,7 +1,7 @@
 """The checkpoints of all of a user's workspaces, and the sessions' scratch folders."""
 
-import glob
 import hashlib
+import math
 import os
 import threading
 import time
@@ -12,13 +12,13 @@ from contextlib import ExitStack
 from ecluse.checkpoints.database import Database, last_use, make_private_folder
 from ecluse.checkpoints.history import History
 from ecluse.checkpoints.model import Caps, CheckpointError
-from ecluse.checkpoints.rebuildable import Rebuildable
 from ecluse.checkpoints.recorder import Recorder
-from ecluse.checkpoints.retention import Copies, Holding, ScratchFolder, shrink
-from ecluse_classifiers.places import Places
+from ecluse.checkpoints.retention import SET_ASIDE, Copies, Holding, ScratchFolder, shrink
+from ecluse.disk.paths import entries
+from ecluse.disk.room import free_and_reserved, hold_spare, release_spare
+from ecluse.workspace.model import Workspace
 
 _IDLE_SECONDS = 30 * 60
-# Each holds an inotify instance, of which a user has only 128 for all programs.
 _MOST_OPEN = 16
 
 
@@ -30,26 +30,24 @@ class Store:
         self._caps = caps or Caps()
         self._histories: dict[str, History] = {}  # by folder
         self._open: OrderedDict[str, History] = OrderedDict()  # the last one asked for is last
+        self._running: dict[Recorder, History] = {}
         self._lock = threading.Lock()
 
-    def history(self, workspace: str, places: Places) -> History:
-        """`workspace` is absolute, with symlinks resolved."""
-        name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
+    def history(self, workspace: Workspace) -> History:
+        name = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:32]
         folder = os.path.join(self._workspaces, name)
         with self._lock:
             if folder not in self._histories:
-                rebuildable = Rebuildable(places, self._state_folder)
-                recorder = Recorder(workspace, folder, rebuildable, self._caps)
-                self._histories[folder] = History(recorder, places, self._caps)
+                self._histories[folder] = History(workspace.root, folder, self._caps, self._running)
             history = self._open[folder] = self._histories[folder]
+            history.use(workspace)
             self._open.move_to_end(folder)
             if len(self._open) > _MOST_OPEN:
-                threading.Thread(target=self._open.popitem(last=False)[1].release).start()
-        history.places = places
+                threading.Thread(target=self._open.popitem(last=False)[1].close).start()
         return history
 
     def scratch_folder(self, session: str) -> str:
-        """A private folder that outlasts the session by as long as its checkpoints do."""
+        """A private folder that outlasts the session, for as long as there is room."""
         folder = os.path.join(self._sessions, session)
         try:
             make_private_folder(folder)
@@ -57,26 +55,43 @@ class Store:
             raise CheckpointError(f"Cannot make {folder}: {error.strerror}") from error
         return folder
 
-    def prune(self, live_sessions: Collection[str]) -> None:
-        """Applies the caps. Whatever cannot be pruned is reported after the rest has been."""
-        now = time.time()
-        holdings: list[Holding] = []
-        problems = []
+    def set_aside(self) -> list[str]:
+        """What the first release moved out of workspaces, and nobody has taken back."""
+        holders = (f"{session}/{SET_ASIDE}" for session in entries(self._sessions))
+        return [path for holder in holders for each in entries(holder) for path in entries(each)]
+
+    def prune(self, live_sessions: Collection[str], all_scratch: bool = False) -> None:
+        """Applies the caps. Whatever cannot be pruned is reported after the rest has been.
+
+        Scratch space gets only the room that history leaves, and none on a disk that is short.
+        """
+        release_spare(self._state_folder)
+        cutoff, problems = time.time() - self._caps.age_seconds, []
+        scratch: list[Holding] = []
+        copies: list[Holding] = []
         with ExitStack() as stack:
-            for folder in _folders(self._workspaces) + _folders(self._sessions):
+            for folder in entries(self._sessions) + entries(self._workspaces):
                 try:
                     if holding := self._holding(folder, live_sessions, stack):
-                        holding.drop_until(now - self._caps.age_seconds, expired=True)
-                        holdings.append(holding)
+                        is_scratch = isinstance(holding, ScratchFolder)
+                        is_due = is_scratch and (all_scratch or self._is_short())
+                        holding.drop_until(math.inf if is_due else cutoff, expired=True)
+                        (scratch if is_scratch else copies).append(holding)
                 except (CheckpointError, OSError) as error:
                     problems.append(str(error))
-            shrink(holdings, self._caps.store_bytes)
+            shrink(scratch, self._caps.store_bytes - sum(each.size() for each in copies))
+            shrink(copies, self._caps.store_bytes)
+        hold_spare(self._state_folder)
         if problems:
             raise CheckpointError("; ".join(problems))
 
     def close(self) -> None:
         for history in list(self._histories.values()):
             history.close()
+
+    def _is_short(self) -> bool:
+        free, reserved = free_and_reserved(self._state_folder)
+        return free < 2 * reserved
 
     def _holding(self, folder: str, live: Collection[str], stack: ExitStack) -> Holding | None:
         parent, name = os.path.split(folder)
@@ -88,11 +103,7 @@ class Store:
         history = self._histories.get(folder)
         in_use = history is not None and time.time() - last_use(folder) < _IDLE_SECONDS
         if history and not in_use:
-            history.release()
+            history.close()
         database = Database(folder)
         stack.callback(database.close)
         return Copies(database, in_use)
-
-
-def _folders(parent: str) -> list[str]:
-    return glob.glob(os.path.join(glob.escape(parent), "*"))

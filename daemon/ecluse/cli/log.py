@@ -161,7 +161,7 @@ def _verify(as_json: bool) -> None:
 def _show_diff(query: Query) -> None:
     selection, record = _select(query)
     with closing(Store(locations.state_folder())) as store:
-        history = store.history(_top_workspace(record), PolicyStore().policy().places)
+        history = store.history(PolicyStore().policy().workspace(_top_workspace(record)))
         text = history.diff(selection, secret_files=True)
     if not text:
         click.echo("It changed nothing, or its checkpoints are no longer kept.", err=True)

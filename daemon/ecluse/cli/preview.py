@@ -6,8 +6,7 @@ import os
 from ecluse import locations
 from ecluse.api.changes import Preview
 from ecluse.api.verdict import Situation
-from ecluse.checkpoints.journal import new_id
-from ecluse.checkpoints.model import CheckpointError
+from ecluse.checkpoints.model import CheckpointError, new_id
 from ecluse.checkpoints.preview import preview
 from ecluse.checkpoints.store import Store
 from ecluse.limits import Limits

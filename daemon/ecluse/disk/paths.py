@@ -3,8 +3,11 @@
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from ecluse_classifiers.files import Kind, RealFileSystem, walk
+
+_FILES = RealFileSystem()
 # File times move in ticks, so a file this fresh may yet change again and keep its times.
 _TICK_NANOSECONDS = 20_000_000
 _MOST_LINKS = 40  # as many as the kernel follows
@@ -61,3 +64,12 @@ def links_along(path: str) -> list[str]:
         folder = "/" if os.path.isabs(text) else folder
         ahead = text.split("/") + ahead
     return links
+
+
+def descendants(
+    top: str, names: Callable[[str], Mapping[str, Kind] | None] = _FILES.entries
+) -> Iterator[str]:
+    """All that is below a folder, parents first. No link is followed."""
+    if _FILES.kind(top) is not Kind.LINK:
+        for folder, found in walk(top, names, lambda _: True):
+            yield from (f"{folder}/{name}" for name in found)

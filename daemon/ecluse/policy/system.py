@@ -52,6 +52,7 @@ _INNER_SYSTEM_FOLDERS = frozenset(
 _CHANGING = (Flag.GIT_WRITE, Flag.GIT_COMMIT, Flag.GIT_DISCARD, Flag.REMOTE_DESTROY)
 _WIPING = (Access.DELETE, Access.ATTRIBUTES)
 _PERSONS_SUBCOMMANDS = (
+    "clean",
     "approve",
     "allow",
     "init",

@@ -4,10 +4,10 @@ import asyncio
 import hashlib
 import os
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from ecluse import locations
 from ecluse.api.jobs import Level
@@ -17,15 +17,11 @@ from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.process.cgroups import claim_delegated
 from ecluse.sandbox.process.watchdog import Watchdog
-from ecluse.sandbox.protection.guard import Guard
-from ecluse.sandbox.protection.memory import Memory
+from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.workspace.git import git_environment
 from ecluse.workspace.model import QUICK_LOOK, Workspace, shared
 from ecluse_classifiers.places import Places
 
-#: How long a workspace's index is kept after its last session, for the next `ecluse run`.
-_KEEP_SECONDS = 600
-_MOST_KEPT = 8
 _LAYERS = "layers"
 
 
@@ -36,9 +32,7 @@ class Machine:
         self.cgroups = cgroups
         self.watchdog = Watchdog()
         self._state = os.path.realpath(state)
-        self._guards: dict[tuple[object, ...], Guard] = {}
-        self._users: Counter[Guard] = Counter()
-        self._expiry: dict[Guard, asyncio.TimerHandle] = {}
+        self._memories = WeakValueDictionary[str, WriteMemory]()
 
     @classmethod
     async def detect(cls) -> "Machine":
@@ -69,51 +63,26 @@ class Machine:
         for folder in folders:
             await asyncio.to_thread(remove_tree, os.path.join(folder, f"{_LAYERS}.old"))
 
-    def acquire_guard(self, workspace: Workspace) -> Guard:
-        key = workspace, inode_of(workspace.root)  # a new folder of the same name is another
-        if key not in self._guards:
-            self._guards[key] = Guard(workspace, Memory(self._folder_for(workspace.root)))
-        guard = self._guards[key]
-        self._users[guard] += 1
-        if timer := self._expiry.pop(guard, None):
-            timer.cancel()
-        return guard
-
-    def release_guard(self, guard: Guard) -> None:
-        self._users[guard] -= 1
-        if not self._users[guard]:
-            loop = asyncio.get_running_loop()
-            self._expiry[guard] = loop.call_later(_KEEP_SECONDS, self._drop, guard)
-            if len(self._expiry) > _MOST_KEPT:
-                self._drop(next(iter(self._expiry)))
+    def memory_of(self, workspace: str) -> WriteMemory:
+        """It is the same one for as long as anything uses it."""
+        if (memory := self._memories.get(workspace)) is None:
+            memory = self._memories[workspace] = WriteMemory(self._folder_for(workspace))
+        return memory
 
     def model(self, root: str, places: Places, environment: Mapping[str, str]) -> Workspace:
         return shared(root, places, git_environment(places.home, environment), self._state)
 
-    def guard_once(self, folder: str, workspace: str, places: Places) -> Guard:
+    def model_once(self, folder: str, workspace: str, places: Places) -> Workspace:
         """For one command that was granted this folder, which may be huge."""
-        return Guard(Workspace(folder, places, (), [workspace, self._state], QUICK_LOOK))
-
-    def approve(self, path: str) -> None:
-        """Says that a protected path which is about to appear is no running command's doing."""
-        for guard in self._guards.values():
-            guard.approve(path)
+        return Workspace(folder, places, (), [workspace, self._state], QUICK_LOOK)
 
     async def close(self) -> None:
         self.watchdog.close()
-        for guard in list(self._guards.values()):
-            self._drop(guard)
 
     def _folder_for(self, workspace: str) -> str:
         """Where what lasts from one session in this workspace to the next is kept."""
         name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
         return os.path.join(self._state, "workspaces", name)
-
-    def _drop(self, guard: Guard) -> None:
-        if timer := self._expiry.pop(guard, None):
-            timer.cancel()
-        self._guards = {key: other for key, other in self._guards.items() if other is not guard}
-        del self._users[guard]
 
 
 def inode_of(workspace: str) -> int:

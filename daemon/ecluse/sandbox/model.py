@@ -1,15 +1,20 @@
 """The values that go into the sandbox and come out of it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Collection, Sequence, Set
+from enum import Enum, auto
 from typing import Protocol
 
 from msgspec import Struct
 
-from ecluse.api.jobs import Exec
+from ecluse.api.jobs import Blocked, Exec
 from ecluse.grants.model import Grants
 from ecluse.limits import Limits
+from ecluse.workspace.model import Workspace
+from ecluse.workspace.survey import Survey
 from ecluse_classifiers.addresses import Address
 from ecluse_classifiers.analysis import Access
+from ecluse_classifiers.places import is_within
 
 #: Settles a connection that was not granted. None lets it through. Otherwise the text, if there
 #: is any, says why not.
@@ -28,6 +33,57 @@ class NoOverlayError(SandboxError):
     """This machine cannot put a workspace on an overlay."""
 
 
+class RefusedError(Exception):
+    """The call fails with `code`. `blocked` says why, unless the program's own message will."""
+
+    def __init__(self, code: int, blocked: Blocked | None = None) -> None:
+        self.code, self.blocked = code, blocked
+
+
+class NotKeptError(Exception):
+    """A write must not go ahead, since it could not be undone."""
+
+
+class Intent(Enum):
+    """What is about to happen to a path."""
+
+    WRITE = auto()  # it is made, written or replaced
+    REMOVE = auto()
+    MOVE = auto()  # its bytes live on under another name
+    ATTRIBUTES = auto()
+    TIMES = auto()
+
+
+class Activity(Struct, frozen=True):
+    """What a command may still be writing."""
+
+    paths: Set[str]  # named by calls that may not have ended; a folder stands for all below it
+    inodes: Set[int]  # open for writing, or mapped
+
+    def includes(self, path: str, status: os.stat_result | None) -> bool:
+        is_open = status is not None and status.st_ino in self.inodes
+        return is_open or any(is_within(path, each) for each in self.paths)
+
+
+class WriteRecorder(Protocol):
+    """Is told of a command's writes, in the thread that holds them."""
+
+    #: The sandbox sets it. None if it cannot tell.
+    activity: Callable[[], Activity | None]
+
+    @property
+    def unsettled(self) -> Collection[str]: ...
+
+    def before(self, path: str, status: os.stat_result | None, intent: Intent) -> None:
+        """`status` is what is there now. Raises NotKeptError to refuse the write."""
+
+    def settle(self, is_urgent: Callable[[], bool] = ...) -> None:
+        """A good moment to look at what has been written."""
+
+
+PathBans = Callable[[Access, str], str | None]
+
+
 class Bans(Protocol):
     """The bans in force for a session, now. A refusal is one sentence that names the rule."""
 
@@ -40,8 +96,8 @@ class Bans(Protocol):
     def any_host(self) -> bool:
         """Whether any host is banned, so that even a wide sandbox must use the proxy."""
 
-    def any_new_path(self) -> bool:
-        """Whether writing any path is banned. No mount can mask one that does not exist yet."""
+    def on_writes(self) -> PathBans | None:
+        """A quicker `on_path`, as the bans are now. None if no write is banned."""
 
     def paths(self) -> tuple[Sequence[str], Sequence[str]]:
         """The existing paths to hide, and those to keep from change."""
@@ -60,8 +116,8 @@ class NoBans:
     def any_host(self) -> bool:
         return False
 
-    def any_new_path(self) -> bool:
-        return False
+    def on_writes(self) -> PathBans | None:
+        return None
 
     def paths(self) -> tuple[Sequence[str], Sequence[str]]:
         return (), ()
@@ -74,6 +130,15 @@ class Beside(Struct, frozen=True):
     has_other_grants: bool  # then the command must be proved to open no file and run no code
 
 
+class Guarded(Struct):
+    """A folder of the user's, with a command's grants as they are spelled there."""
+
+    model: Workspace
+    grants: Grants
+    survey: Survey
+    own: tuple[str, ...] = ()  # secrets that sandboxed code made itself
+
+
 class Command(Struct, frozen=True):
     """One command to run with bash."""
 
@@ -84,7 +149,10 @@ class Command(Struct, frozen=True):
     stdin: bytes = b""
     interactive: bool = False  # input stays open after `stdin`, for `Job.write`
     terminal: tuple[int, int] | None = None  # rows and columns of a pty
-    read_only: tuple[str, ...] = ()  # more paths to keep from change, at the full level
+    recorder: WriteRecorder | None = None
+    watched: tuple[str, ...] = ()  # further folders whose changes are recorded
+    #: It is meant to run on while the person works, so its reads are held too.
+    is_server: bool = False
     masked: tuple[str, ...] = ()  # values that its output must not show
     beside: Beside | None = None
     ask: AskAbout | None = None

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from ecluse.api.jobs import Blocked, Level, Obstacle, Stream
 from ecluse.grants.devices import is_device, is_own_device
 from ecluse.limits import Limits
-from ecluse.sandbox.inside.enter import HIDE, PIN
+from ecluse.sandbox.inside.enter import CLOSE, HIDE, PIN
 from ecluse.sandbox.model import Bans
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.mount import MountKind
@@ -63,7 +63,11 @@ def limit_shown_by(status: int, output: Mapping[Stream, bytes]) -> str:
 
 
 def hidden_path(path: str) -> Blocked:
-    return _path(path, "read", "is secret, so the sandbox shows it as empty")
+    return _path(path, "read", "is secret, so the sandbox hides it")
+
+
+def secret_path(path: str) -> Blocked:
+    return _path(path, "write", "is secret, so it cannot be changed")
 
 
 def unless_banned(blocked: Blocked, bans: Bans) -> Blocked:
@@ -145,13 +149,17 @@ def _through_links(path: str, view: View) -> str:
 
 def _stopped(path: str, line: str, view: View, masks: Collection[Mask]) -> Blocked | None:
     mount = view.mount_at(path)
-    if view.level is Level.FULL and _REFUSED_WRITE.search(line):
+    if not {Mask(path, CLOSE), Mask(path, HIDE)}.isdisjoint(masks) and not _REFUSED_WRITE.search(
+        line
+    ):
+        return hidden_path(path)
+    if _REFUSED_WRITE.search(line):
         if not view.changes_git and _GIT_CHANGE.search(path):
             message = "The git repository is read-only for this command. Ask with the grant git."
             return Blocked(Obstacle.PATH, path, message, "git")
         for mask in sorted(masks):
             if mask.how != PIN and (is_within(path, mask.path) or is_within(mask.path, path)):
-                kind = "secret" if mask.how == HIDE else "protected"
+                kind = "secret" if mask.how in (HIDE, CLOSE) else "protected"
                 return _path(max(path, mask.path), "write", f"is {kind}, so it cannot be changed")
         if mount is None or mount.kind is MountKind.READ:
             return _path(path, "write", "is read-only for this command")

@@ -4,25 +4,30 @@ import asyncio
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 
 from msgspec import Struct, structs
 
-from ecluse.api.jobs import Blocked, Level, Obstacle
+from ecluse.api.jobs import Blocked, Level, Obstacle, Stream
 from ecluse.sandbox.access import Lease
-from ecluse.sandbox.inside.enter import HIDE
 from ecluse.sandbox.machine import Machine
-from ecluse.sandbox.model import Bans, Command, SandboxError
+from ecluse.sandbox.model import Bans, Command, Guarded, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
-from ecluse.sandbox.mounts.mount import MountKind
-from ecluse.sandbox.mounts.planner import Guarded, Planner, spelled_for, uses_host_network
+from ecluse.sandbox.mounts.planner import Planner, spelled_for, uses_host_network
+from ecluse.sandbox.mounts.view import View
 from ecluse.sandbox.obstacles import explain, hidden_path, lacked, unless_banned
 from ecluse.sandbox.process.container import Container, StaleError
 from ecluse.sandbox.process.job import Job
-from ecluse.sandbox.process.tree import Census, ProcessTree
-from ecluse.sandbox.protection.guard import Guard
-from ecluse.sandbox.protection.planted import Writer
+from ecluse.sandbox.process.tree import Census
+from ecluse.sandbox.process.upkeep import keep_masked
 from ecluse.sandbox.resources import SessionResources
-from ecluse_classifiers.places import Places, is_within
+from ecluse.sandbox.writes.memory import WriteMemory
+from ecluse.sandbox.writes.space import DISK_FULL
+from ecluse.sandbox.writes.watcher import Surroundings, WriteWatcher
+from ecluse.threads import here_or_in_thread
+from ecluse.workspace.model import Workspace
+from ecluse.workspace.survey import Survey
+from ecluse_classifiers.places import Places
 
 _ATTEMPTS = 3
 #: How long processes that the shell left get to finish by themselves, as `>(tee log)` does.
@@ -45,8 +50,8 @@ class RunContext(Struct, frozen=True):
     planner: Planner
     places: Places
     bans: Bans
-    guard: Guard | None  # None where nothing in the workspace is hidden or protected
-    keep_in: str
+    model: Workspace
+    memory: WriteMemory
     report_later: Callable[[Blocked], None]
 
 
@@ -57,7 +62,6 @@ class Run:
         self._around = around
         self._command = job.command
         self._guarded: list[Guarded] = []
-        self._writers: list[tuple[Guard, Writer]] = []
         self._container: Container | None = None
         self._upkeep: asyncio.Task[None] | None = None
         self._aborted = False
@@ -71,7 +75,7 @@ class Run:
                 if self._container is not None and job.alive:
                     job.conclude()
                     await job.gone.wait()
-                    await self._sweep()
+                    await self._finish_writes()
         except Exception as error:
             if not self.started.done():
                 self.started.set_exception(_for_user(error))
@@ -93,13 +97,15 @@ class Run:
         job, container = self.job, self._container
         if container is None or container.jobs.get(job.tree.tag) is None:
             return
-        for guard, _ in self._writers:
-            guard.note_still_running()
+        if job.writes and job.writes.last_write and job.writes.space.is_filled_by(job.tree.written):
+            job.stop(DISK_FULL)
         # A process that another one has reaped ends without a word from the helper.
         if job.shell_ended.is_set() and not job.tree.pids(census):
             container.forget_if_gone(job)
-        elif container.view.level is Level.FULL and (self._upkeep is None or self._upkeep.done()):
-            self._upkeep = asyncio.create_task(self._keep_masked(container))
+        elif container.view.level is Level.FULL and self._upkeep is None:
+            masks = partial(self._masks_now, container.view, at_once=False)
+            model = self._around.model if self._guarded else None
+            self._upkeep = asyncio.create_task(keep_masked(container, job, model, masks))
 
     async def _run_shell(self, claims: AsyncExitStack) -> None:
         job, resources, grants = self.job, self._around.resources, self._command.grants
@@ -113,37 +119,34 @@ class Run:
             lease = await granted.enter_async_context(
                 resources.access.lease(grants, job.tree.pids, host_network, self._command.ask)
             )
-            self._guarded = await self._guards_for(lease)
+            self._guarded = self._guards_for(lease)
             if (container := await self._launch(lease, claims)) is None:
                 return
             await job.shell_ended.wait()
             await self._deal_with_leftovers()
-            await self._sweep()
+            if not job.alive:
+                await self._finish_writes()
             if grants.lasting and job.alive:  # what it left running keeps its ports and hosts
                 claims.push_async_exit(granted.pop_all())
         job.note(lease.refusals)
-        job.note(self._obstacles(container, lease))
+        job.note(
+            await here_or_in_thread(partial(self._obstacles, container, lease, job.last_words()))
+        )
         if self._command.beside is None:
             resources.pool.share(container)
         if grants.registries:  # overlays remember what they did not find in a cache
             resources.pool.retire_all()
 
-    async def _guards_for(self, lease: Lease) -> list[Guarded]:
+    def _guards_for(self, lease: Lease) -> list[Guarded]:
+        """The folders in which secrets are hidden and paths protected, the workspace first."""
         around, grants = self._around, self._command.grants
-        if around.guard is None:
+        if grants.wide or grants.unconfined:
             return []
-        self.job.note(await around.guard.recover())
-        lent: tuple[str, ...] = ()
-        if grants.change_git and not grants.shared_with:  # a checkout must be able to finish
-            await around.guard.refresh()
-            lent = tuple(await asyncio.to_thread(around.guard.survey.committed_protected))
-        guarded = [Guarded(around.guard, grants, grants.write_workspace or grants.change_git, lent)]
+        guarded = [Guarded(around.model, grants, Survey(around.workspace))]
         for mount in lease.mounts if grants.beyond_workspace else ():
             if mount.screened and mount.source != around.workspace:
-                guard = around.machine.guard_once(mount.source, around.workspace, around.places)
-                guarded.append(
-                    Guarded(guard, spelled_for(mount, grants), mount.kind is MountKind.WRITE)
-                )
+                model = around.machine.model_once(mount.source, around.workspace, around.places)
+                guarded.append(Guarded(model, spelled_for(mount, grants), Survey(mount.source)))
         return guarded
 
     async def _launch(self, lease: Lease, claims: AsyncExitStack) -> Container | None:
@@ -165,13 +168,8 @@ class Run:
             grants = command.grants
             is_marked = (bool(grants.paths) and not grants.lasting) or grants.rehearse_git
             container.retired |= container.view.level is Level.NONE or is_marked
-            self._writers = [
-                (each.guard, Writer(each.grants, each.lent, self._around.keep_in, self._report))
-                for each in self._guarded
-                if each.writable and not command.preview
-            ]
-            for guard, writer in self._writers:
-                claim.enter_context(guard.watching(writer))
+            if container.view.level is not Level.NONE:
+                job.writes = WriteWatcher(command, self._surroundings(container))
             await container.run(job, {**environment, "PWD": command.cwd})
             claims.push(claim.pop_all())
         self._container = container
@@ -190,10 +188,13 @@ class Run:
         resources, planner, places = around.resources, around.planner, around.places
         if again:
             planner.forget()
-        for each in guarded:
-            await each.guard.refresh(thorough=again)
-        view, environment = planner.view(command, resources, lease, guarded, places)
-        masks = planner.masks(command, view, guarded, places)
+
+        def plan() -> tuple[View, dict[str, str], frozenset[Mask]]:
+            self._survey(guarded)
+            view, environment = planner.view(command, resources, lease, guarded, places)
+            return view, environment, planner.masks(command, view, guarded, places)
+
+        view, environment, masks = await here_or_in_thread(plan)
         alone = view.level is Level.NONE or (command.grants.ends_with_command and not view.wide)
         joined = command.beside and resources.pool.join(command.beside.tag)
         if command.beside and not joined:  # that job has ended, so it needs its own masks
@@ -202,8 +203,7 @@ class Run:
         container = joined or await resources.pool.claim(view, masks, resources.network, alone)
         claim.callback(resources.pool.release, container)
         if container.is_new and guarded:  # the user may have changed something while it was made
-            await guarded[0].guard.refresh()
-            await container.mask(planner.masks(command, view, guarded, places))
+            await container.mask(await here_or_in_thread(partial(self._masks_now, view)))
         return container, environment
 
     async def _deal_with_leftovers(self) -> None:
@@ -223,16 +223,16 @@ class Run:
         if job.is_stopping:
             await job.gone.wait()
 
-    def _obstacles(self, container: Container, lease: Lease) -> list[Blocked]:
+    def _obstacles(
+        self, container: Container, lease: Lease, words: dict[Stream, bytes]
+    ) -> list[Blocked]:
         job = self.job
         found = [
             *map(hidden_path, sorted(job.opened_masks)),
-            *explain(
-                job.status, job.last_words(), self._command.cwd, container.view, container.masks
-            ),
-            *lacked(job.status, job.last_words(), self._command.text, lease.withheld),
+            *explain(job.status, words, self._command.cwd, container.view, container.masks),
+            *lacked(job.status, words, self._command.text, lease.withheld),
         ]
-        bans = self._around.bans
+        bans, found = self._around.bans, [each for each in found if not job.has_noted(each.target)]
         # Of the network, the proxy has said it better, with the host's name.
         return [unless_banned(each, bans) for each in found if each.target or not lease.refusals]
 
@@ -242,36 +242,44 @@ class Run:
         if container.view.level is Level.NONE:
             await container.close()  # its helper is in the job's cgroup
         if self._upkeep is not None:
-            await self._upkeep
+            self._upkeep.cancel()
+            await asyncio.wait([self._upkeep])
 
-    async def _sweep(self) -> None:
-        for guard, writer in self._writers:
-            await guard.sweep_after(writer)
+    def _survey(self, guarded: list[Guarded], at_once: bool = True) -> None:
+        for each in guarded:
+            each.survey = each.model.survey(at_once)
+            # After the survey, since a file is known as the code's own before it is made.
+            making = self.job.writes.making() if self.job.writes else ()
+            each.own = (*self._around.memory.own_secrets(), *making)
 
-    async def _keep_masked(self, container: Container) -> None:
-        """Hides and protects what has appeared, or has been banned, since the command began."""
-        around, guard = self._around, self._around.guard
-        at_work = [
-            job.tree
-            for job in container.jobs.values()
-            if job.command.grants.write_workspace and not job.shell_ended.is_set()
-        ]
-        try:
-            if not at_work:
-                if guard is not None:
-                    await guard.refresh(patient=True)
-                plan = self._command, container.view, self._guarded, around.places
-                await container.mask(around.planner.masks(*plan))
-            elif guard is not None:
-                # What a shell may be making itself, such as a test's key, is not taken from it.
-                new = {Mask(path, HIDE) for path in await guard.hidden_now()} - container.masks
-                await container.mask([each for each in new if self._is_users(each.path, at_work)])
-        except (SandboxError, OSError) as error:
-            container.end(f"its workspace could not be watched: {error}")
+    def _masks_now(self, view: View, at_once: bool = True) -> frozenset[Mask]:
+        around = self._around
+        self._survey(self._guarded[:1], at_once)
+        return around.planner.masks(self._command, view, self._guarded, around.places)
 
-    def _is_users(self, secret: str, at_work: list[ProcessTree]) -> bool:
-        is_granted = any(is_within(secret, path) for path in self._command.grants.secrets)
-        return not (is_granted or any(tree.may_have_written(secret) for tree in at_work))
+    def _surroundings(self, container: Container) -> Surroundings:
+        around, job, loop = self._around, self.job, asyncio.get_running_loop()
+        return Surroundings(
+            container.view,
+            around.model,
+            [structs.replace(each) for each in self._guarded],
+            around.bans,
+            around.memory,
+            around.resources.scratch.folder,
+            lambda: container.withheld,
+            job.tree.pids,
+            lambda blocked: loop.call_soon_threadsafe(self._stop_for, blocked),
+        )
+
+    def _stop_for(self, blocked: Blocked) -> None:
+        self._report(blocked)
+        self.job.stop()
+
+    async def _finish_writes(self) -> None:
+        """Its processes are gone."""
+        if (writes := self.job.writes) and writes.needs_finishing:
+            for blocked in await asyncio.to_thread(writes.finish):
+                self._report(blocked)
 
     def _report(self, blocked: Blocked) -> None:
         if self.job.outcome is None:

@@ -13,9 +13,9 @@ from ecluse.sandbox.mounts.planner import Planner
 from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.tree import Census, ProcessTree
 from ecluse.sandbox.process.watchdog import enforce
-from ecluse.sandbox.protection.guard import Guard
 from ecluse.sandbox.resources import SessionResources
 from ecluse.sandbox.run import Run, RunContext
+from ecluse.workspace.model import Workspace
 from ecluse_classifiers.places import Places
 
 _MOST_UNREPORTED = 100
@@ -45,10 +45,14 @@ class Sandbox:
             self._folder, machine.layers_for(workspace), machine.state_folders(workspace)
         )
         self._planner = Planner(machine.level, workspace, bans)
-        self._guards: dict[tuple[Places, int], Guard] = {}
+        self._shown: tuple[Places, int] | None = None
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._unreported: list[Blocked] = []
         self._closed = False
+
+    @property
+    def model(self) -> Workspace:
+        return self._machine.model(self.workspace, self.places, self._environment)
 
     @property
     def scratch(self) -> str:
@@ -90,8 +94,6 @@ class Sandbox:
         if self._runs:
             await asyncio.wait(self._runs.values())
         await self._resources.close()
-        for guard in self._guards.values():
-            self._machine.release_guard(guard)
 
     def _check(self, command: Command) -> None:
         level, grants = self._machine.level, command.grants
@@ -121,17 +123,16 @@ class Sandbox:
         return run
 
     def _context_for(self, command: Command) -> RunContext:
-        resources, grants = self._resources, command.grants
+        resources = self._resources
         if command.preview:
             resources = self._new_resources(
                 f"{command.preview}/session", f"{command.preview}/layers"
             )
-        key = self.places, inode_of(self.workspace)
-        if key not in self._guards:
+        if self._shown != (shown := (self.places, inode_of(self.workspace))):
             self._resources.pool.retire_all()  # they may show a former workspace
-            self._guards[key] = self._machine.acquire_guard(
-                self._machine.model(self.workspace, self.places, self._environment)
-            )
+            self._shown = shown
+        # Held, so that neither is read anew while the session lasts.
+        self._model, self._memory = self.model, self._machine.memory_of(self.workspace)
         return RunContext(
             self._machine,
             self.workspace,
@@ -139,8 +140,8 @@ class Sandbox:
             self._planner,
             self.places,
             self.bans,
-            None if grants.wide or grants.unconfined else self._guards[key],
-            os.path.join(self._folder, "set-aside"),
+            self._model,
+            self._memory,
             self._report_later,
         )
 

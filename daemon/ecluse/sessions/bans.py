@@ -8,6 +8,7 @@ from ecluse.api.jobs import Exec
 from ecluse.api.verdict import Situation
 from ecluse.policy import enforcement
 from ecluse.policy.model import Policy
+from ecluse.sandbox.model import PathBans
 from ecluse_classifiers.analysis import Access
 
 
@@ -36,8 +37,14 @@ class LiveBans:
     def any_host(self) -> bool:
         return enforcement.bans_any_host(*self._current())
 
-    def any_new_path(self) -> bool:
-        return enforcement.bans_any_write(*self._current())
+    def on_writes(self) -> PathBans | None:
+        situation, policy = self._current()
+
+        def on_path(access: Access, path: str) -> str | None:
+            verdict = enforcement.ban_on_path(access, path, situation, policy)
+            return verdict.reason if verdict else None
+
+        return on_path if enforcement.bans_any_write(situation, policy) else None
 
     def paths(self) -> tuple[Sequence[str], Sequence[str]]:
         banned = enforcement.banned_paths(*self._current())

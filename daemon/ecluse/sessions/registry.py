@@ -12,6 +12,7 @@ from msgspec import structs
 
 from ecluse import locations
 from ecluse.api.calls import OpenSessionRequest, SetModeRequest
+from ecluse.api.changes import Progress
 from ecluse.api.errors import (
     ExhaustedError,
     InvalidError,
@@ -90,7 +91,6 @@ class Sessions:
         if parent:
             parent.children.add(session)
         self._arrange_end(session)
-        self._prime(session)
         return session
 
     def unopened(self, options: OpenSessionRequest) -> Session:
@@ -137,7 +137,6 @@ class Sessions:
         if call.mode > session.mode:
             session.record(Event.MODE, mode=call.mode, message=f"Raised from {session.mode}.")
             session.mode = call.mode
-            self._prime(session)
         elif call.mode < session.mode:
             # Tightening comes first, so that it holds even if it cannot be recorded.
             before = [each.mode for each in moved]
@@ -208,10 +207,6 @@ class Sessions:
                 session.on_close.callback(os.close, owner)
                 session.on_close.callback(loop.remove_reader, owner)
 
-    def _prime(self, session: Session) -> None:
-        if session.mode > Mode.PLAN and not session.options.on_demand:
-            session.history(session.policy()).prime()
-
 
 def describe(session: Session, *, approver: bool) -> SessionInfo:
     policy, options = session.policy(), session.options
@@ -229,7 +224,7 @@ def describe(session: Session, *, approver: bool) -> SessionInfo:
         progressive_approval=options.progressive_approval and policy.progressive_approval,
         notices=(*notices, *_policy_problems(policy)),
         scratch=session.scratch,
-        priming=session.history(policy).progress,
+        priming=Progress(ready=True),
         job_ids=tuple(session.jobs),
         folders=options.folders,
         permitted_modes=tuple(mode for mode in sorted(policy.modes) if mode <= ceiling),

@@ -115,7 +115,7 @@ class Session:
         )
 
     def history(self, policy: Policy) -> History:
-        return self.shared.checkpoints.history(self.root, policy.places)
+        return self.shared.checkpoints.history(policy.workspace(self.root))
 
     def folder(self, cwd: str) -> str:
         """The real working folder of a call that names `cwd`, as the disk is now."""

@@ -12,7 +12,7 @@ from ecluse.workspace.repository import Repository
 from ecluse_classifiers.places import is_within
 
 #: The entries of a git folder that decide what git runs.
-_CONTROLS = ("config", "config.worktree", "commondir", "hooks")
+CONTROLS = ("config", "config.worktree", "commondir", "hooks")
 #: From githooks(5).
 _HOOKS = """applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit commit-msg
     prepare-commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update
@@ -87,7 +87,7 @@ def _in_worktree(repository: Repository, path: str) -> str:
 
 def _controls(git_folder: str) -> list[str]:
     with unlocked(git_folder, git_folder):
-        found = [path for name in _CONTROLS if os.path.lexists(path := f"{git_folder}/{name}")]
+        found = [path for name in CONTROLS if os.path.lexists(path := f"{git_folder}/{name}")]
         waiting = entries(f"{git_folder}/worktrees") + entries(f"{git_folder}/modules")
         while waiting:
             if os.path.islink(folder := waiting.pop()):

@@ -61,6 +61,9 @@ class Index:
     def descriptor(self) -> int | None:
         return self._watcher.descriptor if self._watcher else None
 
+    def events(self) -> int | None:
+        return self._watcher.events() if self._watcher and self.is_watched else None
+
     def refresh(self) -> None:
         inode, watcher = _inode(self._root), self._watcher
         if inode == self._inode and not self._unwatched and not (watcher and watcher.has_news()):

@@ -49,6 +49,7 @@ class Workspace:
         self._survey = Survey(root)
         self._links: Collection[str] = ()
         self._survey_of = self._links_of = object()
+        self._secret_names = object(), frozenset[str]()
 
     def classes(self) -> Classes:
         return Classes(self.root, self.places, self.git)
@@ -82,6 +83,18 @@ class Workspace:
             if (state := self._refresh(at_once=False)) != self._links_of:
                 self._links, self._links_of = link_targets(self.classes(), self._index.found), state
             return self._links
+
+    def secret_names(self) -> frozenset[str]:
+        """The paths that are named like secrets. It asks no git, so it is sooner than a survey."""
+        with self._locked():
+            if (state := self._refresh(at_once=False)) != self._secret_names[0]:
+                named = (p for p in self._index.found if self.places.may_be_secret(p, self.root))
+                self._secret_names = state, frozenset(named)
+            return self._secret_names[1]
+
+    def events(self) -> int | None:
+        """A new descriptor that is readable while changes wait, if the folder is watched."""
+        return self._index.events()
 
     def named(self, patterns: Collection[str]) -> dict[str, Kind]:
         """Paths among which are all with these names, in installed packages too."""

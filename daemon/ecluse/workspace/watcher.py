@@ -1,5 +1,6 @@
 """Learns from the kernel which names have come, gone or been written in the folders it watches."""
 
+import os
 import select
 import sys
 from contextlib import suppress
@@ -46,6 +47,9 @@ class Watcher:
     @property
     def descriptor(self) -> int | None:
         return self._inotify.descriptor if self._inotify else None
+
+    def events(self) -> int | None:
+        return os.dup(self._inotify.descriptor) if self._inotify else None
 
     def has_news(self) -> bool:
         return bool(self._poll.poll(0))

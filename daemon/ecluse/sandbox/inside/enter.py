@@ -12,16 +12,20 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from . import channel
-from .kernel import call
+from .kernel import call, syscall
 
-HIDE, FREEZE, PIN, REPLACE = "hide", "freeze", "pin", "replace"
+#: A hidden file is a dangling link, and a closed one cannot be opened. Neither reads as empty.
+HIDE, CLOSE, FREEZE, PIN, REPLACE = "hide", "close", "freeze", "pin", "replace"
+#: Where the link in place of a hidden file leads: to a second one, which shows when it is followed.
+MARKERS = "/proc/fs/hidden-by-ecluse"
 NO_OVERLAY = "cannot mount an overlay"
 
 _OWNER_OF_NAMESPACE = 0xB701
 _NEW_MOUNT_NAMESPACE = 0x20000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _DETACH = 1, 32, 4096, 16384, 2
 #: A folder that every sandbox has. New files wait there until they are mounted in their places.
-_WORKBENCH = "/proc/fs"
+_WORKBENCH = "/proc/tty"
+_STRICT_ATIME, _CLONE, _NO_FOLLOW, _FROM_DESCRIPTOR, _CURRENT_FOLDER = 1 << 24, 1, 0x100, 4, -100
 
 
 def main() -> None:
@@ -111,12 +115,31 @@ def _cover_one(path: str, how: str, text: bytes, stand_in: str) -> None:
     if how == FREEZE:
         _bind(path, path, read_only=True)
         return
+    if how == HIDE and not stat.S_ISDIR(mode):
+        os.symlink(_new_marker(), stand_in)
+        link = syscall("open_tree", _CURRENT_FOLDER, stand_in.encode(), _CLONE | _NO_FOLLOW)
+        syscall("move_mount", link, b"", _CURRENT_FOLDER, os.fsencode(path), _FROM_DESCRIPTOR)
+        os.close(link)
+        return
     if stat.S_ISDIR(mode):
         os.mkdir(stand_in)
+        os.symlink(_new_marker(), f"{stand_in}/{os.path.basename(MARKERS)}")
     else:
         with open(stand_in, "xb") as file:
             file.write(text)
+    if how == CLOSE:
+        os.chmod(stand_in, 0)
     _bind(stand_in, path, read_only=True)
+
+
+def _new_marker() -> str:
+    if not os.path.isdir(MARKERS):
+        _mount("tmpfs", os.path.dirname(MARKERS), "tmpfs", _STRICT_ATIME, "mode=755,size=1m")
+        os.mkdir(MARKERS)
+    marker = f"{MARKERS}/secret-{os.urandom(4).hex()}"
+    os.symlink("/proc/ask-for-the-grant", marker)
+    os.utime(marker, (0, 0), follow_symlinks=False)
+    return marker
 
 
 def _bind(source: str, target: str, read_only: bool) -> None:

@@ -21,11 +21,11 @@ def main() -> None:
     """Standard input is the channel to the daemon."""
     daemon = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    (notified, wide, rights), _ = channel.receive(daemon)
+    (notified, reads, wide, rights), _ = channel.receive(daemon)
     helper = Helper(daemon)
     handles = [os.pidfd_open(os.getpid()), os.open("/proc/self/ns/mnt", os.O_RDONLY)]
     if notified:
-        handles.append(_confine(notified, wide, rights))
+        handles.append(_confine(notified, reads, wide, rights))
     prctl(PR_SET_DUMPABLE, 0)  # so that no command can trace it or take its descriptors
     channel.send(daemon, ("ready",), handles)
     for descriptor in handles:
@@ -36,8 +36,8 @@ def main() -> None:
         _end_descendants()
 
 
-def _confine(notified: list[str], wide: bool, rights: channel.Message | None) -> int:
-    rules = seccomp.notify(notified) + seccomp.keep_limits(os.getpid())
+def _confine(notified: list[str], reads: bool, wide: bool, rights: channel.Message | None) -> int:
+    rules = seccomp.notify(notified, reads) + seccomp.keep_limits(os.getpid())
     if not wide:
         rules += seccomp.close_side_doors()
     if rights:
@@ -130,7 +130,7 @@ class Helper:
             self._busy = False
         if ended:
             self._read_file_events()
-            channel.send(self._daemon, ("ended", ended, self._busy, self._mounts.take_opened()))
+            channel.send(self._daemon, ("ended", ended, self._busy, self._mounts.take_followed()))
 
     def _read_file_events(self) -> None:
         if self._mounts.read_events():

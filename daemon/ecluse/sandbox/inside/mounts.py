@@ -6,8 +6,9 @@ when the host renames that file.
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
-from .inotify import ADDED, OPENED, OVERFLOW, Inotify
+from .inotify import ADDED, OVERFLOW, Inotify
 
 _ESCAPES = ((b"\\040", b" "), (b"\\011", b"\t"), (b"\\012", b"\n"), (b"\\134", b"\\"))
 
@@ -19,8 +20,7 @@ class MountWatch:
         self.inotify: Inotify | None = None
         self._expected: set[str] = set()
         self._names: set[str] = set()
-        self._masks: dict[int, str] = {}
-        self._opened: set[str] = set()
+        self._markers: dict[str, str] = {}  # the hidden path that leads to each
         self._intact_files: list[tuple[int, int] | None] | None = None
 
     def expect(self, mounts: Iterable[str], masks: Iterable[str]) -> None:
@@ -29,12 +29,11 @@ class MountWatch:
         self.doubt()
         for path in masks:
             self._names.add(os.path.basename(path))
-            try:
+            with suppress(OSError):
+                self._markers[os.readlink(path)] = path
+            with suppress(OSError):  # the helper's periodic look at the table still covers it
                 self.inotify = self.inotify or Inotify()
                 self.inotify.watch(os.path.dirname(path), ADDED)
-                self._masks[self.inotify.watch(path, OPENED)] = path
-            except OSError:
-                continue  # the helper's periodic look at the table still covers it
 
     def missing(self) -> list[str]:
         """The expected mount points that are not in the table."""
@@ -60,17 +59,18 @@ class MountWatch:
 
     def read_events(self) -> bool:
         """Whether a file may have been put where a mask belongs."""
-        suspicious = False
-        for watch, kind, name in self.inotify.events() if self.inotify else ():
-            if kind & OPENED and watch in self._masks:
-                self._opened.add(self._masks[watch])
-            suspicious |= name in self._names or bool(kind & OVERFLOW)
-        return suspicious
+        events = list(self.inotify.events()) if self.inotify else []
+        return any(name in self._names or kind & OVERFLOW for _, kind, name in events)
 
-    def take_opened(self) -> list[str]:
-        """The hidden paths that were opened since the last call."""
-        opened, self._opened = self._opened, set()
-        return sorted(opened)
+    def take_followed(self) -> list[str]:
+        """The hidden paths that were used since the last call. Following a link sets its atime."""
+        followed = []
+        for marker, path in self._markers.items():
+            with suppress(OSError):
+                if os.lstat(marker).st_atime:
+                    os.utime(marker, (0, 0), follow_symlinks=False)
+                    followed.append(path)
+        return sorted(followed)
 
 
 def _file_at(path: str) -> tuple[int, int] | None:

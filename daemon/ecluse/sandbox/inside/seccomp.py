@@ -21,6 +21,8 @@ _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _X32_CALLS = 0x40000000
 _WORD = 0xFFFFFFFF
 _SOCKET_TYPE = 0xF  # the rest of that argument is flags
+#: An open with one of these flags can change a file.
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _OPEN_FLAGS = {"open": 1, "openat": 2}  # which argument they are
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
@@ -37,10 +39,16 @@ def _fail(name: str, code: int, *conditions: Condition) -> Rule:
     return name, _ERRNO | code, list(conditions)
 
 
-def notify(names: Iterable[str]) -> list[Rule]:
-    """The daemon is asked about each of these calls; about an open, only if it may create."""
-    creates = {name: [_is(flags, os.O_CREAT, os.O_CREAT)] for name, flags in _OPEN_FLAGS.items()}
-    return [(name, _NOTIFY, creates.get(name, [])) for name in names]
+def notify(names: Iterable[str], reads: bool) -> list[Rule]:
+    """The daemon is asked about each of these calls; about an open, only if it may write."""
+    rules: list[Rule] = []
+    for name in names:
+        flags = _OPEN_FLAGS.get(name)
+        rules.append((name, _NOTIFY, [] if flags is None else [_is_not(flags, 0, WRITING)]))
+        if reads and flags is not None:
+            rules.append((name, _NOTIFY, [_is(flags, 0, os.O_DIRECTORY | os.O_PATH)]))
+    # These would change files with no call that can be held. Programs do without them.
+    return rules + [_fail(name, errno.ENOSYS) for name in ("io_uring_setup", "fsopen")]
 
 
 def keep_limits(helper: int) -> list[Rule]:
@@ -56,9 +64,7 @@ def keep_limits(helper: int) -> list[Rule]:
 
 def close_side_doors() -> list[Rule]:
     """Ways out that neither namespaces nor Landlock close: keyrings and a hypervisor's sockets."""
-    # io_uring makes sockets without the `socket` call.
-    absent = ("add_key", "request_key", "keyctl", "io_uring_setup")
-    rules = [_fail(name, errno.ENOSYS) for name in absent]
+    rules = [_fail(name, errno.ENOSYS) for name in ("add_key", "request_key", "keyctl")]
     return [*rules, _fail("socket", errno.EACCES, _is(0, socket.AF_VSOCK))]
 
 
@@ -76,7 +82,6 @@ def no_unix_sockets() -> list[Rule]:
     return [
         _fail("socket", errno.EACCES, _is(0, socket.AF_UNIX)),
         _fail("socketpair", errno.EACCES, *datagrams),
-        _fail("io_uring_setup", errno.ENOSYS),
     ]
 
 

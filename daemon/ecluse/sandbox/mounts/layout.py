@@ -36,7 +36,7 @@ class Layout(Struct, frozen=True):
     home: str
     scratch: Scratch
     preview: str = ""
-    checks_new_paths: bool = False
+    holds_reads: bool = False
 
     def wide(self, host_network: bool) -> View:
         mounts = same_path(MountKind.WRITE, "/"), own(PROCESSES, "/proc")
@@ -45,7 +45,6 @@ class Layout(Struct, frozen=True):
             wide=True,
             host_network=host_network,
             mounts=mounts,
-            checks_new_paths=self.checks_new_paths,
         )
 
     def narrow(
@@ -65,7 +64,7 @@ class Layout(Struct, frozen=True):
             host_network=False,
             mounts=tuple(parents_first([*mounts, *self.scratch.seals(mounts)])),
             changes_git=grants.change_git,
-            checks_new_paths=self.checks_new_paths,
+            holds_reads=self.holds_reads,
             required_layer=self.workspace if self.preview else "",
         )
 
@@ -99,9 +98,7 @@ class Layout(Struct, frozen=True):
             if mount.kind is not MountKind.LINK:
                 left_out = (hidden, frozen) if mount in carved else ((), ())
                 rights += _rights(mount, *left_out)
-        return structs.replace(
-            view, rights=tuple(rights), ports=ports, checks_new_paths=self.checks_new_paths
-        )
+        return structs.replace(view, rights=tuple(rights), ports=ports)
 
     def _project(self, grants: Grants, repositories: Sequence[Repository]) -> list[Mount]:
         """The workspace, and the git folders of its worktrees."""

@@ -13,7 +13,7 @@ from msgspec import Struct
 from ecluse.disk.nofollow import open_parent
 from ecluse.disk.paths import between
 from ecluse.grants.model import Grants
-from ecluse.sandbox.inside.enter import FREEZE, HIDE, PIN, REPLACE
+from ecluse.sandbox.inside.enter import CLOSE, FREEZE, HIDE, PIN, REPLACE
 from ecluse.sandbox.mounts.mount import MountKind
 from ecluse.sandbox.mounts.view import View
 from ecluse.workspace.paths import around
@@ -41,9 +41,10 @@ def masks_for(
     places: Places,
     banned: Banned,
 ) -> frozenset[Mask]:
-    """Each survey comes with the grants as they are spelled in its folder, and the files lent."""
+    """Each survey comes with the grants as they are spelled in its folder, and the secrets there
+    that sandboxed code made itself."""
     masks = _Masks(view)
-    for how, paths in zip((HIDE, FREEZE), banned, strict=True):
+    for how, paths in zip((CLOSE, FREEZE), banned, strict=True):
         masks.add(how, paths)
         masks.add(
             how, [m.source for m in view.mounts if _is_in_banned_folder(m.source, m.target, paths)]
@@ -55,14 +56,9 @@ def masks_for(
     for path in anchored_secrets(view, places):
         masks.add(HIDE, around(path, [p for p in shown if is_within(p, path)] + [*grants.secrets]))
     hidden = []
-    for survey, local, lent in surveys:
-        hidden += [
-            part
-            for path in (*survey.hidden, *survey.unreadable)
-            for part in around(path, local.secrets)
-        ]
-        _protect(masks, survey, local, lent)
-    masks.add(HIDE, hidden)
+    for survey, local, own in surveys:
+        hidden += _hide(masks, survey, [*local.secrets, *own], places)
+        _protect(masks, survey, local)
     if grants.change_git or grants.rehearse_git:
         repositories = [each for survey, _, _ in surveys for each in survey.repositories]
         approved = [path for _, local, _ in surveys for path in local.protected]
@@ -92,22 +88,43 @@ def _disks() -> list[str]:
     return [f"/dev/{name}" for name in devices if _FILES.kind(f"/dev/{name}") is Kind.DISK]
 
 
-def _protect(masks: "_Masks", survey: Survey, grants: Grants, lent: Sequence[str]) -> None:
-    approved = [*grants.protected, *lent]
+def _hide(masks: "_Masks", survey: Survey, shown: Sequence[str], places: Places) -> list[str]:
+    """Gives those that git does not track."""
+    hidden = [part for path in survey.hidden for part in around(path, shown)]
+    for path in hidden:
+        # A build may delete its own folder, with the copy of a secret in it.
+        is_output = places.rebuildable.among(path[len(survey.root) :].split("/")[:-1])
+        masks.add(HIDE, [path], pinned=not is_output)
+    # Git would take a link for a change, but leaves alone a file that it cannot open.
+    masks.add(CLOSE, [path for path in survey.unreadable if around(path, shown)])
+    for path, text in survey.redacted.items():
+        masks.add(REPLACE, around(path, shown), text=text)
+    return hidden
+
+
+def _protect(masks: "_Masks", survey: Survey, grants: Grants) -> None:
+    """Every write is checked by name. These mounts also stop code that races with that check."""
     git_folders = [folder for each in survey.repositories for folder in each.folders]
     opens_git = grants.change_git or grants.rehearse_git
     named = [path for path in survey.named if not (opens_git and path in git_folders)]
-    # A moved or swapped parent is found afterwards, so these need no pins.
-    masks.add(FREEZE, [part for path in named for part in around(path, approved)], pinned=False)
     inner = list(survey.controls) if opens_git else git_folders
     existing = [path for path, key in survey.referenced.items() if key is not None]
-    masks.add(FREEZE, [part for path in inner + existing for part in around(path, approved)])
+    if grants.change_git:
+        # Git could not replace or remove a mount point.
+        top = survey.repository_of(survey.root)
+        kept = [*(top.folders if top else ()), f"{survey.root}/.git"]
+        named = [path for path in named if path in kept]
+        inner = [p for p in inner if grants.shared_with or os.path.dirname(p) in kept]
+        existing = [path for path in existing if any(is_within(path, each) for each in kept)]
+    for paths, pinned in ((named, False), (inner + existing, True)):
+        parts = [part for path in paths for part in around(path, grants.protected)]
+        masks.add(FREEZE, parts, pinned)
 
 
 def _keep_out_of_git(
     masks: "_Masks", hidden: list[str], repositories: list[Repository], approved: list[str]
 ) -> None:
-    """Git is told to ignore hidden files, or `git add -A` would record them as empty."""
+    """Git is told to ignore hidden files, or `git add -A` would record the links."""
     lines: dict[str, list[bytes]] = defaultdict(list)
     for path in hidden:
         if (repository := innermost(repositories, path)) and repository.exists:
@@ -141,14 +158,18 @@ class _Masks:
 
     def result(self) -> frozenset[Mask]:
         """Without those that another makes needless."""
-        hidden = {mask.path for mask in self._masks if mask.how == HIDE}
+        hidden = {mask.path for mask in self._masks if mask.how in (HIDE, CLOSE)}
         frozen = {mask.path for mask in self._masks if mask.how == FREEZE}
+        replaced = {mask.path for mask in self._masks if mask.how == REPLACE}
 
         def is_needed(mask: Mask) -> bool:
             above = list(between("/", mask.path))
-            if mask.how == HIDE:
-                return hidden.isdisjoint(above)
+            if mask.how in (HIDE, CLOSE):
+                is_closed = mask.how == HIDE and Mask(mask.path, CLOSE) in self._masks
+                return hidden.isdisjoint(above) and not is_closed
             if not hidden.isdisjoint([mask.path, *above]):
+                return False
+            if mask.how == FREEZE and mask.path in replaced:
                 return False
             return mask.how == REPLACE or frozen.isdisjoint(above) or self._is_mount(mask.path)
 

@@ -5,32 +5,22 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from ecluse.api.jobs import Level
 from ecluse.grants.model import Grants, Reach
 from ecluse.sandbox.access import Lease
 from ecluse.sandbox.inside.landlock import Ports
-from ecluse.sandbox.model import Bans, Command
+from ecluse.sandbox.model import Bans, Command, Guarded
 from ecluse.sandbox.mounts.layout import Layout
 from ecluse.sandbox.mounts.masks import Mask, masks_for
 from ecluse.sandbox.mounts.mount import Mount
 from ecluse.sandbox.mounts.view import View
-from ecluse.sandbox.protection.guard import Guard
 from ecluse.sandbox.resources import SessionResources
 from ecluse_classifiers.places import Places, is_within
 
 T = TypeVar("T")
 _BANNED = ("banned paths",)
-
-
-class Guarded(Struct, frozen=True):
-    """A guard, with a command's grants as they are spelled in its folder."""
-
-    guard: Guard
-    grants: Grants
-    writable: bool
-    lent: tuple[str, ...] = ()  # protected files that are open to git
 
 
 def uses_host_network(grants: Grants, level: Level, bans: Bans) -> bool:
@@ -71,11 +61,11 @@ class Planner:
             environment = {**environment, "PATH": os.defpath}  # no sandbox can write there
         home = environment.get("HOME", "/")
         scratch = resources.scratch if self._level is Level.FULL else resources.scratch_on_host()
-        layout = Layout(self._workspace, home, scratch, command.preview, self._bans.any_new_path())
+        layout = Layout(self._workspace, home, scratch, command.preview, command.is_server)
         host_network = uses_host_network(grants, self._level, self._bans)
         if self._level is Level.FULL and grants.wide:
             return layout.wide(host_network), environment
-        survey = guarded[0].guard.survey if guarded else None
+        survey = guarded[0].survey if guarded else None
         repositories = tuple(survey.repositories) if survey else ()
         writes = grants.write_workspace, grants.change_git, grants.rehearse_git, grants.paths
         key = layout, writes, lease.mounts, repositories
@@ -102,8 +92,8 @@ class Planner:
         if view.level is not Level.FULL or (command.beside and command.beside.has_other_grants):
             return frozenset()
         hidden, frozen = self._remember(_BANNED, self._bans.paths)
-        banned = tuple(hidden), (*frozen, *filter(os.path.exists, command.read_only))
-        surveys = tuple((each.guard.survey, each.grants, each.lent) for each in guarded)
+        banned = tuple(hidden), tuple(frozen)
+        surveys = tuple((each.survey, each.grants, each.own) for each in guarded)
         key = view, command.grants, surveys, places, banned
         return self._remember(key, lambda: masks_for(view, command.grants, surveys, places, banned))
 
@@ -115,9 +105,9 @@ class Planner:
         if self._second != (second := int(time.monotonic())):
             self._second = second
             self.forget()
-        if key not in self._recent:
-            self._recent[key] = work()
-        return self._recent[key]  # type: ignore[return-value]
+        if (known := self._recent.get(key)) is None:
+            known = self._recent[key] = work()
+        return known  # type: ignore[return-value]
 
 
 def _ports(grants: Grants, proxy: int) -> Ports:

@@ -29,7 +29,7 @@ class View(Struct, frozen=True, cache_hash=True):
     host_network: bool = True
     mounts: tuple[Mount, ...] = ()  # parents first
     changes_git: bool = False
-    checks_new_paths: bool = False
+    holds_reads: bool = False
     required_layer: str = ""  # the target that must be on an overlay
     rights: tuple[tuple[str, int], ...] = ()  # Landlock's, which has no mounts
     ports: Ports = None

@@ -6,25 +6,26 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from msgspec import structs
 
 from ecluse.api.jobs import Blocked, Level, Obstacle
-from ecluse.grants.git_config import record_branch_keys
 from ecluse.sandbox.inside import channel
-from ecluse.sandbox.inside.enter import FREEZE, HIDE, NO_OVERLAY, PIN
+from ecluse.sandbox.inside.enter import CLOSE, HIDE, NO_OVERLAY, PIN
 from ecluse.sandbox.levels import kernel_version
-from ecluse.sandbox.model import NoOverlayError, SandboxError
+from ecluse.sandbox.model import NoOverlayError, RefusedError, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.scratch import Scratch
 from ecluse.sandbox.mounts.view import View
+from ecluse.sandbox.network.connections import ConnectCall
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse.sandbox.process.children import Child, in_namespace
 from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.launch import Launch
-from ecluse.sandbox.process.notifications import EXECS, RENAMES, HeldCall, HeldCalls
+from ecluse.sandbox.process.listener import LATER, Listener
+from ecluse.sandbox.process.notifications import EXECS, MOUNTS, HeldCall
 from ecluse.sandbox.process.tree import tag_of
 
 _log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ class Container:
     def __init__(self, view: View, scratch: Scratch) -> None:
         self.view = view
         self.masks: frozenset[Mask] = frozenset()
+        #: The paths of the masks that withhold something.
+        self.withheld: frozenset[str] = frozenset()
         self.jobs: dict[int, Job] = {}
         self.retired = False  # takes no more jobs
         self.is_new = True
@@ -46,7 +49,7 @@ class Container:
         self._child: Child | None = None
         self._network: NetworkNamespace | None = None
         self._process = self._namespace = -1
-        self._calls: HeldCalls | None = None
+        self._listener: Listener | None = None
         self._starting: tuple[Job, asyncio.Future[None]] | None = None
         self._turn = asyncio.Lock()
         self._repairs: set[asyncio.Task[None]] = set()
@@ -63,8 +66,8 @@ class Container:
             raise kind(f"the sandbox could not be made: {failure}")
         self._process, self._namespace, *calls = handles
         if calls:
-            self._calls = HeldCalls(calls[0])
-            self._loop.add_reader(calls[0], self._on_call, self._calls)
+            self._listener = Listener(calls[0], self._judge, self._between_calls)
+            self._listener.start()
         self._loop.add_reader(self._child.channel, self._on_message, self._child)
         self._send(("expect", self._launch.movable, []))
 
@@ -84,14 +87,24 @@ class Container:
                 self.end(f"a path could not be kept hidden or protected: {error}")
                 raise StaleError(f"the sandbox could not be made: {error}") from error
             self.masks |= frozenset(missing)
-            hidden = [mask.path for mask in missing if mask.how == HIDE]
+            hidden = [mask.path for mask in missing if mask.how in (HIDE, CLOSE)]
+            self.withheld |= frozenset(hidden)
             self._send(("expect", [mask.path for mask in missing if mask.how != PIN], hidden))
+
+    def pause(self) -> None:
+        """Stops its jobs until `mask` or `resume` is done. Any thread may call it."""
+        with suppress(OSError):
+            self._send(("pause",))
+
+    async def resume(self) -> None:
+        async with self._turn:
+            self._send(("expect", [], []))
 
     async def run(self, job: Job, environment: dict[str, str]) -> None:
         async with self._turn:
             if self._closing or self._child is None:
                 raise StaleError("the sandbox ended before the command began")
-            if self._calls is None:
+            if self._listener is None:
                 job.tree.start(self._child.pid, None, is_member=False)
             argv, files = job.open_files()
             started = self._loop.create_future()
@@ -146,9 +159,11 @@ class Container:
     def _on_start(self, message: channel.Message, terminal: list[int]) -> None:
         if self._starting is None:
             return
-        (job, started), self._starting = self._starting, None
-        if message[0] == "started":
+        job, started = self._starting
+        if message[0] == "started":  # first, so that the listener finds it all the time
             self.jobs[job.tree.tag], self.is_new = job, False
+        self._starting = None
+        if message[0] == "started":
             job.last_resort = lambda: self.end("another command in its sandbox would not stop")
             job.started(*terminal)
             started.set_result(None)
@@ -188,65 +203,95 @@ class Container:
         with suppress(StaleError):
             await self.mask(masks, again=True)
 
-    def _on_call(self, calls: HeldCalls) -> None:
+    def _judge(self, held: HeldCall) -> int | None:
+        """This and what it calls run in the listener's thread."""
+        if held.name in MOUNTS:
+            assert self._listener is not None
+            self._listener.reader.has_own_mounts = True
+            # An overlay would write to its upper folder with no call that can be held.
+            kind = held.name == "mount" and held.arguments[2] and held.string(held.arguments[2])
+            return errno.EPERM if kind == "overlay" else None
+        if held.name == "connect":
+            self._loop.call_soon_threadsafe(self._start_connecting, held, held.connection())
+            return LATER
+        tag = tag_of(held.pid)
+        if (job := self._job_of(tag)) is None:
+            return self._judge_untagged(held, tag)
         try:
-            held = calls.receive()
-        except EOFError:
-            self._loop.remove_reader(calls.descriptor)
-            return
-        if held is not None and held.name == "connect":
-            connecting = self._loop.create_task(self._connect(held, calls))
-            self._repairs.add(connecting)
-            connecting.add_done_callback(self._repairs.discard)
-        elif held is not None:
-            error: int | None = errno.EPERM
-            try:
-                error = self._judge_exec(held) if held.name in EXECS else self._judge_path(held)
-            except OSError as failure:
-                _log.debug("refused a call that could not be read: %s", failure)
-            finally:
-                calls.answer(held, error)
+            return (
+                self._judge_exec(job, held) if held.name in EXECS else self._judge_write(job, held)
+            )
+        except RefusedError as refusal:
+            if refusal.blocked is None:
+                return refusal.code
+            self._loop.call_soon_threadsafe(self._refuse, job, held, refusal.code, refusal.blocked)
+            return LATER
 
-    async def _connect(self, held: HeldCall, calls: HeldCalls) -> None:
+    def _judge_untagged(self, held: HeldCall, tag: int) -> int | None:
+        """It is the helper, or a job's shell as it starts."""
+        if tag != tag_of(os.getpid()):
+            return errno.EPERM
+        if held.name not in EXECS:
+            return None
+        return self._limit(starting[0], held.pid) if (starting := self._starting) else errno.EPERM
+
+    def _judge_exec(self, job: Job, held: HeldCall) -> int | None:
+        if held.starts_nothing():
+            return errno.ENOENT  # not left to the kernel, since the file may appear meanwhile
+        if refusal := job.ban_on(held.program()):
+            raise RefusedError(errno.EPERM, refusal)
+        return None
+
+    def _judge_write(self, job: Job, held: HeldCall) -> int | None:
+        assert job.writes is not None and self._listener is not None
+        if not callable(answer := job.writes.judge(held)):
+            return answer
+        error, descriptor = answer()
+        if descriptor is None:
+            return error
+        try:
+            self._listener.answer_with(held, descriptor)
+        finally:
+            os.close(descriptor)
+        return LATER
+
+    def _between_calls(self, is_urgent: Callable[[], bool]) -> bool:
+        watchers = [job.writes for job in self.jobs.copy().values() if job.writes]
+        return any([each.settle(is_urgent) for each in watchers]) or bool(self._starting)  # noqa: C419
+
+    def _refuse(self, job: Job, held: HeldCall, error: int, blocked: Blocked) -> None:
+        """The job hears of it first, so that the reason comes before the program's own error."""
+        job.refuse(blocked)
+        self._answer(held, error)
+
+    def _answer(self, held: HeldCall, error: int) -> None:
+        if self._listener is not None and self._closing is None:
+            self._listener.answer(held, error)
+
+    def _start_connecting(self, held: HeldCall, call: ConnectCall) -> None:
+        connecting = self._loop.create_task(self._connect(held, call))
+        self._repairs.add(connecting)
+        connecting.add_done_callback(self._repairs.discard)
+
+    async def _connect(self, held: HeldCall, call: ConnectCall) -> None:
         """The call never goes ahead itself: the session's network makes it."""
         error = errno.EPERM
         try:
             if self._network is not None:
-                error = await self._network.on_connect(held.connection())
+                error = await self._network.on_connect(call)
         except OSError as failure:
             error = failure.errno or error
         finally:
-            if self._closing is None:
-                calls.answer(held, error)
-
-    def _judge_exec(self, held: HeldCall) -> int | None:
-        tag = tag_of(held.pid)
-        if job := self._job_of(tag):
-            if held.starts_nothing():
-                return errno.ENOENT  # not left to the kernel, since the file may appear meanwhile
-            return None if job.may_start(held.program()) else errno.EPERM
-        if self._starting and tag == tag_of(os.getpid()):  # untagged: it is that job's shell
-            return self._limit(self._starting[0], held.pid)
-        return errno.EPERM
-
-    def _judge_path(self, held: HeldCall) -> int | None:
-        path = held.destination()
-        if self.view.checks_new_paths and held.would_create(path):
-            job = self._job_of(tag_of(held.pid))
-            return None if job is not None and job.may_create(path) else errno.EPERM
-        # Git saves its settings by a rename, which a protected file does not allow.
-        is_config = os.path.basename(path) == "config" and Mask(path, FREEZE) in self.masks
-        saves_config = self.view.changes_git and held.name in RENAMES and is_config
-        return 0 if saves_config and record_branch_keys(path) else None
+            self._answer(held, error)
 
     def _job_of(self, tag: int) -> Job | None:
-        starting = self._starting[0] if self._starting else None
-        return starting if starting and starting.tree.tag == tag else self.jobs.get(tag)
+        starting = self._starting
+        return starting[0] if starting and starting[0].tree.tag == tag else self.jobs.get(tag)
 
     def _limit(self, job: Job, shell: int) -> int | None:
         # From Linux 5.14 the kernel counts tasks for each user namespace.
         counted = self.view.has_user_namespace and kernel_version() >= (5, 14)
-        others = 1 + sum(max(each.tree.tasks, 1) for each in self.jobs.values())
+        others = 1 + sum(max(each.tree.tasks, 1) for each in self.jobs.copy().values())
         try:
             job.tree.start(shell, others if counted else None)
         except OSError as error:
@@ -272,13 +317,12 @@ class Container:
         for job in jobs:
             await job.tree.kill_orphans()
             self._forget(job)
+        if self._listener is not None:
+            await asyncio.to_thread(self._listener.close)
         self._release()
         return failure
 
     def _release(self) -> None:
-        if self._calls is not None:
-            self._loop.remove_reader(self._calls.descriptor)
-            os.close(self._calls.descriptor)
         for descriptor in {self._process, self._namespace} - {-1}:
             os.close(descriptor)
         self._launch.clear_up()

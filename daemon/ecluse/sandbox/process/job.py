@@ -16,8 +16,9 @@ from ecluse.sandbox.process.input import Input
 from ecluse.sandbox.process.output import Output
 from ecluse.sandbox.process.shell import Shell
 from ecluse.sandbox.process.tree import ProcessTree
+from ecluse.sandbox.writes.space import DISK_FULL
+from ecluse.sandbox.writes.watcher import WriteWatcher
 from ecluse.text.terminal import visible
-from ecluse_classifiers.analysis import Access
 
 _log = logging.getLogger(__name__)
 _MOST_BLOCKED, _MOST_EXECS = 100, 1000
@@ -31,6 +32,7 @@ class Job:
         self.outcome: Outcome | None = None
         self.shell_ended = asyncio.Event()
         self.gone = asyncio.Event()
+        self.writes: WriteWatcher | None = None
         self.opened_masks: set[str] = set()
         #: Ends the whole sandbox, when some of the job's processes cannot be caught one by one.
         self.last_resort: Callable[[], None] = lambda: None
@@ -120,15 +122,32 @@ class Job:
             if terminal is None and not self.command.interactive:
                 self._input.end()
 
-    def may_start(self, program: Exec) -> bool:
-        name = os.path.basename(program.path)
-        passes = self._passes(name, "started", lambda: self._bans.on_exec(program))
-        if passes and self.command.preview and len(self._execs) < _MOST_EXECS:
+    def ban_on(self, program: Exec) -> Blocked | None:
+        """Any thread may call it."""
+        try:
+            rule = self._bans.on_exec(program)
+        except Exception:
+            _log.exception("checking a ban failed")
+            rule = "Ecluse failed to check it against the bans."
+        if rule is not None:
+            name = os.path.basename(program.path)
+            return Blocked(Obstacle.BAN, name, f"{name} was not started. {rule}")
+        if self.command.preview and len(self._execs) < _MOST_EXECS:
             self._execs.append(program)
-        return passes
+        return None
 
-    def may_create(self, path: str) -> bool:
-        return self._passes(path, "created", lambda: self._bans.on_path(Access.WRITE, path))
+    def refuse(self, blocked: Blocked) -> None:
+        """A ban is also told in the output, and so is all that comes too late for the result."""
+        if blocked in self._blocked or len(self._blocked) >= _MOST_BLOCKED:
+            return  # a search along PATH tries it many times
+        self.note([blocked])
+        if blocked.obstacle is Obstacle.BAN or self.outcome is not None:
+            stream = Stream.STDOUT if self.command.terminal else Stream.STDERR
+            self._output.drain()
+            self._output.add(stream, os.fsencode(f"ecluse: {visible(blocked.message)}\n"))
+
+    def has_noted(self, target: str) -> bool:
+        return any(blocked.target == target for blocked in self._blocked)
 
     def note(self, blocked: Iterable[Blocked]) -> None:
         for item in blocked:
@@ -182,7 +201,9 @@ class Job:
         limit = limit or limit_shown_by(self.status, self.last_words())
         if not limit and self._output.total > limits.output:
             limit = "output"
-        if limit and not self._limit:
+        if limit == "file_size" and self.writes and self.writes.space.has_limited:
+            self.note([DISK_FULL])
+        elif limit and not self._limit:
             self.note([over_limit(limit, limits)])
         self.outcome = Outcome(
             status=self.status,
@@ -207,22 +228,6 @@ class Job:
         self._final_cwd()
         if self._input is not None:
             self._input.close()
-
-    def _passes(self, target: str, action: str, find_ban: Callable[[], str | None]) -> bool:
-        try:
-            refusal = find_ban()
-        except Exception:
-            _log.exception("checking a ban failed")
-            refusal = "Ecluse failed to check it against the bans."
-        if refusal is None:
-            return True
-        blocked = Blocked(Obstacle.BAN, target, f"{target} was not {action}. {refusal}")
-        if blocked not in self._blocked:  # a search along PATH tries it many times
-            self.note([blocked])
-            stream = Stream.STDOUT if self.command.terminal else Stream.STDERR
-            self._output.drain()
-            self._output.add(stream, os.fsencode(f"ecluse: {visible(blocked.message)}\n"))
-        return False
 
     def _final_cwd(self) -> str | None:
         return self._shell.final_cwd() if self._shell else None

@@ -11,7 +11,8 @@ from ecluse.sandbox.mounts.scratch import Scratch, remove_tree
 from ecluse.sandbox.mounts.view import View
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse.sandbox.process.children import Child, entering, python_running, required
-from ecluse.sandbox.process.notifications import CREATIONS, EXECS, RENAMES
+from ecluse.sandbox.process.notifications import EXECS, MOUNTS
+from ecluse.sandbox.writes.calls import WRITES
 
 
 class Launch:
@@ -36,11 +37,10 @@ class Launch:
             ]
             as_owner = view.has_user_namespace
             child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
-        on_paths = CREATIONS if view.checks_new_paths else RENAMES if view.changes_git else ()
-        notified = [] if view.level is Level.NONE else [*EXECS, *on_paths]
+        notified = [] if view.level is Level.NONE else [*WRITES, *EXECS, *MOUNTS]
         notified += ["connect"] if view.level is Level.FULL and not view.host_network else []
         rights = (view.rights, view.ports) if view.level is Level.LANDLOCK else None
-        child.send((notified, view.wide, rights))
+        child.send((notified, view.holds_reads, view.wide, rights))
         return child
 
     def clear_up(self) -> None:

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from msgspec import structs
+
 from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.scratch import Scratch
@@ -34,10 +36,11 @@ class Pool:
         """
         if self._closed:
             raise SandboxError("the session is closed")
+        beside_server = structs.replace(view, holds_reads=True)
         fitting = [
             container
             for container, claims in self._claims.items()
-            if container.view == view
+            if (container.view == view or (claims and container.view == beside_server))
             and container.masks <= masks
             and not (container.retired or container in self._reserved or (alone and claims))
         ]

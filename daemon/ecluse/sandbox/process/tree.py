@@ -1,14 +1,12 @@
 """All the processes of one command, wherever they have forked to, and what they use."""
 
 import asyncio
-import math
 import os
 import resource
 import secrets
 import signal
-import stat
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -22,8 +20,6 @@ from ecluse.sandbox.process.cgroups import Cgroup
 #: Process ids by tag.
 Census = dict[int, list[int]]
 _KILL_ROUNDS = 200
-_SAMPLES_KEPT = 256
-_CLOCK_SLACK = 0.02  # file times come from a coarser clock
 
 
 def tag_of(pid: int) -> int:
@@ -59,8 +55,8 @@ class ProcessTree:
         self._cgroups = cgroups
         self._cgroup: Cgroup | None = None
         self._outsider = 0
-        #: Recent times of day, with how many bytes its processes had written anywhere by then.
-        self._written: deque[tuple[float, float]] = deque([(time.time(), 0)], _SAMPLES_KEPT)
+        #: How many bytes its living processes have written anywhere.
+        self.written = 0
         self.has_started = False
 
     def start(self, pid: int, other_tasks: int | None, is_member: bool = True) -> None:
@@ -111,39 +107,24 @@ class ProcessTree:
             await asyncio.sleep(0.005)
 
     def count_reaped(self, cpu_time: float, peak_memory: int) -> None:
-        self._written.clear()  # its count has gone with it
         self._reaped_cpu_time += cpu_time
         self.cpu_time = max(self.cpu_time, self._reaped_cpu_time)
         self.peak_memory = max(self.peak_memory, peak_memory)
 
     def measure(self, pids: Iterable[int]) -> None:
-        cpu_time, self.tasks, written, now = self._reaped_cpu_time, 0, 0.0, time.time()
+        cpu_time, self.tasks, self.written = self._reaped_cpu_time, 0, 0
         resident: dict[psutil.Process, int] = {}
         for pid in pids:
             with suppress(psutil.Error), (process := psutil.Process(pid)).oneshot():
                 cpu_time += sum(process.cpu_times()[:4])  # its own, and its reaped children's
                 self.tasks += process.num_threads()
                 resident[process] = process.memory_info().rss
-                written += _bytes_written(process)
-        self._written.append((now, written))
+                self.written += _bytes_written(process)
         self.memory = sum(resident.values())
         if self.memory > self.limits.memory and len(resident) > 1:
             self.memory = sum(_own_share(process, size) for process, size in resident.items())
         self.cpu_time = max(self.cpu_time, cpu_time)
         self.peak_memory = max(self.peak_memory, self.memory)
-
-    def may_have_written(self, path: str) -> bool:
-        """False only if it wrote fewer bytes in all, around that time, than the file holds."""
-        try:
-            file = os.lstat(path)
-        except OSError:
-            return True
-        before = [count for at, count in self._written if at < file.st_mtime - _CLOCK_SLACK]
-        # Two samples, since one can miss a process just as its parent takes over its count.
-        after = [count for at, count in self._written if at > file.st_mtime + _CLOCK_SLACK][:2]
-        if not stat.S_ISREG(file.st_mode) or not before or len(after) < 2:
-            return True
-        return not 0 <= max(after) - before[-1] < file.st_size
 
     def limit_hit(self) -> str:
         """The name of a limit that the last measurement exceeds."""
@@ -165,11 +146,11 @@ class ProcessTree:
             self._cgroup = None
 
 
-def _bytes_written(process: psutil.Process) -> float:
+def _bytes_written(process: psutil.Process) -> int:
     try:
         return int(process.io_counters().write_chars)
     except (psutil.Error, AttributeError):  # the kernel may not count, or not say
-        return math.inf
+        return 0
 
 
 def _own_share(process: psutil.Process, resident: int) -> int:

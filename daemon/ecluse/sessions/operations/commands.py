@@ -1,6 +1,7 @@
 """Running a command for an agent."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,7 +18,7 @@ from ecluse.grants.judging import needed_at
 from ecluse.sandbox.model import Command
 from ecluse.sessions.operations import jobs, proposals
 from ecluse.sessions.operations.connections import HeldConnections
-from ecluse.sessions.operations.gate import Operation, is_vouched_for
+from ecluse.sessions.operations.gate import Operation
 from ecluse.sessions.operations.jobs import RecordedJob
 from ecluse.sessions.operations.presenting import GivenInput
 from ecluse.sessions.operations.proposals import Proposal
@@ -27,6 +28,8 @@ from ecluse.sessions.work import uninterrupted
 from ecluse.threads import here_or_in_thread
 
 MAX_STDIN = 16 << 20
+_DETACHED_SECONDS = 5
+_IN_BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
 
 Emit = Callable[[ExecuteEvent], Awaitable[None]]
 
@@ -160,7 +163,8 @@ async def _start(
         ask=held.refusal,
         masked=proposal.masked_values,
         terminal=jobs.dimensions(call.terminal) if call.terminal else None,
-        read_only=() if is_vouched_for(permit, proposal) else operation.checkpoint.uncovered,
+        recorder=operation.checkpoint.recorder,
+        is_server=_is_server(call, proposal),
     )
     try:
         job = await session.sandbox(proposal.policy).start(command)
@@ -170,6 +174,13 @@ async def _start(
         raise
     session.spawn(held.withdraw_after(job))
     return RecordedJob(job, operation, call.keep_cwd)
+
+
+def _is_server(call: ExecuteRequest, proposal: Proposal) -> bool:
+    """Whether it is meant to run on beside the person. Holding its reads would slow a build."""
+    is_detached = call.detach_after is not None and call.detach_after <= _DETACHED_SECONDS
+    is_published = proposal.grants is not None and bool(proposal.grants.published_ports)
+    return is_detached or is_published or _IN_BACKGROUND.search(call.command) is not None
 
 
 async def _stream(run: RecordedJob, seconds: float | None, emit: Emit) -> bool:

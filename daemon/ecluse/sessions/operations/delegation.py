@@ -17,7 +17,7 @@ from ecluse.api.errors import NotFoundError
 from ecluse.api.results import Changes, Permit
 from ecluse.api.verdict import Answer, Decision
 from ecluse.audit.records import AuditError
-from ecluse.sessions.operations.gate import Operation, ignore
+from ecluse.sessions.operations.gate import Operation
 from ecluse.sessions.session import Session
 from ecluse.sessions.work import uninterrupted
 
@@ -75,7 +75,7 @@ class Delegation:
             effects = tuple(each for edit in self._edits for each in edit.analysis.paths)
             analysis = structs.replace(self._edits[0].analysis, paths=effects)
             await self._first.checkpoint.take(
-                structs.replace(self._edits[0], analysis=analysis), ignore
+                structs.replace(self._edits[0], analysis=analysis), is_vouched=True
             )
             before = None if self.will_report else await asyncio.to_thread(self._stamps)
         try:
@@ -116,7 +116,7 @@ class Delegation:
         if (has_acted and not ending.error) or (ending is _WITHDRAWN and not self.will_report):
             changes = await checkpoint.changes()
         else:  # what has changed in those files meanwhile is somebody else's work
-            await checkpoint.changes()
+            await checkpoint.abandon()
         for operation in self._asked:
             with suppress(AuditError):  # it is over, and the trail's failure is logged below
                 operation.record_answer(ending.answer, ending.message)

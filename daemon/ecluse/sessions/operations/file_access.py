@@ -12,7 +12,7 @@ from ecluse.sessions.operations.gate import Operation
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.session import Session
 from ecluse.sessions.work import uninterrupted
-from ecluse_classifiers.analysis import Access, Flag
+from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.places import is_within
 
 _TRIES = 5
@@ -61,9 +61,6 @@ async def _carry_out(operation: Operation, permit: Permit) -> FileResult:
 
 
 async def _edit(operation: Operation, change: files.PreparedEdit, permit: Permit) -> FileResult:
-    if Flag.PROTECTED_PATH in operation.proposal.analysis.flags:
-        for path in change.targets:
-            operation.session.shared.machine.approve(path)
     await operation.session.work.in_thread(partial(files.apply, change))
     return FileResult(permit, changes=await operation.checkpoint.changes(), paths=change.targets)
 

@@ -68,12 +68,9 @@ class Operation:
                 return permit
             stands = False
             try:
-                slow = protected and await self.checkpoint.take(proposal, self._emit)
-                irreversible = (
-                    ""
-                    if is_vouched_for(permit, proposal)
-                    else self.checkpoint.why_irreversible(proposal)
-                )
+                is_vouched = is_vouched_for(permit, proposal)
+                slow = protected and await self.checkpoint.take(proposal, is_vouched)
+                irreversible = "" if is_vouched else self.checkpoint.why_irreversible()
                 waited = slow or permit.answer is Answer.ACCEPTED or self._preview is not None
                 if await self._has_changed(waited or is_earlier):
                     irreversible = ""

@@ -1,1 +1,0 @@
-"""What is done about protected paths that appear while a command runs."""

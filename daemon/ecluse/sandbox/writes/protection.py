@@ -1,0 +1,388 @@
+"""The rule for protected paths: which writes to them may go ahead.
+
+A command may change those that a person approved, and make a repository with harmless settings.
+Git itself may also put a version from the repository in place. What git writes is not known when
+it opens the file, so that is checked as soon as the file is closed, and taken back if it is wrong.
+"""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+
+from msgspec import Struct
+
+from ecluse.api.jobs import Blocked, Obstacle
+from ecluse.disk.atomic import write_atomically
+from ecluse.disk.nofollow import open_parent
+from ecluse.disk.paths import between
+from ecluse.grants.git_config import record_branch_keys
+from ecluse.sandbox.model import Activity, Guarded, RefusedError
+from ecluse.sandbox.writes.calls import Verb, WriteCall
+from ecluse.sandbox.writes.git_versions import LARGEST, GitVersions
+from ecluse.sandbox.writes.memory import WriteMemory
+from ecluse.workspace.git import GitError
+from ecluse.workspace.git_settings import settings_of
+from ecluse.workspace.hooks import CONTROLS
+from ecluse.workspace.repository import Repository, followed
+from ecluse_classifiers.facts import PROTECTED
+from ecluse_classifiers.files import RealFileSystem
+from ecluse_classifiers.places import is_within
+
+#: What `init`, `clone` and `submodule` write. None of these can name a program.
+_HARMLESS_KEY = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|worktree"
+    r"|precomposeunicode|autocrlf|sparsecheckout(cone)?)|user\.(name|email)|init\.defaultbranch"
+    r"|remote\..+\.(url|fetch|mirror|tagopt|promisor|partialclonefilter)|(commit|tag)\.gpgsign"
+    r"|branch\..+\.(remote|merge|rebase|vscode-merge-base)|submodule\.(.+\.)?(url|active)"
+    r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|gc\.auto"
+)
+#: With these, git writes or stores text that did not come from the repository's own versions.
+_PATCHING = frozenset({"apply", "am"})
+_FORGING = _PATCHING | {
+    *"update-index commit-tree mktree fast-import read-tree mv config merge-file".split(),
+    *("-c", "--work-tree", "--git-dir", "--output"),
+}
+_REFS = frozenset(("refs", kind) for kind in ("heads", "tags", "remotes"))
+_FILES = RealFileSystem()
+
+
+class Effect(Struct, gc=False):
+    """What a call does to one path."""
+
+    path: str
+    status: os.stat_result | None
+    removes: bool = False
+    #: The kind of file that is there afterwards, and where it comes from if it exists already.
+    kind: int = 0
+    source: str = ""
+    is_moved: bool = False
+
+
+class _Unchecked(Struct, frozen=True):
+    is_right: Callable[[bytes], bool]
+    old: tuple[bytes, int] | None
+
+
+#: Does a call's work in its place. It gives the call's answer, and for an open its descriptor.
+Substitute = Callable[[], tuple[int | None, int | None]]
+
+
+class Protection:
+    """For one command in one folder."""
+
+    def __init__(
+        self,
+        guarded: Guarded,
+        repositories: Sequence[Repository],
+        memory: WriteMemory,
+        is_system_program: Callable[[str], bool],
+    ) -> None:
+        self.guarded = guarded
+        self.classes = guarded.model.classes()
+        self._grants = grants = guarded.grants
+        self._repositories = repositories
+        self._git_folders = sorted({f for each in repositories for f in each.folders}, key=len)
+        self._is_system_program = is_system_program
+        self._is_git_alone = grants.change_git and not grants.shared_with
+        protected = [*guarded.survey.named, *guarded.survey.referenced]
+        self._versions = GitVersions(memory, protected, bool(grants.remotes or grants.paths))
+        self._made: set[str] = set()
+        self._old: dict[str, tuple[bytes, int] | None] = {}
+        #: What git has written, and must be checked.
+        self.unchecked: dict[str, _Unchecked] = {}
+
+    def check(self, call: WriteCall, effect: Effect) -> Substitute | None:
+        """Raises RefusedError."""
+        path = effect.path
+        if git_folder := self._git_folder(path):
+            return self._check_in_git(call, effect, git_folder)
+        if not (reason := self._reason(effect)):
+            return None
+        is_open = self._is_approved(effect) or (effect.removes and path in self._made)
+        if not (is_open or self._lets_git(call, effect)):
+            raise _refusal(path, reason)
+        if effect.status is None:
+            self._made.add(path)
+        return None
+
+    def verify(self, activity: Activity) -> list[Blocked]:
+        """Checks the files that git has closed. Gives those that were taken back."""
+        wrong = []
+        for path, unchecked in list(self.unchecked.items()):
+            status = os.lstat(path) if os.path.lexists(path) else None
+            if activity.includes(path, status):
+                continue
+            del self.unchecked[path]
+            with suppress(GitError):
+                now = _contents(path)
+                if status is None or (now is not None and unchecked.is_right(now[0])):
+                    self._old.pop(path, None)
+                    continue
+            _put_back(path, unchecked.old)
+            reason = f"{PROTECTED}, and git wrote there what the repository did not hold before"
+            wrong.append(_blocked(path, reason))
+        return wrong
+
+    def finish(self) -> list[Blocked]:
+        """A thread can change a call's path after it was checked, so new ones are pointed out."""
+        with suppress(GitError):
+            self._versions.remember_planted(lambda path: bool(self._reason(Effect(path, None))))
+        known = [*self.guarded.survey.named, *self._made]
+        new = self.guarded.model.survey(at_once=False).named.keys() - known
+        unexplained = (
+            p for p in sorted(new) if not any(is_within(p, each) for each in self._grants.protected)
+        )
+        message = (
+            "{} appeared while the command ran, through no write of its that Ecluse saw, and was "
+            f"left in place. It {PROTECTED}, so check it unless you made it."
+        )
+        return [Blocked(Obstacle.PATH, path, message.format(path)) for path in unexplained]
+
+    def _reason(self, effect: Effect) -> str:
+        path, classes, reasons = effect.path, self.classes, self.guarded.survey.reasons
+        if is_within(path, classes.root) and classes.is_protected(path):
+            return PROTECTED
+        if effect.kind == stat.S_IFLNK:  # it could lead a longer path to a folder of any name
+            is_parent = os.path.basename(path) in classes.places.protected_parents
+            if is_parent and not classes.is_in_rebuildable(path):
+                return PROTECTED
+            if any(is_within(each, path) for each in reasons):
+                return PROTECTED
+        return next((reasons[each] for each in reasons if is_within(path, each)), "")
+
+    def _is_approved(self, effect: Effect, approved: Sequence[str] | None = None) -> bool:
+        path, makes_folder = effect.path, effect.kind == stat.S_IFDIR and effect.status is None
+        return any(
+            is_within(path, each)
+            or (makes_folder and is_within(each, path))
+            or _is_draft_of(effect, each, self._made)
+            for each in (self._grants.protected if approved is None else approved)
+        )
+
+    # Files in a worktree
+
+    def _lets_git(self, call: WriteCall, effect: Effect) -> bool:
+        path = effect.path
+        repository = Repository.around(os.path.dirname(path), self.classes.git)
+        if repository is None or not (words := self._git_words(call.held.pid)):
+            return False
+        known = repository in self._repositories or repository.common_folder in self._git_folders
+        is_new = not known and repository.worktree != self.classes.root
+        is_new = is_new and is_within(repository.worktree, self.classes.root)
+        if not (self._is_git_alone or (self._grants.change_git and known) or is_new):
+            return False
+        if not _PATCHING.isdisjoint(words) and not self._git_words(_parent(call.held.pid)):
+            return False
+        if effect.kind == stat.S_IFDIR or _is_folder(effect.status):
+            return effect.removes or effect.status is None
+        if self._is_git_alone and os.path.basename(path).removesuffix(".lock") == ".gitmodules":
+            return True  # `git submodule` edits it, and git runs nothing that it names
+        if known:
+            self._note_start(repository, words)
+        old = self._old.setdefault(path, _contents(path))
+        self._versions.note_replaced(path, old[0] if old else b"")
+        if not effect.removes:
+            self.unchecked[path] = _Unchecked(partial(self._versions.allows, repository, path), old)
+        return True
+
+    def _note_start(self, repository: Repository, words: Sequence[str]) -> None:
+        options = (word.partition("=")[0] for word in words)
+        if not self._is_git_alone or not _FORGING.isdisjoint(options):
+            known = [r for r in self._repositories if r.common_folder == repository.common_folder]
+            for each in [repository] if repository in known else known:
+                if each.exists:
+                    self._versions.note_start(each)
+
+    def _git_words(self, pid: int) -> list[str]:
+        """Its arguments, if the process is a git that the command cannot have made."""
+        with suppress(OSError):
+            program = os.readlink(f"/proc/{pid}/exe")
+            if os.path.basename(program).partition("-")[0] == "git":
+                with open(f"/proc/{pid}/cmdline", "rb") as file:
+                    words = os.fsdecode(file.read()).split("\0")
+                return words if self._is_system_program(program) else []
+        return []
+
+    # Git's own folders
+
+    def _git_folder(self, path: str) -> str:
+        if known := next((each for each in self._git_folders if is_within(path, each)), ""):
+            return known
+        start = len(self.classes.root)
+        if (
+            not is_within(path, self.classes.root)
+            or (at := f"{path}/".lower().find("/.git/", start)) < 0
+        ):
+            return ""
+        folder = path[: at + len("/.git")]
+        return "" if self.classes.is_in_rebuildable(folder) else folder
+
+    def _check_in_git(self, call: WriteCall, effect: Effect, folder: str) -> Substitute | None:
+        path, pid = effect.path, call.held.pid
+        if path == folder and effect.status is None and effect.kind == stat.S_IFDIR:
+            self._made.add(folder)
+        is_new = folder in self._made
+        is_open = is_new or self._grants.change_git or self._is_approved(effect)
+        if not is_open and (folder in self._git_folders or os.path.isdir(folder)):
+            raise RefusedError(errno.EROFS)  # `git status` tries it, and does not mind
+        if owner := self._owner(path):
+            self._note_start(owner, self._git_words(pid) if self._is_git_alone else ())
+        inner = path[len(folder) :].lower().split("/")[1:]
+        control = _control_in(inner) if inner else ".git"
+        leads_on = effect.kind == stat.S_IFLNK and inner[:1] in (["modules"], ["worktrees"])
+        if not control and not (leads_on and not self._git_words(pid)):
+            return None
+        # Approving `git init` approves a repository, not whatever other code puts in it.
+        approved = [p for p in self._grants.protected if os.path.basename(p) != ".git" or p == path]
+        if self._is_approved(effect, approved):
+            return None
+        if effect.status is None:
+            self._made.add(path)
+        return self._check_control(call, effect, control, is_new or path in self._made)
+
+    def _check_control(
+        self, call: WriteCall, effect: Effect, control: str, is_own: bool
+    ) -> Substitute | None:
+        path, verb = effect.path, call.verb
+        is_git = bool(self._git_words(call.held.pid))
+        is_top = os.path.dirname(path) == self.classes.root
+        if effect.removes:
+            # A `.git` file that goes away lets git find the repository above, which is harmless.
+            is_open = is_own or (is_git and not is_top and self._grants.change_git)
+            if is_open or self._is_approved(effect):
+                return None
+        elif effect.kind == stat.S_IFDIR or (
+            verb in (Verb.MODE, Verb.TIMES) and control != "hooks"
+        ):
+            return None
+        elif effect.kind == stat.S_IFLNK or verb is Verb.LINK:
+            pass
+        elif control == "hooks":
+            if path.endswith(".sample") or (is_git and self._is_git_alone and self._is_fresh(path)):
+                return None
+        elif control.startswith("config"):
+            return self._check_settings(call, effect, is_own)
+        elif is_git and (self._grants.change_git or is_own):
+            self.unchecked[path] = _Unchecked(lambda _: self._leads_home(path), _contents(path))
+            return None
+        raise _refusal(path, PROTECTED)
+
+    def _check_settings(self, call: WriteCall, effect: Effect, is_own: bool) -> Substitute | None:
+        """Git saves settings by a rename. The daemon does that, so that they are as it saw them."""
+        path, held = effect.path, call.held
+        if call.verb is Verb.OPEN and effect.status is None:  # as libgit2 begins
+            return partial(_open_empty, held.seen(path))
+        if effect.source and (text := _FILES.read(held.seen(effect.source), LARGEST)) is not None:
+            is_main = any(path == f"{each.common_folder}/config" for each in self._repositories)
+            is_whole_call = call.target.path == path
+            if is_main and is_whole_call and effect.source == f"{path}.lock" and not is_own:
+                return partial(_save_branch_keys, path)
+            old = _FILES.read(held.seen(path), LARGEST) or b""
+            if _is_harmless(old, text):
+                saving = partial(_save, held.seen(effect.source), held.seen(path), text)
+                return saving if is_whole_call else None
+        raise _refusal(path, PROTECTED)
+
+    def _owner(self, path: str) -> Repository | None:
+        holding = [r for r in self._repositories if any(is_within(path, f) for f in r.folders)]
+        return max(
+            holding, key=lambda each: (len(each.common_folder), -len(each.worktree)), default=None
+        )
+
+    def _is_fresh(self, hook: str) -> bool:
+        """Whether its hooks folder is new, as when `git init` copies the user's template."""
+        return not self._made.isdisjoint(between("/", hook))
+
+    def _leads_home(self, pointer: str) -> bool:
+        """Whether a `.git` or `commondir` file leads into a git folder whose writes are checked."""
+        target = followed(pointer, "gitdir: " * pointer.lower().endswith("/.git"))
+        if target is None:
+            return not os.path.getsize(pointer)
+        inner = target[len(folder := self._git_folder(target)) :].split("/")[1:]
+        return bool(folder) and inner[:1] in ([], ["modules"], ["worktrees"])
+
+
+def _control_in(names: Sequence[str]) -> str:
+    """Which of the entries that decide what git runs a path in a git folder is, or lies in."""
+    if names[0] == "worktrees":
+        return _control_in(names[2:]) if names[2:] else ""
+    if names[0] != "modules":
+        return names[0] if names[0] in CONTROLS else ""
+    # A submodule's name may have slashes, and a branch may be called `config`.
+    inner = names[2:]
+    if any(pair in _REFS for pair in pairwise(inner)):
+        return ""
+    return "hooks" if "hooks" in inner else names[-1] if inner and names[-1] in CONTROLS else ""
+
+
+def _is_draft_of(effect: Effect, approved: str, made: set[str]) -> bool:
+    """Programs save a file by writing a new one beside it. Its name obeys nobody."""
+    if os.path.dirname(effect.path) != os.path.dirname(approved):
+        return False
+    name = os.path.basename(effect.path)
+    is_draft = re.fullmatch(r"sed\w{6}|.*\.(lock|tmp|temp)([.-]\w+)*", name)
+    return bool(is_draft) and (effect.status is None or effect.removes or effect.path in made)
+
+
+def _is_harmless(old: bytes, new: bytes) -> bool:
+    with suppress(GitError):
+        added = set(settings_of(new).entries) - set(settings_of(old).entries if old else ())
+        return all(_HARMLESS_KEY.fullmatch(key) for key, _ in added)
+    return False
+
+
+def _save(draft: str, path: str, text: bytes) -> tuple[int, None]:
+    write_atomically(path, text, mode=stat.S_IMODE(os.lstat(draft).st_mode))
+    os.unlink(draft)
+    return 0, None
+
+
+def _save_branch_keys(path: str) -> tuple[int, None]:
+    if not record_branch_keys(path):
+        raise _refusal(path, PROTECTED)
+    return 0, None
+
+
+def _open_empty(path: str) -> tuple[int, int]:
+    return 0, os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o644)
+
+
+def _contents(path: str) -> tuple[bytes, int] | None:
+    """A file's bytes or a link's target, with its mode."""
+    with suppress(OSError):
+        mode = os.lstat(path).st_mode
+        text = os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else _FILES.read(path, LARGEST)
+        return None if text is None else (text, mode)
+    return None
+
+
+def _put_back(path: str, old: tuple[bytes, int] | None) -> None:
+    with suppress(FileNotFoundError), open_parent(path) as (folder, name):
+        os.unlink(name, dir_fd=folder)
+        if old and stat.S_ISLNK(old[1]):
+            os.symlink(old[0], name, dir_fd=folder)
+        elif old:
+            write_atomically(name, old[0], mode=stat.S_IMODE(old[1]), dir_fd=folder)
+
+
+def _is_folder(status: os.stat_result | None) -> bool:
+    return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def _parent(pid: int) -> int:
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return int(file.read().rpartition(b")")[2].split()[1])
+
+
+def _blocked(path: str, reason: str) -> Blocked:
+    message = f"{path} {reason}, so it was not changed. Ask with the grant write:{path}."
+    return Blocked(Obstacle.PATH, path, message, f"write:{path}")
+
+
+def _refusal(path: str, reason: str) -> RefusedError:
+    return RefusedError(errno.EROFS, _blocked(path, reason))
