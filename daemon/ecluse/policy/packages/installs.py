@@ -46,6 +46,8 @@ class Install:
         self.asked: list[str] = []
         #: Those of the project's manifest and lockfile, each with its file.
         self.implied: dict[str, str] = {}
+        #: Of those asked for, the ones from a file, which could be any that the agent cannot read.
+        self.listed: dict[str, str] = {}
         self.indexes: list[str] = []
         self.doubt = Doubt.NONE
         self._around, self._call = around, around.invocation
@@ -57,8 +59,8 @@ class Install:
             self._read_project()
 
     def packages(self) -> dict[str, str]:
-        """Each as `ecosystem:name`, with the project's file that lists it, if that is the cause."""
-        causes = self.implied | dict.fromkeys(self.asked, "")
+        """Each as `ecosystem:name`, with the file that lists it, if one does."""
+        causes = self.implied | dict.fromkeys(self.asked, "") | self.listed
         return {
             f"{self.name}:{name}": cause
             for requirement, cause in causes.items()
@@ -115,7 +117,9 @@ class Install:
             else:
                 self._ask(word)
         for name in files:
-            self.asked += self._read(name, is_required=True)
+            found = self._read(name, is_required=True)
+            self.asked += found
+            self.listed |= dict.fromkeys(found, name)
 
     def _own_words(self) -> tuple[str | None, ...]:
         """A runner's words, less the arguments of what it runs."""

@@ -21,6 +21,10 @@ class PackagePattern:
         self._globs = [name for name in names if "*" in name]
         self.ecosystems = {name.partition(":")[0] for name in names}
 
+    def __contains__(self, package: str) -> bool:
+        """Whether it is named in full."""
+        return package in self._names
+
     def among(self, packages: Collection[str]) -> list[str]:
         found = packages if self._globs else self._names.intersection(packages)
         return sorted(filter(self.covers, found))

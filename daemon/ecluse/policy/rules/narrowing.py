@@ -147,8 +147,10 @@ class Inspection:
         packages = self._packages[id(call)]
         for package in wanted.among(packages) if wanted else packages:
             if not any(each.packages and each.packages.covers(package) for each in exceptions):
-                cause = f", which {packages[package]} lists" if packages[package] else ""
-                return _Hit(note=f"It installs `{package}`{cause}.")
+                file = packages[package]
+                is_quotable = file not in install.listed.values() or (wanted and package in wanted)
+                name = f"`{package}`" if is_quotable else "a package"
+                return _Hit(note=f"It installs {name}{file and f', which {file} lists'}.")
         if install.doubt:
             return _Hit(install.doubt, "Not all of its packages can be known; name each one.")
         return None

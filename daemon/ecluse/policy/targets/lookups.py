@@ -143,6 +143,8 @@ def _stored(keys: LookupKeys, around: Surroundings, known: Mapping[str, Option])
             return COMPUTED
         if (text := around.text(path)) is None and around.exists(path):
             return OPAQUE
+        if not keys.setting and around.is_link(path):  # to any file, whose text would be quoted
+            return OPAQUE
         if found := re.search(keys.setting or r"(\S+)", text or "", re.MULTILINE):
             return Targets((found[1],))
     return None

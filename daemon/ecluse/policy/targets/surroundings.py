@@ -8,6 +8,7 @@ from functools import cached_property
 from ecluse_classifiers.analysis import ANY_VARIABLE, CHANGES, Analysis, Invocation
 from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
+from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
 from ecluse_classifiers.programs import Catalogue
 from ecluse_classifiers.programs.program import Program
@@ -72,6 +73,9 @@ class Surroundings:
 
     def exists(self, path: str) -> bool:
         return self.context.files.kind(self.context.process_root + path) is not None
+
+    def is_link(self, path: str) -> bool:
+        return self.context.files.kind(self.context.process_root + path) is Kind.LINK
 
     def is_rewritten(self, path: str) -> bool:
         """Whether another part of the command changes the file."""
