@@ -65,6 +65,19 @@ LINE = GOOD.count("\n")
         (GOOD + 'command = "b"\nmatch = ["echo b"]', LINE + 2, "does not match its `match`"),
         (GOOD + 'command = "b"\nnot_match = ["env b"]', LINE + 2, "matches its `not_match`"),
         (GOOD + 'command = "b"\nnot_match = ["b \'"]', LINE + 2, "not valid bash"),
+        (GOOD + "command = []", LINE + 1, "length >= 1"),
+        (GOOD + 'command = "ls"\ntarget = "a"', LINE + 1, "no target for `ls`"),
+        (GOOD + 'path = "a"\ncwd = "b"', LINE + 1, "`cwd` does not go with `path`"),
+        (GOOD + 'package = "left-pad"', LINE + 1, "as in `npm:left-pad`"),
+        (GOOD + 'package = "npn:a"', LINE + 1, "did you mean `npm`?"),
+        (GOOD + 'package = "npm:a@1"', LINE + 1, "every version"),
+        (GOOD + 'command = "b"\nunless = {}', LINE + 1, "`unless` is empty"),
+        (GOOD + 'command = "b"\nunless = { grup = "a" }', LINE + 2, "did you mean `group`?"),
+        (GOOD + 'command = "b"\nexpires = "soon"', LINE + 2, "date"),
+        (GOOD + 'command = "b"\nworkspace = "code/shop"', LINE + 1, "a `workspace` starts with"),
+        ('version = 1\n[[allow]]\ncommand = "a"\nenforce = false', 3, "only a ban or an ask"),
+        ('version = 1\ndefault_mode = "skip"', 2, "never the default"),
+        ('version = 1\n[[export]]\nto = "otlp"\naddress = "a:4318"', 2, "`https://HOST:PORT`"),
         ("version = 1\n" + rule("ban", id="a", command="a") * 2, 6, "used twice"),
     ],
     ids=lambda value: str(value)[-30:],
@@ -123,8 +136,8 @@ def test_a_file_that_is_not_read_says_why(desk, data, message):
 def test_the_published_schema_is_current_and_fits_the_examples(desk):
     schema = json.loads((ROOT / "docs/policy.schema.json").read_text())
     assert json.loads(desk.cli("policy", "schema").stdout) == schema
-    for name in ("platform", "regulated", "startup"):
+    for name in ("company", "platform", "regulated", "startup"):
         text = (ROOT / f"examples/policies/{name}.toml").read_text()
-        jsonschema.validate(tomllib.loads(text), schema)
+        jsonschema.validate(json.loads(json.dumps(tomllib.loads(text), default=str)), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"version": 1, "ban": [{"comand": "a"}]}, schema)

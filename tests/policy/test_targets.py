@@ -71,6 +71,8 @@ def test_a_push_is_judged_by_the_branches_that_it_changes(repository):
     check(repository, {"git push": "allow", "git checkout main && git push": "deny"})
     git(repository, "config push.default upstream", "config branch.feature/x.merge refs/heads/main")
     check(repository, {"git push": "deny", "git push origin feature/x": "deny"})
+    git(repository, "config branch.main.merge refs/heads/other")
+    check(repository, {"git push origin main": "allow", "git push origin +main": "deny"})
 
 
 def test_a_branch_that_stands_for_another(repository):
@@ -180,7 +182,8 @@ def test_an_allow_by_target_needs_every_target(repository):
         ({}, {"AWS_PROFILE": "prod"}, "aws s3 ls", "deny"),
         ({}, {"AWS_PROFILE": "prod"}, "aws s3 ls --profile dev", "allow"),
         ({}, {"AWS_PROFILE": "prod"}, "unset AWS_PROFILE; aws s3 ls", "allow"),
-        ({}, {"AWS_PROFILE": "dev"}, "env -u AWS_PROFILE aws s3 ls", "deny"),
+        ({}, {"AWS_PROFILE": "prod"}, "env -u AWS_PROFILE aws s3 ls", "allow"),
+        ({}, {"AWS_PROFILE": "dev"}, "sudo aws s3 ls", "deny"),
         ({}, {}, "env AWS_PROFILE=prod bash -c 'aws s3 ls'", "deny"),
         ({}, {}, "aws s3 ls --prof prod", "deny"),
         ({}, {}, "aws s3 ls", "allow"),

@@ -120,6 +120,7 @@ class LookupKeys(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     widens: dict[str, str] = {}  # for an option, those that override it
     named_by: list[str] = []  # find further targets in the command
     changed_by: list[str] = []  # commands that select another; a group finds which
+    selected_by: str = ""  # one such command, less the name; for testing a policy
     spares: str = ""  # commands that act on none
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -41,6 +42,14 @@ class BadInput(click.ClickException):
 @mode_option
 @workspace_option
 @profile_option
+@click.option(
+    "--policy",
+    "policy_files",
+    multiple=True,
+    metavar="FILE",
+    help="Use it in place of your own policy.",
+)
+@click.option("--organisation", multiple=True, metavar="FILE", help="Likewise, for that tier.")
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as one JSON object.")
 @click.option("--batch", is_flag=True, help="Answer JSON Lines from standard input.")
 @click.option("--deep", is_flag=True, help="Also try it on a throwaway copy; show what it did.")
@@ -50,6 +59,8 @@ def command(
     mode: Mode | None,
     workspace: str | None,
     profile: str,
+    policy_files: Sequence[str],
+    organisation: Sequence[str],
     as_json: bool,
     batch: bool,
     deep: bool,
@@ -66,7 +77,9 @@ def command(
         raise click.UsageError("Give either one quoted COMMAND or --batch.")
     if batch and deep:
         raise click.UsageError("--deep previews one command, not a batch.")
-    store = PolicyStore()
+    if deep and (policy_files or organisation):
+        raise click.UsageError("--deep runs the command, and so only under the policy in force.")
+    store = PolicyStore(None, organisation or None, policy_files or None)
     try:
         mode = mode or store.policy().permitted(settings.load(store.policy()).default_mode)
         if text is None:
@@ -85,12 +98,16 @@ def command(
     judged = judge_command(text, situation, policy, extra_grants)
     masker = Masker(text, judged.analysis)
     verdict = map_text(judged.verdict, masker.mask)
+    trials = [masker.mask(trial.reason) for trial in judged.trials]
     preview = _preview(text, situation, policy, verdict) if deep else None
     if as_json:
         extra = {"preview": msgspec.to_builtins(preview)} if preview else {}
+        extra |= {"trials": trials} if trials else {}
         click.echo(json.dumps(_details(verdict, situation) | extra))
     else:
         click.echo(explain(masker.masked, verdict))
+        for trial in trials:
+            click.echo(f"On trial, and not enforced: {one_line(trial)}")
         if preview:
             _show(preview)
     sys.exit(EXIT_STATUS[verdict.decision])

@@ -31,7 +31,7 @@ _COLOURS = {str(word): colour for word, colour in COLOURS.items()}
 _COLOURS |= {Answer.ACCEPTED: "green", Answer.REJECTED: "red"}
 
 
-def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+def moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     with suppress(ValueError, OverflowError):
@@ -60,8 +60,8 @@ def _choice(values: Iterable[str]) -> click.Choice[str]:
 @click.option("--flag", type=_choice(Flag), metavar="FLAG", help="Only with this flag: git-push.")
 @click.option("--rule", metavar="ID", help="Only what this rule decided.")
 @click.option("--grep", "text", help="Only with this text, in any letter case.")
-@click.option("--since", callback=_moment, metavar="WHEN", help="An age (2h, 7d), or a date.")
-@click.option("--until", callback=_moment, metavar="WHEN", help="Likewise.")
+@click.option("--since", callback=moment, metavar="WHEN", help="An age (2h, 7d), or a date.")
+@click.option("--until", callback=moment, metavar="WHEN", help="Likewise.")
 @click.option("--after", type=click.IntRange(0, 1 << 62), metavar="N", help="After entry N.")
 @click.option("-n", "--last", type=click.IntRange(0, sys.maxsize), metavar="N", help="The last N.")
 @click.option("-f", "--follow", is_flag=True, help="Go on to show entries as they come.")
@@ -121,11 +121,11 @@ def _show(query: Query, last: int | None, follow: bool, as_json: bool) -> None:
 
 def _line(entry: Entry) -> str:
     record = entry.record
-    moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
     word = wording.word(record)
     label = styled(f"{word:<10}", _COLOURS[word]) if word in _COLOURS else f"{one_line(word):<10}"
     ids = one_line(f"{record.session[:8]:<8} {record.operation[:8]:<8}")
-    return f"{moment} {ids} {label} {wording.particulars(record)}".rstrip()
+    return f"{when} {ids} {label} {wording.particulars(record)}".rstrip()
 
 
 def _export() -> None:

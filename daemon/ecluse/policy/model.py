@@ -32,7 +32,7 @@ def shipped_profile(name: str) -> PolicyFile:
     return load(Source(path, Tier.USER), read_text(path), BUILT_IN, "/")
 
 
-def _profile_names(text: str) -> list[str]:
+def profile_names(text: str) -> list[str]:
     return sorted({*map(folded, text.split(","))} - {""}) if text else []
 
 
@@ -148,7 +148,7 @@ class Policy:
             file = self.file_forbidding(mode)
             permitted = ", ".join(sorted(self.modes)) or "none"
             return f"{file.path} forbids the {mode} mode (permitted: {permitted})"
-        for name in _profile_names(profile):
+        for name in profile_names(profile):
             if name not in self.profiles:
                 return f"there is no profile `{name}`{did_you_mean(name, self.profiles)}"
         return None
@@ -178,7 +178,7 @@ class Policy:
     def matchers(self, profile: str = "") -> list[Matcher]:
         """The rules in force in a session that has chosen `profile`: names, with commas between."""
         if profile not in self._matchers:
-            names = ["", *(name for name in _profile_names(profile) if name in self.profiles)]
+            names = ["", *(name for name in profile_names(profile) if name in self.profiles)]
             if profile != (plain := ",".join(names[1:])):  # so that only real choices are kept
                 return self.matchers(plain)
             indexes = [index for name in names for index in self._indexes_of(name)]

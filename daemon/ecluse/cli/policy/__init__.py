@@ -10,7 +10,9 @@ from ecluse.cli.explain import styled
 from ecluse.cli.policy.checking import check, schema
 from ecluse.cli.policy.importing import import_
 from ecluse.cli.policy.past import replay, suggest
+from ecluse.cli.policy.starting import init
 from ecluse.cli.policy.suites import test
+from ecluse.cli.policy.trials import trials
 from ecluse.policy.loading.documents import DocumentError
 from ecluse.text.terminal import one_line
 from ecluse.workspace.root import WorkspaceError
@@ -30,6 +32,6 @@ class _Group(click.Group):
             raise click.ClickException(one_line(str(error))) from None
 
 
-@click.group(cls=_Group, commands=[check, schema, test, replay, suggest, import_])
+@click.group(cls=_Group, commands=[init, check, schema, test, trials, replay, suggest, import_])
 def command() -> None:
-    """Check, test and try out policy files."""
+    """Start, check, test and try out policy files."""

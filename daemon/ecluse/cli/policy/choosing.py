@@ -16,6 +16,8 @@ organisation_option = click.option(
 )
 user_option = click.option(
     "--user",
+    "--policy",
+    "user",
     multiple=True,
     type=click.Path(),
     help="A file to use in place of your own policy. Repeatable.",

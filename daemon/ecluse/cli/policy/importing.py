@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import click
 
 from ecluse.policy.importers import claude, codex, gemini
-from ecluse.policy.importers.translation import Translation
+from ecluse.policy.importers.translation import Translation, still_asking
 from ecluse.policy.loading.documents import read_text
 from ecluse.policy.loading.writing import policy_text
 from ecluse.text.terminal import one_line
@@ -38,7 +38,8 @@ def import_(files: Sequence[str], agent: str | None) -> None:
         _IMPORTERS[name](path, read_text(path), translation)
     drafts, left_out = translation.finish()
     notes = [f"Not translated: {line}" for line in left_out]
-    click.echo(policy_text(drafts, notes), nl=False)
+    notes += [f"Will still ask: {line}" for line in still_asking(drafts)]
+    click.echo(policy_text(drafts, notes, translation.modes), nl=False)
     if not sys.stdout.isatty():  # otherwise they have just been shown
         for note in notes:
             click.echo(one_line(note), err=True)

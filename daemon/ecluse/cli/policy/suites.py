@@ -8,13 +8,15 @@ from typing import BinaryIO
 import click
 
 from ecluse.api import file_requests
-from ecluse.api.verdict import Situation, Verdict
+from ecluse.api.verdict import Situation
 from ecluse.cli.explain import styled
 from ecluse.policy.harness.junit import junit_xml
 from ecluse.policy.harness.runner import Judge, SuiteReport, run_suite, unreached
 from ecluse.policy.harness.suite import Suite, SuiteCase
+from ecluse.policy.judge import Judgement
 from ecluse.policy.loading.documents import DocumentError, DocumentProblem
 from ecluse.text.terminal import one_line
+from ecluse_classifiers.analysis import Analysis
 
 
 @click.command()
@@ -67,8 +69,8 @@ def _daemon_judge() -> Iterator[Judge]:
     from ecluse.api.calls import ToolCall
     from ecluse.client import Client, ClientError  # gRPC is slow to import
 
-    def ask(case: SuiteCase, situation: Situation) -> Verdict:
-        return client.check(
+    def ask(case: SuiteCase, situation: Situation) -> Judgement:
+        checked = client.check(
             command=case.command,
             file=None if case.path is None else _file_request(case.path, case.access),
             tool=None if case.tool is None else ToolCall(case.tool),
@@ -76,7 +78,8 @@ def _daemon_judge() -> Iterator[Judge]:
             cwd=situation.cwd,
             mode=situation.mode,
             profile=situation.profile,
-        ).verdict
+        )
+        return Judgement(Analysis(), checked.verdict)
 
     try:
         with Client() as client:

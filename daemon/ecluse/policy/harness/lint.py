@@ -7,6 +7,7 @@ from ecluse.api.verdict import Decision, Mode, Tier
 from ecluse.policy.loading.documents import DocumentProblem
 from ecluse.policy.loading.examples import empty_context
 from ecluse.policy.loading.files import PolicyFile
+from ecluse.policy.loading.store import WORKSPACE_FILE
 from ecluse.policy.model import Policy
 from ecluse.policy.rules.index import WAIVED, Pattern, Rule, RuleIndex
 from ecluse.policy.rules.patterns import CommandPattern, ExactPattern, Fit, HostPattern, PathPattern
@@ -23,9 +24,7 @@ def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
     for file in policy.files:
         for rule in file.ignored:
             yield _problem(file, rule, "this file can only tighten")
-        if file.settings.grant and file.source.only_tightens:
-            message = "its grants never take effect: this file can only tighten"
-            yield file.document.problem(("grant",), message)
+        yield from _idle_tables(file, policy)
         for rule in file.rules:
             causes = [_overruled(rule, pattern, index, order) for pattern in _written(rule)]
             cause = causes[0] if causes and all(causes) else None
@@ -35,6 +34,15 @@ def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
                 cause = _allows_nothing(rule, policy)
             if cause:
                 yield _problem(file, rule, cause)
+
+
+def _idle_tables(file: PolicyFile, policy: Policy) -> Iterator[DocumentProblem]:
+    if file.settings.grant and file.source.only_tightens:
+        message = "its grants never take effect: this file can only tighten"
+        yield file.document.problem(("grant",), message)
+    if file.settings.export and file.path == f"{policy.root}/{WORKSPACE_FILE}":
+        message = "its export never takes effect: a workspace cannot send the trail anywhere"
+        yield file.document.problem(("export",), message)
 
 
 def _problem(file: PolicyFile, rule: Rule, cause: str) -> DocumentProblem:

@@ -1,5 +1,6 @@
 """The format of a test suite, and the scratch workspace that it describes."""
 
+import datetime
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ecluse.api.verdict import Decision, Mode, Tier
+from ecluse.disk.atomic import write_atomically
 from ecluse.policy.loading.documents import Document, DocumentError, read_text
 from ecluse.policy.loading.schema import AccessName
 from ecluse.policy.loading.shapes import Keys
@@ -32,6 +34,13 @@ class SuiteCase(Struct, frozen=True, forbid_unknown_fields=True):
     tier: Tier | None = None
     rule: str | None = None
     flags: tuple[Flag, ...] | None = None
+    trials: tuple[str, ...] | None = None
+    # These add to the suite's, or stand in for them.
+    environment: dict[str, str] = {}
+    branch: str | None = None
+    username: str | None = None
+    groups: tuple[str, ...] | None = None
+    date: datetime.date | None = None
 
     @property
     def title(self) -> str:
@@ -50,6 +59,12 @@ class SuiteDocument(Struct, frozen=True, forbid_unknown_fields=True):
     profile: str = ""
     files: dict[str, str] | tuple[str, ...] = ()  # with their contents, or just their names
     symlinks: dict[str, str] = {}
+    workspace: str = ""  # its place under `~/`, for rules that name one
+    environment: dict[str, str] = {}
+    branch: str = ""  # makes the workspace a repository, with this branch checked out
+    username: str = "tester"
+    groups: tuple[str, ...] = ()
+    date: datetime.date | None = None
 
 
 class Suite:
@@ -70,7 +85,12 @@ class Suite:
     def _faults(self) -> Iterator[tuple[Keys, str]]:
         if not self.content.case:
             yield ("case",), "the suite has no cases"
+        place = self.content.workspace
+        if place and (not place.startswith("~/") or ".." in place.split("/") or place == "~/"):
+            yield ("workspace",), "a suite's workspace is a folder under `~/`"
         for index, case in enumerate(self.content.case):
+            if case.branch and not self.content.branch:
+                yield ("case", index, "branch"), "a case's `branch` needs one for the suite too"
             if [case.command, case.path, case.tool].count(None) != 2:
                 yield ("case", index), "a case needs exactly one of command, path and tool"
             elif (case.path is None) != (case.access is None):
@@ -81,9 +101,12 @@ class Suite:
         """A new workspace and home folder, side by side, with the suite's files and symlinks."""
         with tempfile.TemporaryDirectory(prefix="ecluse-suite-") as made:
             top = os.path.realpath(made)
-            workspace, home = f"{top}/workspace", f"{top}/home"
-            os.mkdir(workspace)
+            home = f"{top}/home"
+            workspace = os.path.normpath(
+                at_home(self.content.workspace or f"{top}/workspace", home)
+            )
             os.mkdir(home)
+            os.makedirs(workspace)
             files = self.content.files
             contents = files if isinstance(files, dict) else dict.fromkeys(files, "")
             for table, entries in (("files", contents), ("symlinks", self.content.symlinks)):
@@ -100,13 +123,20 @@ class Suite:
             yield workspace, home
 
 
+def check_out(workspace: str, branch: str) -> None:
+    """The least that git takes for a repository. A suite's files can give it a `.git/config`."""
+    for folder in ("objects", "refs"):
+        os.makedirs(f"{workspace}/.git/{folder}", exist_ok=True)
+    write_atomically(f"{workspace}/.git/HEAD", f"ref: refs/heads/{branch.strip()}\n".encode())
+
+
 def at_home(path: str, home: str) -> str:
     return home + path[1:] if path == "~" or path.startswith("~/") else path
 
 
 def _place(name: str, workspace: str, home: str) -> str:
     path = os.path.realpath(os.path.join(workspace, at_home(name, home)))
-    if not is_within(path, os.path.dirname(workspace)):
+    if not is_within(path, os.path.dirname(home)):
         raise ValueError("it must lie in the workspace, beside it or under `~/`")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     return path

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ecluse.api.verdict import Mode
 from ecluse.policy.importers.translation import Translation
 from ecluse.policy.loading.documents import DocumentError, DocumentProblem
 from ecluse.policy.loading.schema import AccessName, AllowEntry, RuleEntry
@@ -28,20 +29,29 @@ _STARTERS = frozenset(
 )
 
 
-class _Settings(msgspec.Struct):
-    permissions: dict[str, Any]
+_SWITCHED_OFF = {"disableBypassPermissionsMode": Mode.SKIP, "disableAutoMode": Mode.AUTONOMOUS}
+_HINTS = {
+    "defaultMode": "choose the default mode with `ecluse mode`",
+    "additionalDirectories": "the hook reads these from Claude Code's settings by itself",
+}
 
 
 def translate(path: str, text: str, into: Translation) -> None:
     try:
-        permissions = msgspec.json.decode(text, type=_Settings).permissions
+        settings = msgspec.json.decode(text, type=dict[str, Any])
+        permissions = msgspec.convert(settings.get("permissions", {}), dict[str, Any])
         lists = {key: msgspec.convert(permissions.pop(key, []), list[str]) for key in _KINDS}
     except (ValueError, RecursionError) as error:
         raise DocumentError(
             DocumentProblem(path, None, f"not Claude Code's settings: {error}")
         ) from None
+    if settings.keys().isdisjoint(["permissions", *_SWITCHED_OFF]):
+        raise DocumentError(DocumentProblem(path, None, "it has no `permissions`"))
+    for key, mode in _SWITCHED_OFF.items():
+        if any(each in ("disable", True) for each in (permissions.pop(key, ""), settings.get(key))):
+            into.forbidden_modes.add(mode)
     for key in permissions:
-        into.leave_out(f"permissions.{key}", "only allow, ask and deny are rules")
+        into.leave_out(f"permissions.{key}", _HINTS.get(key, "only allow, ask and deny are rules"))
     is_users = os.path.dirname(os.path.abspath(path)) == os.path.expanduser("~/.claude")
     for key, rules in lists.items():
         for rule in rules:
@@ -73,9 +83,12 @@ def _translate_rule(origin: str, kind: str, rule: str, is_users: bool, into: Tra
 
 
 def _translate_command(origin: str, kind: str, specifier: str, into: Translation) -> None:
-    command = re.sub(r":\*$", " *", specifier)
+    command = re.sub(r":\*$", " *", re.sub(r"\\([()])", r"\1", specifier))
+    command = command.replace("\\[", "[").replace("\\]", "]")
     if kind == "allow":
-        if "*" in command and command.split()[0] in _STARTERS:
+        if "\\*" in command:
+            into.leave_out(origin, "its escaped `*` would become a wildcard")
+        elif "*" in command and command.split()[0] in _STARTERS:
             into.leave_out(origin, "it would also allow the commands that this one starts")
         else:
             into.add(origin, kind, AllowEntry(command=command, exact=command != "*"))
@@ -83,10 +96,7 @@ def _translate_command(origin: str, kind: str, specifier: str, into: Translation
         into.leave_out(origin, "Ecluse has no rules on a tool's parameters")
         into.lose_commands()
     else:
-        prefix = command.removesuffix(" *")
-        # By meaning, which is wider, unless a wildcard stands within it.
-        is_text = "*" in prefix and prefix != "*"
-        into.add(origin, kind, RuleEntry(command=command if is_text else prefix, exact=is_text))
+        into.add_text(origin, kind, command)
 
 
 def _translate_allowed_tool(origin: str, tool: str, specifier: str, into: Translation) -> None:
@@ -105,8 +115,20 @@ def _tool_glob(tool: str) -> str:
     return f"{tool}__*" if is_server else tool
 
 
+def _literal(found: re.Match[str]) -> str:
+    """A character that .gitignore takes as it is, spelt so that Ecluse does."""
+    character = found[1] or found[0]
+    return (
+        f"\\{character}"
+        if character in "{}"
+        else f"[{character}]"
+        if character in "[]*?"
+        else character
+    )
+
+
 def path_pattern(pattern: str, settings_folder: str) -> str:
-    pattern = re.sub(r"[{}]", r"\\\g<0>", pattern)
+    pattern = re.sub(r"\\(.)|[{}]", _literal, pattern)
     if pattern in ("*", "**"):
         return "/"
     if pattern.startswith("//"):

@@ -3,21 +3,22 @@
 import ast
 import itertools
 import math
-from typing import Literal
 
 import msgspec
 
 from ecluse.policy.importers.translation import Translation
 from ecluse.policy.loading.documents import DocumentError, DocumentProblem
 from ecluse.policy.loading.schema import RuleEntry
+from ecluse.policy.loading.shapes import folded
 
-_KINDS = {"allow": "allow", "prompt": "ask", "forbidden": "ban", "deny": "ban"}
+# Codex documents allow, prompt and forbidden. People also write the words of other agents.
+_KINDS = {"allow": "allow", "prompt": "ask", "ask": "ask", "forbidden": "ban", "deny": "ban"}
 _MOST_ALTERNATIVES = 1000
 
 
 class _PrefixRule(msgspec.Struct, forbid_unknown_fields=True):
     pattern: list[str | list[str]]
-    decision: Literal["allow", "prompt", "forbidden"] = "allow"
+    decision: str = "allow"
     justification: str = ""
     match: object = None
     not_match: object = None
@@ -25,7 +26,7 @@ class _PrefixRule(msgspec.Struct, forbid_unknown_fields=True):
 
 class _NetworkRule(msgspec.Struct):
     host: str
-    decision: Literal["allow", "prompt", "forbidden", "deny"]
+    decision: str
     justification: str = ""
 
 
@@ -38,12 +39,29 @@ def translate(path: str, text: str, into: Translation) -> None:
             DocumentProblem(path, getattr(error, "lineno", None), message)
         ) from None
     for statement in statements:
-        origin = f"{path}:{statement.lineno}"
+        origin, given = f"{path}:{statement.lineno}", dict[str, object]()
         try:
-            _translate_call(origin, *_call(statement), into)
+            name, given = _call(statement)
+            _translate_call(origin, name, given, into)
         except (ValueError, TypeError) as error:
             into.leave_out(origin, str(error))
-            into.lose_commands()
+            into.lose_commands(_programs(given))
+
+
+def _programs(given: dict[str, object]) -> list[str]:
+    """Those that a rule which cannot be translated may have held back."""
+    match given:
+        case {"decision": "allow"}:
+            return []
+        case {"pattern": [str(program), *_]}:
+            return [program]
+    return ["*"]
+
+
+def _kind(decision: str) -> str:
+    if folded(decision) not in _KINDS:
+        raise ValueError(f"the decision `{decision}` is not known")
+    return _KINDS[folded(decision)]
 
 
 def _call(statement: ast.stmt) -> tuple[str, dict[str, object]]:
@@ -66,14 +84,14 @@ def _translate_call(origin: str, name: str, given: dict[str, object], into: Tran
         if not 0 < math.prod(map(len, choices)) <= _MOST_ALTERNATIVES:
             raise ValueError(f"a pattern must give 1 to {_MOST_ALTERNATIVES} commands")
         for words in itertools.product(*choices):
-            into.add_prefix(origin, _KINDS[rule.decision], list(words), rule.justification)
+            into.add_prefix(origin, _kind(rule.decision), list(words), rule.justification)
     elif name == "network_rule":
         network = msgspec.convert(given, _NetworkRule)
-        if network.decision == "allow":
+        if _kind(network.decision) == "allow":
             into.leave_out(origin, "a host rule would allow every protocol and every command")
         else:
             entry = RuleEntry(host=network.host, reason=network.justification)
-            into.add(origin, _KINDS[network.decision], entry)
+            into.add(origin, _kind(network.decision), entry)
     elif name == "host_executable":
         into.leave_out(origin, "bans hold for a program at any path, and allows by name only")
     else:

@@ -26,6 +26,7 @@ class DocumentProblem(msgspec.Struct, frozen=True):
     file: str
     line: int | None
     message: str
+    column: int | None = None
 
     def __str__(self) -> str:
         return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
@@ -95,7 +96,9 @@ class Document:
             raise DocumentError(self.problem(error.keys, str(error))) from None
 
     def problem(self, keys: Keys, message: str) -> DocumentProblem:
-        return DocumentProblem(self.path, self.line(keys), message)
+        line = self.line(keys)
+        text = self._text_lines[line - 1]
+        return DocumentProblem(self.path, line, message, len(text) - len(text.lstrip()) + 1)
 
     def line(self, keys: Keys) -> int:
         """Where a key stands, or else the nearest table or array that holds it."""
@@ -106,9 +109,14 @@ class Document:
 
     def _syntax_problem(self, error: str) -> DocumentProblem:
         message, _, where = error.partition(" (at ")
-        found = re.match(r"line (\d+)", where)
+        found = re.match(r"line (\d+), column (\d+)", where)
         line = int(found[1]) if found else self.text.rstrip().count("\n") + 1
-        return DocumentProblem(self.path, line, f"invalid TOML: {message[:1].lower()}{message[1:]}")
+        message = f"invalid TOML: {message[:1].lower()}{message[1:]}"
+        return DocumentProblem(self.path, line, message, int(found[2]) if found else None)
+
+    @cached_property
+    def _text_lines(self) -> list[str]:
+        return self.text.split("\n")
 
     @cached_property
     def _lines(self) -> dict[Keys, int]:

@@ -13,7 +13,7 @@ from ecluse.policy.packages.installs import Install, installers
 from ecluse.policy.rules.conditions import Narrowing, covered
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import Fact, RuleMatch
-from ecluse.policy.rules.patterns import WORKSPACE, CommandPattern, Fit, glob_fits
+from ecluse.policy.rules.patterns import WORKSPACE, CommandPattern, Fit, glob_fits, globs_overlap
 from ecluse.policy.targets.model import Doubt, NamedTargets, Targets
 from ecluse.policy.targets.pushes import CURRENT
 from ecluse.policy.targets.resolving import Resolved, resolve
@@ -215,7 +215,7 @@ def _by_target(targets: Targets, patterns: Sequence[str], excepted: Sequence[str
     wanted, spared = _in_full(patterns, targets) or ["*"], _in_full(excepted, targets)
 
     def first(names: Iterable[str]) -> str:
-        met = (name for name in names if any(_overlap(name, each) for each in wanted))
+        met = (name for name in names if any(globs_overlap(name, each) for each in wanted))
         name = next((n for n in met if not any(glob_fits(each, n) for each in spared)), "")
         return name.removeprefix(targets.prefix)
 
@@ -228,12 +228,3 @@ def _by_target(targets: Targets, patterns: Sequence[str], excepted: Sequence[str
     if (name := first(targets.possible)) or targets.doubt:
         return _Hit(Doubt.POSSIBLE, name and f"It may act on the {targets.noun} `{name}`.")
     return None
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Whether some name fits both."""
-    if "*" not in one or "*" not in other:
-        return glob_fits(one, other) or glob_fits(other, one)
-    starts = sorted((each.partition("*")[0] for each in (one, other)), key=len)
-    ends = sorted((each.rpartition("*")[2] for each in (one, other)), key=len)
-    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])

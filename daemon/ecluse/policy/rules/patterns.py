@@ -103,6 +103,15 @@ def glob_fits(pattern: str, text: str) -> bool:
     return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
+def globs_overlap(one: str, other: str) -> bool:
+    """Whether some name fits both."""
+    if "*" not in one or "*" not in other:
+        return glob_fits(one, other) or glob_fits(other, one)
+    starts = sorted((each.partition("*")[0] for each in (one, other)), key=len)
+    ends = sorted((each.rpartition("*")[2] for each in (one, other)), key=len)
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
+
+
 class CommandPattern:
     """A program, with subcommands, operands and options, compared by meaning."""
 

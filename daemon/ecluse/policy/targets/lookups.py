@@ -54,7 +54,7 @@ def looked_up(keys: LookupKeys, around: Surroundings) -> Targets:
             found |= OPAQUE
     if any(_abbreviates(given, own) for own in keys.options.split() for given in call.options):
         found |= OPAQUE
-    return found | POSSIBLY_ANY if None in call.argv else found
+    return found | POSSIBLY_ANY if None in call.argv or around.may_lose_variables else found
 
 
 def _abbreviates(given: str, option: str) -> bool:

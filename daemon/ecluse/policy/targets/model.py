@@ -26,9 +26,8 @@ class Targets(Struct, frozen=True):
     prefix: str = ""  # of the names, which rules and messages leave out
 
     def __or__(self, other: "Targets") -> "Targets":
-        return Targets(
-            self.sure + other.sure, self.possible + other.possible, max(self.doubt, other.doubt)
-        )
+        sure = tuple(dict.fromkeys(self.sure + other.sure))
+        return Targets(sure, self.possible + other.possible, max(self.doubt, other.doubt))
 
     def perhaps(self) -> "Targets":
         return Targets((), self.sure + self.possible, min(self.doubt, Doubt.POSSIBLE))

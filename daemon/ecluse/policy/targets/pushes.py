@@ -141,7 +141,9 @@ class _Push:
             return self._plain(source)
         if self._unknown:
             return Targets((_full(source),)) | self._unknown
-        return reduce(or_, map(self._mapped, self._local(source).items()))
+        mapped = reduce(or_, map(self._mapped, self._local(source).items()))
+        # Git passes over the settings for a name with `+`, though its manual does not say so.
+        return mapped if source == refspec else mapped | self._plain(source)
 
     def _local(self, name: str) -> dict[str, str]:
         """The references of that name, each with the one that it stands for. It may be new."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ecluse_classifiers.analysis import ANY_VARIABLE, CHANGES, Analysis, Invocation
+from ecluse_classifiers.analysis import ANY_VARIABLE, CHANGES, SHELL, Analysis, Invocation
 from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.files import Kind
@@ -44,8 +44,17 @@ class Surroundings:
     def variable(self, name: str) -> str | None:
         if name in self.assigned:
             return self.assigned[name]
-        inherited = self.context.environment.get(name, "")
-        return None if inherited and ANY_VARIABLE in self.assigned else inherited
+        call, clearing = self.invocation, {f"--unset={name}", "--ignore-environment"}
+        while self.may_lose_variables and call.parent != SHELL:
+            call = self.analysis.invocations[call.parent]
+            if call.program == "env" and not clearing.isdisjoint(call.options):
+                return ""
+        return self.context.environment.get(name, "")
+
+    @property
+    def may_lose_variables(self) -> bool:
+        """Whether a wrapper such as `sudo` may drop those that it inherits, HOME among them."""
+        return ANY_VARIABLE in self.assigned
 
     def variable_names(self) -> set[str]:
         return {*self.context.environment, *self.assigned} - {ANY_VARIABLE}
