@@ -10,6 +10,7 @@ from ecluse.sandbox.credentials.broker import Broker
 from ecluse.sandbox.model import AskAbout
 from ecluse.sandbox.network.peers import Endpoint, holds_connection, process_of
 from ecluse.sandbox.network.streams import cancel
+from ecluse.sandbox.process.tree import tag_of
 from ecluse_classifiers.addresses import Address
 
 _MOST_REFUSALS = 20
@@ -33,6 +34,7 @@ class Caller:
         self.proxies = proxies  # the user's own, by scheme
         self.broker = broker
         self.registries = registries  # so that a refusal names the grant that fits
+        self.tag: int | None = None  # of its processes, once one has been seen
         self.refusals: list[Blocked] = []
         self.connections: set[asyncio.Task[None]] = set()
 
@@ -60,8 +62,11 @@ class Callers:
 
     async def of_process(self, thread: int) -> Caller | None:
         with suppress(OSError):
-            pid = process_of(thread)
-            return await self._find(lambda each: pid in each.pids())
+            tag, pid = tag_of(thread), process_of(thread)
+            known = next((each for each in self._running if each.tag == tag), None)
+            if found := known or await self._find(lambda each: pid in each.pids()):
+                found.tag = tag
+            return found
         return None
 
     def adopt(self, caller: Caller) -> bool:

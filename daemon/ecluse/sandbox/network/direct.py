@@ -73,7 +73,8 @@ class DirectConnections:
 
     async def _to_address(self, attempt: Attempt, caller: Caller, address: Address) -> None:
         if address.is_loopback:
-            if address.port not in await self._run(listening_ports):
+            is_granted = address.port in caller.grants.host_ports
+            if not is_granted and address.port not in await self._run(listening_ports):
                 return  # it would be refused without the sandbox too
             address = Address("localhost", address.port)
         elif caller.grants.wide:
