@@ -41,7 +41,7 @@ def test_importing_the_client_loads_no_service_code():
     code = "import sys, ecluse.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     packages = {name.split(".")[1] for name in loaded if name.startswith("ecluse.")}
-    assert packages == {"api", "client", "locations", "v1"}
+    assert packages == {"api", "build", "client", "locations", "v1"}
 
 
 def test_a_reason_tells_what_is_missing_or_wrong(daemon):

@@ -43,11 +43,11 @@ class GitFolders:
         mounts = []
         for worktree in linked_worktrees(self._folders):
             if not worktree.is_gone:
-                spelled, name = os.path.split(worktree.dot_git)
+                path, (spelled, name) = worktree.path, os.path.split(worktree.dot_git)
                 mounts += link_mounts(spelled)
                 is_pointer = name == ".git" and os.path.isfile(worktree.dot_git)
-                if is_pointer and not any(is_within(worktree.path, each) for each in visible):
-                    mounts.append(copy_of(_NOT_SHOWN, f"{worktree.path}/.git", folder))
+                if is_pointer and not any(is_within(path, each) for each in visible):
+                    mounts.append(copy_of(_NOT_SHOWN, f"{path}/.git", folder))
         return mounts
 
     def lfs_mounts(self, grants: Grants, config: GitConfig) -> list[Mount]:
