@@ -181,8 +181,12 @@ class AskQuestionRequest(Struct, frozen=True):
 
 
 class GetDiffRequest(Struct, frozen=True):
-    session_id: str
+    session_id: str = ""
     operation_id: str = ""
+    workspace: str = ""
+    since_id: str = ""
+    paths: tuple[str, ...] = ()
+    names_only: bool = False
 
 
 class WatchRequestsRequest(Struct, frozen=True):
@@ -211,6 +215,10 @@ class PreviewRequestRequest(Struct, frozen=True):
 class GetFileVersionsRequest(Struct, frozen=True):
     path: str
     request_id: str = ""
+    session_id: str = ""
+    operation_id: str = ""
+    workspace: str = ""
+    since_id: str = ""
 
 
 class WatchSessionsRequest(Struct, frozen=True):
@@ -245,7 +253,16 @@ class SetDefaultModeRequest(Struct, frozen=True):
     mode: Mode
 
 
+class ListOperationsRequest(Struct, frozen=True):
+    workspaces: tuple[str, ...] = ()
+    session_id: str = ""
+    limit: int = 0
+
+
 class UndoRequest(Struct, frozen=True):
-    session_id: str
+    session_id: str = ""
     operation_id: str = ""
     dry_run: bool = False
+    workspace: str = ""
+    since_id: str = ""
+    paths: tuple[str, ...] = ()

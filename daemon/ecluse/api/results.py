@@ -207,6 +207,18 @@ class FileResult(Struct, frozen=True):
     paths: tuple[str, ...] = ()
 
 
+class OperationInfo(Struct, frozen=True):
+    id: str
+    workspace: str
+    session_id: str
+    ancestor_ids: tuple[str, ...]
+    summary: str
+    time: float
+    running: bool
+    undone: bool
+    undoes: tuple[str, ...]
+
+
 class Difference(Struct, frozen=True):
     changes: Changes
     diff: str
@@ -216,3 +228,4 @@ class Undone(Struct, frozen=True):
     operation_id: str
     changes: Changes
     refused: tuple[str, ...]
+    left: tuple[str, ...] = ()

@@ -17,6 +17,7 @@ from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.retention import Copies, shrink
 from ecluse.checkpoints.review import Review
 from ecluse.checkpoints.tree import Tree
+from ecluse.disk.atomic import write_atomically
 from ecluse.disk.paths import descendants, outermost
 from ecluse.disk.room import release_spare
 from ecluse.disk.sqlite_files import main_file
@@ -26,6 +27,9 @@ from ecluse.workspace.classes import Classes
 from ecluse.workspace.git import GitError
 from ecluse.workspace.model import Workspace
 from ecluse_classifiers.places import is_within
+
+#: Holds the workspace's path, since the folder of its checkpoints is named by a hash.
+NAME_FILE = "workspace"
 
 _Test = Callable[[str], bool]
 
@@ -56,6 +60,9 @@ class History:
             with self.database.transaction():  # so that a store that cannot work is known now
                 if not os.path.isdir(self.root):
                     raise CheckpointError(f"The workspace {self.root} is gone")
+        if not os.path.exists(name := os.path.join(self.database.folder, NAME_FILE)):
+            with suppress(OSError):  # as on a full disk; only a list of all workspaces needs it
+                write_atomically(name, os.fsencode(self.root), mode=0o600)
         running = self._running
         recorder = Recorder(operation, self.journal, self.classes(), self.caps, running.copy)
         recorder.vouched = vouched

@@ -6,11 +6,11 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, suppress
 
 from ecluse.checkpoints.database import Database, last_use, make_private_folder
-from ecluse.checkpoints.history import History
+from ecluse.checkpoints.history import NAME_FILE, History
 from ecluse.checkpoints.model import Caps, CheckpointError
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.retention import SET_ASIDE, Copies, Holding, ScratchFolder, shrink
@@ -34,8 +34,7 @@ class Store:
         self._lock = threading.Lock()
 
     def history(self, workspace: Workspace) -> History:
-        name = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:32]
-        folder = os.path.join(self._workspaces, name)
+        folder = self._folder_of(workspace.root)
         with self._lock:
             if folder not in self._histories:
                 self._histories[folder] = History(workspace.root, folder, self._caps, self._running)
@@ -45,6 +44,14 @@ class Store:
             if len(self._open) > _MOST_OPEN:
                 threading.Thread(target=self._open.popitem(last=False)[1].close).start()
         return history
+
+    def workspaces(self, likely: Iterable[str] = ()) -> list[str]:
+        """Those that have checkpoints. Version 1 kept no names, so only a `likely` one is found."""
+        found = {root for root in likely if os.path.isdir(self._folder_of(root))}
+        for folder in entries(self._workspaces):
+            with suppress(OSError), open(os.path.join(folder, NAME_FILE), "rb") as file:
+                found.add(os.fsdecode(file.read()))
+        return sorted(found)
 
     def scratch_folder(self, session: str) -> str:
         """A private folder that outlasts the session, for as long as there is room."""
@@ -88,6 +95,9 @@ class Store:
     def close(self) -> None:
         for history in list(self._histories.values()):
             history.close()
+
+    def _folder_of(self, root: str) -> str:
+        return os.path.join(self._workspaces, hashlib.sha256(os.fsencode(root)).hexdigest()[:32])
 
     def _is_short(self) -> bool:
         free, reserved = free_and_reserved(self._state_folder)

@@ -121,7 +121,11 @@ class Methods:
 
     @unary(calls.GetDiffRequest)
     def get_diff(self) -> results.Difference:
-        """Shows what one operation or a whole session changed, with secrets masked."""
+        """Shows what one operation or a whole session changed, with secrets masked.
+
+        A session's diff leaves out what has been undone. `since_id` chooses an operation and all
+        later ones, and `paths` some files. On the approver socket, the session may have closed.
+        """
 
     # The rest are served only on the approver socket.
 
@@ -177,6 +181,14 @@ class Methods:
     def set_default_mode(self) -> None:
         """Stores the mode of new sessions in all workspaces. `skip` is never stored."""
 
+    @unary(calls.ListOperationsRequest)
+    def list_operations(self) -> tuple[results.OperationInfo, ...]:
+        """Gives the operations with changes in `workspaces` or a session, newest first."""
+
     @unary(calls.UndoRequest)
     def undo(self) -> results.Undone:
-        """Takes back one operation or a whole session. `dry_run` only says what that would do."""
+        """Takes back one operation or a whole session, open or closed.
+
+        `since_id` chooses an operation and all later ones, and `paths` some files. `dry_run` only
+        says what it would do.
+        """

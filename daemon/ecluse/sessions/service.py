@@ -16,6 +16,7 @@ from ecluse.api.results import (
     Difference,
     FileResult,
     JobState,
+    OperationInfo,
     Permit,
     Published,
     Reply,
@@ -154,11 +155,9 @@ class AgentService:
         return await plans.ask(self._sessions.get(call.session_id), call.question)
 
     async def get_diff(self, call: calls.GetDiffRequest) -> Difference:
-        session = self._sessions.get(call.session_id)
-        await delegation.catch_up(session)
-        return await session.work.in_thread(
-            partial(review.difference, session, call.operation_id, for_person=self._approver)
-        )
+        reviewer = await _reviewer(self._sessions, call.session_id, self._approver)
+        work = reviewer.session.work if reviewer.session else self._without_session
+        return await work.in_thread(partial(reviewer.difference, call))
 
     def _job(self, session_id: str, job_id: str) -> jobs.RecordedJob:
         return jobs.find(self._sessions.get(session_id), job_id)
@@ -199,6 +198,9 @@ class ApproverService:
         return await inspecting.preview(session, pending.proposal)
 
     async def get_file_versions(self, call: calls.GetFileVersionsRequest) -> FileVersions:
+        if not call.request_id:
+            reviewer = await _reviewer(self._sessions, call.session_id)
+            return await asyncio.to_thread(reviewer.versions, call)
         proposal = self._approvals.find(call.request_id).proposal
         return await asyncio.to_thread(inspecting.versions, proposal, call.path)
 
@@ -218,12 +220,13 @@ class ApproverService:
             call.mode, self._sessions.policies.policy(), self._sessions.shared.trail
         )
 
+    async def list_operations(self, call: calls.ListOperationsRequest) -> tuple[OperationInfo, ...]:
+        reviewer = await _reviewer(self._sessions, call.session_id)
+        return await asyncio.to_thread(reviewer.operations, call)
+
     async def undo(self, call: calls.UndoRequest) -> Undone:
-        session = self._sessions.get(call.session_id)
-        await delegation.catch_up(session)
-        return await asyncio.to_thread(
-            review.take_back, session, call.operation_id, dry_run=call.dry_run
-        )
+        reviewer = await _reviewer(self._sessions, call.session_id)
+        return await asyncio.to_thread(reviewer.take_back, call)
 
     def _move_past_plan(self, call: calls.AnswerRequestRequest, mode: Mode) -> None:
         """Comes before the answer, so that the plan still waits if the mode is refused."""
@@ -232,3 +235,11 @@ class ApproverService:
             raise InvalidError("only the approval of a plan takes a mode, and that is not `plan`")
         change = calls.SetModeRequest(request.session_id, mode, call.skip_answers)
         self._sessions.set_mode(change, approver=True)
+
+
+async def _reviewer(sessions: Sessions, session_id: str, is_person: bool = True) -> review.Reviewer:
+    """Only a person may name a session that has closed, or none."""
+    session = sessions.by_id.get(session_id) if is_person else sessions.get(session_id)
+    if session:
+        await delegation.catch_up(session)
+    return review.Reviewer(sessions, session, is_person)

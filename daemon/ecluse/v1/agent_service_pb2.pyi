@@ -1281,19 +1281,39 @@ class GetDiffRequest(_message.Message):
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
     OPERATION_ID_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    SINCE_ID_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    NAMES_ONLY_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
-    """An open session."""
+    """On the agent socket, an open session. On the approver socket, it may be closed or left out."""
     operation_id: _builtins.str
-    """One of its operations. Empty for them all."""
+    """One of its operations. Empty for them all, less what has been undone."""
+    workspace: _builtins.str
+    """The workspace of a closed session, or of an operation without a session. A closed session's is
+    otherwise looked up in the audit trail.
+    """
+    since_id: _builtins.str
+    """Instead of `operation_id`: this operation and all later ones, of the session if one is given."""
+    names_only: _builtins.bool
+    """Leave the diff out, and only list the changes."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these files and folders, absolute or relative to the workspace."""
+
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
         operation_id: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+        since_id: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+        names_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["operation_id", b"operation_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names_only", b"names_only", "operation_id", b"operation_id", "paths", b"paths", "session_id", b"session_id", "since_id", b"since_id", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

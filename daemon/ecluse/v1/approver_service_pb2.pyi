@@ -250,19 +250,35 @@ class GetFileVersionsRequest(_message.Message):
 
     PATH_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    OPERATION_ID_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    SINCE_ID_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """As a request's diffs or a list of changes name it."""
     request_id: _builtins.str
     """A waiting request. Its versions are UTF-8 text, with secrets masked."""
+    session_id: _builtins.str
+    """Or else a session. These four choose as in GetDiffRequest, and the bytes are exact and unmasked."""
+    operation_id: _builtins.str
+    """One operation."""
+    workspace: _builtins.str
+    """The workspace of a closed session, or of an operation without a session."""
+    since_id: _builtins.str
+    """An operation and all later ones."""
     def __init__(
         self,
         *,
         path: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        operation_id: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+        since_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["operation_id", b"operation_id", "path", b"path", "request_id", b"request_id", "session_id", b"session_id", "since_id", b"since_id", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -619,6 +635,62 @@ class SetDefaultModeResponse(_message.Message):
 Global___SetDefaultModeResponse: _TypeAlias = SetDefaultModeResponse  # noqa: Y015
 
 @_typing.final
+class ListOperationsRequest(_message.Message):
+    """Asks for the operations that can be shown or undone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACES_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """Instead: only this session and its sub-agents."""
+    limit: _builtins.int
+    """At most this many, up to 10,000. 0: 100."""
+    @_builtins.property
+    def workspaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only workspaces that are one of these folders, lie in one or hold one. Empty for all."""
+
+    def __init__(
+        self,
+        *,
+        workspaces: _abc.Iterable[_builtins.str] | None = ...,
+        session_id: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "session_id", b"session_id", "workspaces", b"workspaces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListOperationsRequest: _TypeAlias = ListOperationsRequest  # noqa: Y015
+
+@_typing.final
+class ListOperationsResponse(_message.Message):
+    """The operations."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def operations(self) -> _containers.RepeatedCompositeFieldContainer[_changes_pb2.OperationInfo]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        operations: _abc.Iterable[_changes_pb2.OperationInfo] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["operations", b"operations"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListOperationsResponse: _TypeAlias = ListOperationsResponse  # noqa: Y015
+
+@_typing.final
 class UndoRequest(_message.Message):
     """Takes changes back."""
 
@@ -627,22 +699,38 @@ class UndoRequest(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     OPERATION_ID_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    SINCE_ID_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
-    """An open session."""
+    """An open or closed session. With `workspace` and an operation, it may be left out."""
     operation_id: _builtins.str
     """One of its operations. Empty for them all."""
     dry_run: _builtins.bool
     """Only say what would be done."""
+    workspace: _builtins.str
+    """The workspace of a closed session, or of an operation without a session. A closed session's is
+    otherwise looked up in the audit trail.
+    """
+    since_id: _builtins.str
+    """Instead of `operation_id`: this operation and all later ones, of the session if one is given."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these files and folders, absolute or relative to the workspace."""
+
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
         operation_id: _builtins.str = ...,
         dry_run: _builtins.bool = ...,
+        workspace: _builtins.str = ...,
+        since_id: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "operation_id", b"operation_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "operation_id", b"operation_id", "paths", b"paths", "session_id", b"session_id", "since_id", b"since_id", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -657,6 +745,7 @@ class UndoResponse(_message.Message):
     OPERATION_ID_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
     REFUSED_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """The undo's own operation. Empty for a dry run."""
     @_builtins.property
@@ -665,7 +754,13 @@ class UndoResponse(_message.Message):
 
     @_builtins.property
     def refused(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The paths that it leaves alone, each with the reason."""
+        """The paths that cannot be taken back, each with the reason. Unless `paths` were given, the undo
+        then changes nothing.
+        """
+
+    @_builtins.property
+    def left(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What stays because it is no longer the operation's, such as a folder that now holds your files."""
 
     def __init__(
         self,
@@ -673,10 +768,11 @@ class UndoResponse(_message.Message):
         operation_id: _builtins.str = ...,
         changes: _changes_pb2.Changes | None = ...,
         refused: _abc.Iterable[_builtins.str] | None = ...,
+        left: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "operation_id", b"operation_id", "refused", b"refused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "left", b"left", "operation_id", b"operation_id", "refused", b"refused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

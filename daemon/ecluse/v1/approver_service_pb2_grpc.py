@@ -85,6 +85,11 @@ class ApproverServiceStub:
                 request_serializer=ecluse_dot_v1_dot_approver__service__pb2.SetDefaultModeRequest.SerializeToString,
                 response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.SetDefaultModeResponse.FromString,
                 _registered_method=True)
+        self.ListOperations = channel.unary_unary(
+                '/ecluse.v1.ApproverService/ListOperations',
+                request_serializer=ecluse_dot_v1_dot_approver__service__pb2.ListOperationsRequest.SerializeToString,
+                response_deserializer=ecluse_dot_v1_dot_approver__service__pb2.ListOperationsResponse.FromString,
+                _registered_method=True)
         self.Undo = channel.unary_unary(
                 '/ecluse.v1.ApproverService/Undo',
                 request_serializer=ecluse_dot_v1_dot_approver__service__pb2.UndoRequest.SerializeToString,
@@ -170,6 +175,13 @@ class ApproverServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListOperations(self, request, context):
+        """Gives the operations that changed something, of open and closed sessions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Undo(self, request, context):
         """Takes back an operation or a whole session. That is an operation too, and can be taken back.
         """
@@ -229,6 +241,11 @@ def add_ApproverServiceServicer_to_server(servicer, server):
                     servicer.SetDefaultMode,
                     request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.SetDefaultModeRequest.FromString,
                     response_serializer=ecluse_dot_v1_dot_approver__service__pb2.SetDefaultModeResponse.SerializeToString,
+            ),
+            'ListOperations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListOperations,
+                    request_deserializer=ecluse_dot_v1_dot_approver__service__pb2.ListOperationsRequest.FromString,
+                    response_serializer=ecluse_dot_v1_dot_approver__service__pb2.ListOperationsResponse.SerializeToString,
             ),
             'Undo': grpc.unary_unary_rpc_method_handler(
                     servicer.Undo,
@@ -507,6 +524,33 @@ class ApproverService:
             '/ecluse.v1.ApproverService/SetDefaultMode',
             ecluse_dot_v1_dot_approver__service__pb2.SetDefaultModeRequest.SerializeToString,
             ecluse_dot_v1_dot_approver__service__pb2.SetDefaultModeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListOperations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ecluse.v1.ApproverService/ListOperations',
+            ecluse_dot_v1_dot_approver__service__pb2.ListOperationsRequest.SerializeToString,
+            ecluse_dot_v1_dot_approver__service__pb2.ListOperationsResponse.FromString,
             options,
             channel_credentials,
             insecure,

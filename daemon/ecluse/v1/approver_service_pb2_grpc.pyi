@@ -60,6 +60,8 @@ class ApproverServiceStub:
     """Gives the open sessions."""
     SetDefaultMode: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.SetDefaultModeRequest, _approver_service_pb2.SetDefaultModeResponse]
     """Stores the mode of new sessions, for all workspaces."""
+    ListOperations: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.ListOperationsRequest, _approver_service_pb2.ListOperationsResponse]
+    """Gives the operations that changed something, of open and closed sessions."""
     Undo: _grpc.UnaryUnaryMultiCallable[_approver_service_pb2.UndoRequest, _approver_service_pb2.UndoResponse]
     """Takes back an operation or a whole session. That is an operation too, and can be taken back."""
 
@@ -95,6 +97,8 @@ class ApproverServiceAsyncStub(ApproverServiceStub):
     """Gives the open sessions."""
     SetDefaultMode: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.SetDefaultModeRequest, _approver_service_pb2.SetDefaultModeResponse]  # type: ignore[assignment]
     """Stores the mode of new sessions, for all workspaces."""
+    ListOperations: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.ListOperationsRequest, _approver_service_pb2.ListOperationsResponse]  # type: ignore[assignment]
+    """Gives the operations that changed something, of open and closed sessions."""
     Undo: _aio.UnaryUnaryMultiCallable[_approver_service_pb2.UndoRequest, _approver_service_pb2.UndoResponse]  # type: ignore[assignment]
     """Takes back an operation or a whole session. That is an operation too, and can be taken back."""
 
@@ -187,6 +191,14 @@ class ApproverServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_approver_service_pb2.SetDefaultModeResponse, _abc.Awaitable[_approver_service_pb2.SetDefaultModeResponse]]:
         """Stores the mode of new sessions, for all workspaces."""
+
+    @_abc_1.abstractmethod
+    def ListOperations(
+        self,
+        request: _approver_service_pb2.ListOperationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_approver_service_pb2.ListOperationsResponse, _abc.Awaitable[_approver_service_pb2.ListOperationsResponse]]:
+        """Gives the operations that changed something, of open and closed sessions."""
 
     @_abc_1.abstractmethod
     def Undo(

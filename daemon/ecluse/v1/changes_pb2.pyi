@@ -325,3 +325,61 @@ class FileVersions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__before) -> _WhichOneofReturnType__before | None: ...
 
 Global___FileVersions: _TypeAlias = FileVersions  # noqa: Y015
+
+@_typing.final
+class OperationInfo(_message.Message):
+    """An operation that has changed something."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    ANCESTOR_IDS_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    UNDONE_FIELD_NUMBER: _builtins.int
+    UNDOES_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """For GetDiff, GetFileVersions and Undo."""
+    workspace: _builtins.str
+    """The workspace that its paths are relative to."""
+    session_id: _builtins.str
+    """Empty for an undo, which belongs to no session."""
+    summary: _builtins.str
+    """The start of the command or request as one line, with secrets masked."""
+    time: _builtins.float
+    """When it last changed something, in seconds since the epoch."""
+    running: _builtins.bool
+    """It may change more yet."""
+    undone: _builtins.bool
+    """All of it has been taken back."""
+    @_builtins.property
+    def ancestor_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a sub-agent's operation, the sessions above its own, from the top agent's down."""
+
+    @_builtins.property
+    def undoes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For an undo, the operations that it took back, wholly or in part."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        workspace: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        ancestor_ids: _abc.Iterable[_builtins.str] | None = ...,
+        summary: _builtins.str = ...,
+        time: _builtins.float = ...,
+        running: _builtins.bool = ...,
+        undone: _builtins.bool = ...,
+        undoes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ancestor_ids", b"ancestor_ids", "id", b"id", "running", b"running", "session_id", b"session_id", "summary", b"summary", "time", b"time", "undoes", b"undoes", "undone", b"undone", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OperationInfo: _TypeAlias = OperationInfo  # noqa: Y015
