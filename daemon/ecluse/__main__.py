@@ -1,3 +1,3 @@
-from ecluse.cli.main import main
+from ecluse.cli.start import main
 
-main(prog_name="ecluse")
+main()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from ecluse.client import Mode
 from tests.support.calls import ban, is_running
 from tests.support.daemon import ECLUSE, Daemon, eventually
 
@@ -61,7 +62,34 @@ def test_it_passes_on_input_output_and_status(daemon):
     assert (done.stdout, done.returncode) == ("hi\n", 3)
     assert "created a.txt" in done.stderr
     assert (daemon.workspace / "a.txt").read_text() == "hi\n"
-    assert daemon.approver.list_sessions() == ()
+
+
+def test_after_two_dashes_the_words_are_a_programs_arguments(daemon):
+    daemon.approver.set_default_mode(Mode.AUTO)
+    for options in ([], ["--timeout", "20"]):
+        assert daemon.cli("run", *options, "--", "echo", "-n", "a  $b;").stdout == "a  $b;"
+    for unquoted in (["ls", "-la"], ["echo", "hi"]):
+        done = daemon.cli("run", *unquoted)
+        assert (done.returncode, "Quote the command" in done.stderr) == (125, True)
+
+
+def test_a_session_is_used_again_only_if_the_next_command_cannot_tell(daemon):
+    def sessions_after(command):
+        daemon.cli("run", command)
+        return [session.id for session in daemon.approver.list_sessions()]
+
+    daemon.approver.set_default_mode(Mode.AUTO)
+    assert sessions_after("ls") == sessions_after("pwd") != []
+    assert sessions_after(f"touch /tmp/{uuid.uuid4().hex}") == []
+    sessions_after("ls")
+    daemon.approver.set_default_mode(Mode.PLAN)
+    assert daemon.cli("run", "touch a").returncode == 126
+
+
+def test_a_further_folder_can_be_changed(daemon, tmp_path):
+    (tmp_path / "lib").mkdir()
+    daemon.cli("run", "--mode", "auto", "--add-dir", "../lib", "touch ../lib/a")
+    assert (tmp_path / "lib/a").exists()
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from ecluse.agents.relay import ANSWER, FAILURE
 from ecluse.agents.shell import client
 from ecluse.agents.shell.attachment import Attachment
 from ecluse.agents.shell.request import ClientRequest, read_request
+from ecluse.agents.shell.running import Runs
 from ecluse.api import sockets
 from ecluse.rpc.status import status_of
 from ecluse.sessions.registry import Sessions
@@ -36,13 +37,14 @@ async def serving_hooks(sessions: Sessions) -> AsyncIterator[None]:
 class _SocketService:
     def __init__(self, sessions: Sessions) -> None:
         self._conversations = Conversations(sessions)
+        self._runs = Runs(sessions)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # A client whose connection just closes refuses, as it must when the daemon stops.
         with closing(writer), suppress(EOFError, ConnectionError, asyncio.CancelledError):
             try:
                 request = await read_request(reader)
-                if request.arguments[:1] == [client.TICKET]:
+                if request.arguments[:1] in ([client.TICKET], [client.RUN]):
                     await self._run(request, Attachment(reader, writer, request.payload))
                 else:
                     writer.write(
@@ -57,7 +59,12 @@ class _SocketService:
     async def _run(self, request: ClientRequest, attachment: Attachment) -> None:
         try:
             async with attachment.listening():
-                await redeem(self._conversations, request.arguments[1:], request.here, attachment)
+                if request.arguments[0] == client.RUN:
+                    await self._runs.serve(request, attachment)
+                else:
+                    await redeem(
+                        self._conversations, request.arguments[1:], request.here, attachment
+                    )
         except ConnectionError:
             raise
         except Exception as error:

@@ -1,22 +1,20 @@
-"""`ecluse run`: decides, asks on the terminal, and runs one command."""
+"""`ecluse run` with options. `start.py` handles it without any."""
 
-import asyncio
-import os
 import signal
 import sys
-from typing import Any, NoReturn
 
 import click
-import grpc
+import msgspec
 
-from ecluse.api.sockets import StartError
-from ecluse.api.verdict import Mode
+from ecluse.agents.shell.client import FAILED, REFUSED, leave
+from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import options
-from ecluse.cli.runner.follower import FAILED, REFUSED, Follower, say
-from ecluse.cli.runner.terminal import fill_closed_streams, has_input, terminal_name
-from ecluse.client import AsyncClient, ClientError, ensure_daemon
+from ecluse.cli.runner.link import run
 from ecluse.limits import LimitError, Limits
+from ecluse.text.terminal import one_line
 from ecluse.workspace.root import WorkspaceError
+
+_HINT = "Quote the command, as in `ecluse run 'ls -la'`, or put `--` before it."
 
 
 class _Run(click.Command):
@@ -24,17 +22,25 @@ class _Run(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
-            return super().parse_args(ctx, args)
+            named = args[args.index("--") + 1 :] if "--" in args else []
+            rest = super().parse_args(ctx, list(args))
+            words = list(ctx.params["words"] or ())
+            if words[1:] and words != named and not ctx.resilient_parsing:
+                raise click.UsageError(f"It takes one command. {_HINT}", ctx)
         except click.UsageError as error:
             error.show()
+            if isinstance(error, click.NoSuchOption) and not error.possibilities:
+                click.echo(f"If that option is the command's: {_HINT}", err=True)
             sys.exit(FAILED)
+        return rest
 
 
 @click.command(cls=_Run)
-@click.argument("text", metavar="COMMAND")
+@click.argument("words", metavar="COMMAND", nargs=-1, required=True)
 @options.mode_option
 @options.workspace_option
 @options.profile_option
+@options.folder_options
 @click.option("--timeout", type=float, metavar="SECONDS", help="Stop the command after this long.")
 @click.option("--memory", metavar="SIZE", help="The most memory that it may use, such as 512M.")
 @click.option(
@@ -47,74 +53,52 @@ class _Run(click.Command):
 @click.option("--deep", is_flag=True, help="First try it on a throwaway copy of the workspace.")
 @options.disposable_option
 def command(
-    text: str,
+    words: tuple[str, ...],
     mode: Mode | None,
     workspace: str | None,
     profile: str,
+    folders: tuple[Folder, ...],
     timeout: float | None,
     memory: str | None,
     grants: tuple[str, ...],
     deep: bool,
     disposable: bool,
 ) -> None:
-    """Decide on one quoted shell command, ask if need be, and run it in the sandbox.
+    """Decide on one shell command, ask if need be, and run it in the sandbox.
 
     Starts the daemon if none runs. Exits with the command's status, or 124 at the time limit,
     125 if Ecluse failed, and 126 if the command was refused or rejected, or needs an answer that
     nobody is there to give.
+
+    \b
+    Examples:
+      ecluse run 'make test 2>&1 | tail'
+      ecluse run --timeout 60 -- ls -la
     """
-    fill_closed_streams()
-    if sys.platform != "linux":
-        _fail(FAILED, "commands run only on Linux; `ecluse check` works here too")
     try:
         root, cwd = options.locate(workspace)
         limits = _limits({"wall_time": timeout, "memory": memory})
         answers = options.confirm_skip(disposable) if mode is Mode.SKIP else None
-        if mode is Mode.SKIP and answers is None:
-            _fail(REFUSED, "the skip mode asks three questions; in a script, give --disposable")
-        ensure_daemon()
-        session = {"workspace": root, "mode": mode, "profile": profile, "limits": limits}
-        call = {"command": text, "cwd": cwd, "grants": grants, "deep": deep}
-        sys.exit(asyncio.run(_run(session | {"skip_answers": answers}, call)))
-    except (WorkspaceError, LimitError, StartError) as error:
-        _fail(FAILED, str(error))
-    except ClientError as error:
-        _fail(REFUSED if error.code is grpc.StatusCode.PERMISSION_DENIED else FAILED, str(error))
-    except (KeyboardInterrupt, click.Abort):
-        sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:
-        sys.exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        _fail(FAILED, str(error))
-
-
-async def _run(settings: dict[str, Any], call: dict[str, Any]) -> int:
-    terminal = terminal_name()
-    # Whoever types this command is the person, so it may choose the mode and give the answer.
-    async with AsyncClient(approver=True) as client:
-        session = await client.open_session(
-            client="ecluse run",
-            only_if_attended=terminal is None,
-            owner_pid=os.getpid(),
-            on_demand=True,
-            **settings,
-        )
-        for notice in session.notices:
-            say(notice)
-        events = client.execute(session.id, interactive=has_input(), **call)
-        follower = Follower(client, session, call["command"], terminal)
-        try:
-            return await follower.follow(events)
-        finally:
-            await follower.close()
+    except (WorkspaceError, LimitError) as error:
+        return leave(FAILED, one_line(str(error)))
+    except click.Abort:
+        return leave(128 + signal.SIGINT)
+    if mode is Mode.SKIP and answers is None:
+        leave(REFUSED, "the skip mode asks three questions; in a script, give --disposable")
+    single = {"workspace": root, "cwd": cwd, "mode": mode, "profile": profile}
+    encoded = {"limits": limits, "skip_answers": answers, "deep": deep}
+    return run(
+        [
+            *((name, value) for name, value in single.items() if value),
+            *((name, msgspec.json.encode(value).decode()) for name, value in encoded.items()),
+            *(("add_dir" if each.writable else "read_dir", each.path) for each in folders),
+            *(("grant", grant) for grant in grants),
+            *(("word", word) for word in words),
+        ]
+    )
 
 
 def _limits(given: dict[str, object]) -> dict[str, float]:
     named = {name: value for name, value in given.items() if value is not None}
     limits = Limits().updated(named)
     return {name: getattr(limits, name) for name in named}
-
-
-def _fail(status: int, message: str) -> NoReturn:
-    say(message)
-    sys.exit(status)

@@ -86,7 +86,7 @@ def test_a_cd_lasts_where_it_does_in_the_agents_own_shell(daemon, shell):
     shell.run("cd sub")
     assert shell.run("pwd")[1] == f"{daemon.workspace}/sub\n"
     assert "It runs in sub." in shell.judge("touch ~/x")["reason"]
-    assert shell.run("cd ..; pwd", agent_id="helper")[1] == f"{daemon.workspace.parent}\n"
+    assert shell.run("pwd", agent_id="helper")[1] == f"{daemon.workspace}\n"
     (daemon.workspace / "sub").rmdir()
     assert shell.run("pwd")[1] == f"{daemon.workspace}\n"
 

@@ -44,8 +44,11 @@ def test_after_a_rejection_the_model_gets_nothing_from_the_ticket(daemon, shell)
     copied, forgotten = shell.rewritten(ASKED), shell.rewritten(ASKED)
     assert shell.judge(copied)["decision"] == "deny"
     assert shell.judge(f"{shell.client} run 1234 ls")["decision"] == "deny"
-    hidden = f"python3 -c \"import os; os.system(bytes.fromhex('{forgotten.encode().hex()}'))\""
-    shell.run(hidden)
+    # The client itself can be copied into the sandbox, but the daemon cannot be reached from there.
+    (daemon.workspace / "call").write_text(forgotten.replace(str(shell.client), "sh ./copy"))
+    (daemon.workspace / "copy").write_text(shell.client.read_text())
+    (daemon.workspace / "t.py").write_text("import os\nexit(os.system(open('call').read()) >> 8)")
+    assert shell.run("python3 t.py")[0] != 0
     shell.judge("", "--event", "turn")
     assert [shell.execute(text)[0] for text in (copied, forgotten)] == [126, 126]
     assert runs(daemon) == 0

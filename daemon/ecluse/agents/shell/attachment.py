@@ -1,7 +1,7 @@
 """The daemon's end of a small client: it feeds a job from the client, and the client from a job."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from msgspec import structs
@@ -29,7 +29,7 @@ class Attachment:
         self._terminal = TerminalSize(rows, columns) if rows else None
         #: The client's two outputs are one file, so their order must be kept.
         self.is_merged = bool(is_merged) and not rows
-        self.on_reply: Callable[[bytes], None] = lambda _data: None
+        self.on_reply: Callable[[bytes], Awaitable[None]] | None = None
         self.finished: Finished | None = None
         self._job: RecordedJob | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -61,7 +61,8 @@ class Attachment:
                 self.finished = event
 
     def send(self, kind: bytes, data: bytes = b"") -> None:
-        self._writer.write(client.frame(kind, data))
+        if not self._writer.is_closing():
+            self._writer.write(client.frame(kind, data))
 
     def say(self, message: str) -> None:
         self.send(client.STDERR, _line(message))
@@ -80,8 +81,8 @@ class Attachment:
             serving.cancel()
 
     async def _handle(self, kind: bytes, data: bytes) -> None:
-        if kind == client.REPLY:
-            self.on_reply(data)
+        if kind == client.REPLY and self.on_reply:
+            await self.on_reply(data)
         elif self._job is None:
             return
         elif kind == client.INPUT:  # aside, so that a signal gets past input that nothing reads

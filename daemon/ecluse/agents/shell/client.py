@@ -12,6 +12,10 @@ import sys
 
 from ecluse.agents import relay
 
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 TIMED_OUT, FAILED, REFUSED = 124, 125, 126
 #: The first argument of a request, where the hook has the agent's name.
 TICKET, RUN = "ticket", "run"
@@ -73,7 +77,8 @@ class Link:
         self._has_started = self._was_interrupted = False
         self._unread = bytearray()
         #: What to call when a descriptor can be read.
-        self.readers = {connection.fileno(): self._receive}
+        self._readers: dict[int, Callable[[], None]] = {connection.fileno(): self._receive}
+        self._question: dict[int, Callable[[], None]] = {}
 
     def serve(self, arguments: list[str], with_environment: bool) -> None:
         """Never returns."""
@@ -83,9 +88,10 @@ class Link:
             streams = b"%d %d %b" % (self._has_input, is_merged, self._size())
             self._connection.sendall(relay.request(arguments, streams, with_environment))
             while True:
-                for descriptor in select.select(list(self.readers), [], [])[0]:
-                    if descriptor in self.readers:
-                        self.readers[descriptor]()
+                readers = self._readers | self._question
+                if self._question and os.isatty(0):  # what is typed now is the answer
+                    readers.pop(0, None)
+                readers[select.select(list(readers), [], [])[0][-1]]()
         except BrokenPipeError:
             self._leave(128 + _signal.SIGPIPE)
         except (OSError, EOFError) as error:
@@ -96,6 +102,12 @@ class Link:
             self._connection.sendall(frame(kind, data))
         except ConnectionError:  # the command has ended, and its status is on the way
             pass
+
+    def ask(self, terminal: int, read: "Callable[[], None]") -> None:
+        self._question = {terminal: read}
+
+    def stop_asking(self) -> None:
+        self._question = {}
 
     def on_event(self, data: bytes) -> None:
         """Only `ecluse run` is sent events."""
@@ -125,7 +137,7 @@ class Link:
                 self._make_terminal_raw()
             self._has_started = True
             if self._has_input:
-                self.readers[0] = self._pass_input
+                self._readers[0] = self._pass_input
 
     def _pass_input(self) -> None:
         try:
@@ -134,7 +146,7 @@ class Link:
             return
         except OSError:
             data = b""
-        del self.readers[0]
+        del self._readers[0]
         self.send(INPUT, data)
 
     def _catch_signals(self) -> None:
@@ -144,7 +156,7 @@ class Link:
         for number in (*_PASSED_ON, _signal.SIGWINCH):
             if _signal.getsignal(number) != _signal.SIG_IGN:  # as under nohup
                 _signal.signal(number, lambda *_: None)
-        self.readers[caught] = lambda: self._pass_signal(os.read(caught, 1)[0])
+        self._readers[caught] = lambda: self._pass_signal(os.read(caught, 1)[0])
 
     def _pass_signal(self, number: int) -> None:
         if number == _signal.SIGWINCH:

@@ -24,7 +24,14 @@ async def read_request(reader: asyncio.StreamReader) -> ClientRequest:
     words, variables, payload = [await reader.readexactly(int(size)) for size in sizes]
     parent, here, *arguments = os.fsdecode(words).split("\0")
     environment = dict(each.partition("=")[::2] for each in os.fsdecode(variables).split("\0"))
-    environment.pop("", None)
+    # As for gRPC's clients, a variable that is not UTF-8 is left out.
+    environment = {
+        name: value for name, value in environment.items() if name and _is_text(name + value)
+    }
     if policy := environment.get("ECLUSE_ORG_POLICY"):
         environment["ECLUSE_ORG_POLICY"] = os.path.join(here, policy)
     return ClientRequest(int(parent), here, arguments, environment, payload)
+
+
+def _is_text(text: str) -> bool:
+    return text.isascii() or text.encode(errors="ignore").decode() == text

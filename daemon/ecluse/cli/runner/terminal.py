@@ -1,114 +1,76 @@
-"""This process's terminal and input: asking the person, and passing input on."""
+"""What `ecluse run` shows the person, and asks them on their terminal."""
 
-import asyncio
-import fcntl
 import os
-import select
-import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import TextIO
 
+import click
+import msgspec
 from msgspec import structs
+from rich.console import Console
 
+from ecluse.agents.shell.client import REPLY, Link
+from ecluse.agents.shell.messages import Asking, Message, Previewed, Refused, Settled
+from ecluse.api.calls import AnswerRequestRequest
 from ecluse.api.results import Request, Topic
 from ecluse.api.verdict import Remember
+from ecluse.cli.approver.rendering import lasting_keys, render, render_preview
+from ecluse.cli.explain import explain
 
 _STDIN, _STDERR = 0, 2
-_BLOCK = 1 << 20
 
 
-def terminal_name() -> str | None:
-    """The terminal that a person is at, also when the input comes from a pipe."""
-    for descriptor in (_STDIN, _STDERR):
-        with suppress(OSError):
-            return os.ttyname(descriptor)
-    return None
+def show(link: Link, data: bytes) -> None:
+    match msgspec.json.decode(data, type=Message):
+        case Asking(request):
+            TerminalQuestion(link, request).put()
+        case Settled():
+            link.stop_asking()
+        case Previewed(preview):
+            Console(stderr=True).print(render_preview(preview))
+        case Refused(command, verdict):
+            click.echo(explain(command, verdict), err=True)
 
 
-def fill_closed_streams() -> None:
-    """A closed standard stream would lend its number to the next socket that is opened."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
-        pass
-    os.close(descriptor)
+class TerminalQuestion:
+    """Words other than the keys that it offers reject, and are the reason."""
+
+    def __init__(self, link: Link, request: Request) -> None:
+        # This session ends with its one command.
+        kept = tuple(offer for offer in request.offers if offer.remember is Remember.PROJECT)
+        self._request = structs.replace(request, offers=kept)
+        self._lasting = lasting_keys(self._request)
+        self._link = link
+        self._terminal = _open_terminal()
+
+    def put(self, unfolded: bool = False) -> None:
+        verb = "Connect" if self._request.topic is Topic.CONNECTION else "Run it"
+        keys = f"y/N, {'a to add the rule, ' if self._lasting else ''}or d for detail"
+        Console(file=self._terminal).print(render(self._request, unfolded=unfolded))
+        print(f"{verb}? [{keys}] ", end="", file=self._terminal, flush=True)
+        self._link.ask(self._terminal.fileno(), self._read)
+
+    def _read(self) -> None:
+        line = ""
+        with suppress(OSError):  # it hung up
+            line = os.read(self._terminal.fileno(), 4096).decode(errors="replace").strip()
+        key = line.lower()
+        if key == "d":
+            return self.put(unfolded=True)
+        accepts = key in ("y", "yes") or key in self._lasting
+        words = "" if accepts or key in ("n", "no") else line
+        answer = AnswerRequestRequest(
+            self._request.id, accepts, words, remember=self._lasting.get(key)
+        )
+        self._link.stop_asking()
+        return self._link.send(REPLY, msgspec.json.encode(answer))
 
 
-def has_input() -> bool:
-    if os.path.samestat(os.fstat(_STDIN), os.stat(os.devnull)):
-        return False
-    with suppress(OSError):  # reading its terminal would stop a background job
-        return os.tcgetpgrp(_STDIN) in (0, os.getpgrp())
-    return True
-
-
-async def ask(terminal: str, request: Request) -> tuple[bool, str, Remember | None]:
-    """Whether the person accepts, and for how long. Other words reject, and are the reason."""
-    from rich.console import Console
-
-    from ecluse.cli.approver.rendering import lasting_keys, render
-
-    # This session ends with its one command.
-    kept = tuple(offer for offer in request.offers if offer.remember is Remember.PROJECT)
-    request = structs.replace(request, offers=kept)
-    lasting, verb = (
-        lasting_keys(request),
-        "Connect" if request.topic is Topic.CONNECTION else "Run it",
-    )
-    prompt = f"{verb}? [y/N, {'a to add the rule, ' if lasting else ''}or d for detail] "
-    with _open(terminal) as file:
-        console, line = Console(file=file), ""
-        while True:
-            console.print(render(request, unfolded=line.lower() == "d"))
-            print(prompt, end="", file=file, flush=True)
-            line = await _read_line(file.fileno())
-            if line.lower() in lasting:
-                return True, "", lasting[line.lower()]
-            if line.lower() != "d":
-                words = "" if line.lower() in ("y", "yes", "n", "no") else line
-                return line.lower() in ("y", "yes"), words, None
-
-
-def pass_input(send: Callable[[bytes], Coroutine[None, None, bool]]) -> None:
-    """Sends standard input on, then b"", for as long as `send` says that it is wanted."""
-    loop = asyncio.get_running_loop()
-
-    def pump() -> None:
-        with suppress(OSError):  # a larger pipe fills up during one call, and so saves others
-            fcntl.fcntl(_STDIN, fcntl.F_SETPIPE_SZ, _BLOCK)
-        with suppress(RuntimeError, CancelledError):  # the command has ended, and the loop with it
-            while True:
-                data = _read_input()
-                if not asyncio.run_coroutine_threadsafe(send(data), loop).result() or not data:
-                    return
-
-    # A thread, since the event loop cannot wait on a regular file.
-    threading.Thread(target=pump, daemon=True).start()
-
-
-def _read_input() -> bytes:
+def _open_terminal() -> TextIO:
+    """The one that a person is at, also when the input comes from a pipe."""
+    stream = _STDIN if os.isatty(_STDIN) else _STDERR
     try:
-        select.select([_STDIN], [], [])  # it may have been left non-blocking
-        return os.read(_STDIN, _BLOCK)
-    except OSError:
-        return b""
-
-
-def _open(terminal: str) -> TextIO:
-    try:
-        descriptor = os.open(terminal, os.O_RDWR | os.O_NOCTTY)
-    except PermissionError:  # after `su`, it is another user's, but we have it open
-        descriptor = os.dup(_STDIN if os.isatty(_STDIN) else _STDERR)
+        descriptor = os.open(os.ttyname(stream), os.O_RDWR | os.O_NOCTTY)
+    except OSError:  # after `su`, it is another user's, but we have it open
+        descriptor = os.dup(stream)
     return open(descriptor, "w", errors="replace")
-
-
-async def _read_line(descriptor: int) -> str:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(descriptor, ready.set)
-    try:
-        await ready.wait()
-        return os.read(descriptor, 4096).decode(errors="replace").strip()
-    except OSError:  # it hung up
-        return ""
-    finally:
-        loop.remove_reader(descriptor)
