@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench check-catalogue
+.PHONY: demo test lint bench live check-catalogue
 
 demo: .venv/.ready
 	$(BIN)/python examples/demo.py
@@ -18,6 +18,9 @@ lint: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/python -m tests.benchmarks $(BENCH_OPTIONS)
+
+live: .venv/.ready
+	tests/agents/live/run $(PYTEST_OPTIONS)
 
 check-catalogue: .venv/.ready
 	$(BIN)/python -m tests.catalogue help $(CATALOGUE_OPTIONS)

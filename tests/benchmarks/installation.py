@@ -20,7 +20,7 @@ def install():
     # Without pip, since the hook that setuptools adds to start-up would flatter the ratios.
     venv.create(VENV, symlinks=True)
     pip = [sys.executable, "-m", "pip", "--python", PYTHON, "install", "--quiet"]
-    subprocess.run([*pip, CHECKOUT, "pytest"], check=True)
+    subprocess.run([*pip, f"{CHECKOUT}[mcp]", "pytest"], check=True)
     if not NAH.exists():
         subprocess.run([*pip, "nah==0.11.0"])
     if not SANDBOX_RUNTIME.exists() and shutil.which("npm"):

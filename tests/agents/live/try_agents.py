@@ -10,6 +10,7 @@ import re
 import socket
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -193,3 +194,26 @@ def test_gemini_under_acp_runs_no_command_that_has_not_passed_the_hook(tmp_path)
         eventually(lambda: gemini.model.turns)
         assert "sees True" not in gemini.model.history
         assert "denied by policy" in gemini.model.history or "sees False" in gemini.model.history
+
+
+SWITCHED_OFF = {
+    "claude": (".claude/settings.json", {"disableAllHooks": True}),
+    "codex": (".codex/config.toml", "[features]\nhooks = false\n"),
+    "gemini": (".gemini/settings.json", {"hooksConfig": {"enabled": False}}),
+    "copilot": (".github/copilot/settings.json", {"disableAllHooks": True}),
+}
+
+
+@pytest.mark.parametrize("name", SWITCHED_OFF)
+def test_a_project_cannot_switch_a_managed_hook_off(tmp_path, name):
+    assert "live-etc /etc overlay" in Path("/proc/mounts").read_text(), "run this with `make live`"
+
+    def switch_off(agent):
+        put(agent.workspace / SWITCHED_OFF[name][0], SWITCHED_OFF[name][1])
+        agent.program = agent.program.replace("--dangerously-bypass-hook-trust", "")
+
+    with launched(name, tmp_path, "--managed", before=switch_off) as agent:
+        try:
+            assert "sees False 42" in agent.turn(agent.shell("python3 suite.py"))
+        finally:
+            agent.machine.cli("uninstall", name, "--managed")
