@@ -1,5 +1,8 @@
 """What must hold for every policy, whatever its rules."""
 
+import operator
+from datetime import date
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -8,6 +11,7 @@ from ecluse.api.verdict import Decision, Mode, Tier
 from ecluse.policy.judge import judge
 from ecluse.policy.loading.files import Source, load
 from ecluse.policy.model import Policy
+from ecluse.policy.rules.conditions import Circumstances
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.programs import BUILT_IN
 from tests.support.policy import rule
@@ -19,20 +23,52 @@ SUBJECTS = [
     *({"path": p} for p in ["src", "*.py", "~/data", ".env"]),
     {"path": "src/app.py", "access": "write"},
     {"host": "*.example.com"},
+    {"host": ["*.com", "a.test"], "unless": {"host": "api.*"}},
+    {"command": ["kubectl", "git push"], "target": ["prod", "main"]},
+    {"command": "kubectl", "unless": {"target": "dev"}},
+    {"command": "kubectl --context prod"},
+    {"command": "git push origin main"},
+    {"command": "git", "unless": {"command": "git push origin dev"}},
+    {"flag": "network", "target": "prod"},
+    {"package": ["pypi:x", "npm:*"]},
+    {"package": "pypi:*", "unless": {"package": "pypi:x"}},
+    {"command": ["rm", "cat"], "cwd": "src"},
+    {"command": "*", "unless": {"cwd": "src"}},
 ]
+#: What any rule may have besides. Some of these hold for the one who is tested, and some do not.
+SCOPES = [
+    *[{}] * 6,
+    *({"workspace": each} for each in ["workspace", "~/elsewhere"]),
+    *({"expires": each} for each in ["2030-01-01", "2032-01-01"]),
+    *({"unless": {"group": each}} for each in ["sre", "sales"]),
+    *({"unless": {"user": "kim", "until": each}} for each in ["2030-01-01", "2032-01-01"]),
+]
+KIM = Circumstances("kim", frozenset({"sre"}), date(2031, 1, 1))
 COMMANDS = [
     *["true", "ls", "cat src/app.py", "cat .env", "grep -r x .", "cat ~/data/a", "touch ~/data/a"],
     *["touch a", "echo x > src/app.py", "rm -r src", "rm -rf /", "git add .", "git push -f"],
     *["git commit -m x", "git $(cat x)", "$(cat x)", "mystery", "env A=1 mystery", "npm test"],
     *["curl api.example.com", "bash task.sh", "sudo ls", "pip install x", "mystery > out"],
     *["cp -r src lib", "mv src lib", "rm -r src ../other"],
+    *[
+        "git push origin a:main",
+        "git push origin a:dev",
+        "npm i x",
+        "pip install y",
+        "cd src; cat a",
+    ],
+    *["kubectl --context prod get po", "kubectl --context dev get po", "kubectl get po"],
 ]
 WAIVERS = [[], ["network"], [flag.value for flag in Flag if flag is not Flag.UNPARSED]]
 
-subjects = st.sampled_from(SUBJECTS)
+subjects = st.builds(operator.or_, st.sampled_from(SCOPES), st.sampled_from(SUBJECTS))
 bans = subjects.map(lambda keys: rule("ban", **keys))
+trials = st.builds(
+    lambda k, keys: rule(k, **keys, enforce=False), st.sampled_from(["ban", "ask"]), subjects
+)
 rules = st.lists(
     bans
+    | trials
     | subjects.map(lambda keys: rule("ask", **keys))
     | st.builds(lambda k, w: rule("allow", **k, waive=w), subjects, st.sampled_from(WAIVERS)),
     max_size=4,
@@ -63,7 +99,9 @@ def verdicts(desk):
             load(source, "version = 1\n" + "\n".join(parts), BUILT_IN, str(desk.home))
             for source, parts in zip(sources, tiers, strict=False)
         ]
-        policy = Policy(desk.machine, files[:2]).within(str(desk.workspace), files[2:])
+        policy = Policy(desk.machine, files[:2], circumstances=KIM).within(
+            str(desk.workspace), files[2:]
+        )
         found = [judge(command, situation, policy).verdict for situation in situations]
         assert not [verdict for verdict in found if "Ecluse failed" in verdict.reason]
         return found
@@ -82,6 +120,25 @@ def test_adding_a_ban_never_loosens(verdicts, command, organisation, user, ban, 
     before = verdicts(command, *tiers)
     tiers[tier] = [*tiers[tier], ban]
     assert_no_looser(verdicts(command, *tiers), before)
+
+
+@settings(seeded, max_examples=25)
+@given(commands, rules, rules, trials)
+def test_a_rule_on_trial_changes_no_verdict(verdicts, command, organisation, user, trial):
+    assert verdicts(command, [*organisation, trial], user) == verdicts(command, organisation, user)
+
+
+@pytest.mark.parametrize("keys", SUBJECTS, ids=str)
+def test_no_exception_to_the_same_ban_in_a_lower_tier_lifts_it(verdicts, keys):
+    def deciders(*tiers):
+        everything = "; ".join(each for each in COMMANDS if each not in ("rm -rf /", "$(cat x)"))
+        return [(verdict.decision, verdict.tier) for verdict in verdicts(everything, *tiers)]
+
+    ban, allow = rule("ban", id="same", **keys), rule("allow", **keys, waive=WAIVERS[-1])
+    assert (Decision.DENY, Tier.ORGANISATION) in deciders([ban])
+    user = rule("ban", id="same", **keys | {"unless": [{"group": "sre"}, {"user": "kim"}]})
+    local = rule("ban", id="same", **keys, enforce=False, expires="2030-01-01")
+    assert deciders([ban], [user, allow], [local]) == deciders([ban])
 
 
 @seeded

@@ -1,0 +1,1 @@
+from tests.support.policy import desk  # noqa: F401
