@@ -1,8 +1,11 @@
 """One analysis in progress: where it stands in the command, and what it has found."""
 
 import hashlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Self
+
+from msgspec import Struct
 
 from ecluse_classifiers.analysis import (
     SHELL,
@@ -21,6 +24,7 @@ from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.evaluate.paths.overlay import Overlay
 from ecluse_classifiers.evaluate.state import Jobs, Outcome, State, States
+from ecluse_classifiers.facts import WorkspaceFacts
 from ecluse_classifiers.syntax.errors import MAX_BYTES, MAX_DEPTH, NestingError
 from ecluse_classifiers.syntax.tree import Command, Function, Word
 from ecluse_classifiers.values import UNKNOWN, Computed, Piece, Value, prefix_of, text_of
@@ -51,65 +55,74 @@ def shown(value: Value) -> str:
     return f"`{value}`" if len(value) <= _SHOWN_CHARACTERS else f"`{value[:_SHOWN_CHARACTERS]}…`"
 
 
-class Evaluation(ABC):
+class Evaluation(Struct, eq=False):
     """Bash is recursive at every level. The abstract methods are the ways back to a higher one."""
 
-    # Most commands change none of these, so they start as the class's.
+    context: Context
+    facts: WorkspaceFacts
+    files: Overlay
+    state: State
+    steps: int  # that are left
+    _long_from: int  # with fewer left, the analysis is no longer a quick one
+
     span: Span = (0, 0)
     words: Sequence[Word] = ()  # of the current command, to narrow a span to one of them
-    foreign = False  # the text being read is not the command's own, so spans stand still
-    script = ""
-    invocation = SHELL
-    depth = 0
+    foreign: bool = False  # the text being read is not the command's own, so spans stand still
+    script: str = ""
+    invocation: int = SHELL
+    depth: int = 0
     stdin: Value = UNKNOWN
     printed: list[Value] | None = None  # what commands print, while something reads it
-    flow_start = 0  # findings from here on belong to one pipeline
-    in_flow = False
-    fed_from = SHELL  # invocations from here on may give the current one its input or its words
-    concurrent = False  # inside a pipeline or a background job
-    forked_at = 0  # how many of `calls` began before the innermost pipeline or background job
-    jobs = Jobs()
+    flow_start: int = 0  # findings from here on belong to one pipeline
+    in_flow: bool = False
+    fed_from: int = (
+        SHELL  # invocations from here on may give the current one its input or its words
+    )
+    concurrent: bool = False  # inside a pipeline or a background job
+    forked_at: int = 0  # how many of `calls` began before the innermost pipeline or background job
+    jobs: Jobs = Jobs()
     matches: tuple[str, ...] = ()  # the path that each enclosing loop over a pattern has reached
-    repeating = False  # the current command runs once for each item of a list that is not known
-    single_program = False  # do not follow what the program starts
-    relinked = False  # the command makes, moves or removes a symlink
-    racing = False  # a glob is expanded while other parts of the command run
-    has_lines = False  # the command has more than one
-    gave_up = False
+    repeating: bool = (
+        False  # the current command runs once for each item of a list that is not known
+    )
+    single_program: bool = False  # do not follow what the program starts
+    relinked: bool = False  # the command makes, moves or removes a symlink
+    racing: bool = False  # a glob is expanded while other parts of the command run
+    has_lines: bool = False  # the command has more than one
+    gave_up: bool = False
     secret_values: tuple[str, ...] = ()
-    entries_left = MAX_ENTRIES
+    entries_left: int = MAX_ENTRIES
     calls: tuple[object, ...] = ()  # functions and scripts being run, innermost last
     loops: tuple[tuple[States, States], ...] = ()  # states at each `break` and `continue`
     returns: States | None = None
     git_reads: tuple[GitRead, ...] = ()
 
-    def __init__(self, context: Context, size: int) -> None:
-        self.context = context
-        self.facts = context.facts
-        self.files = Overlay(context.files)
-        self.state = State(context.cwd, context.cwd)
-        self.steps = _SPARE_STEPS + size // 2
-        self._long_from = self.steps - _QUICK_STEPS
-        self.findings: list[Finding] = []
-        self.entered: list[Finding] = []  # read-only folders that `cd` or `-C` may have led to
-        self.invocations: list[Invocation] = []
-        self.paths: list[PathEffect] = []
-        self.uses: list[Use] = []
-        self.scripts: dict[str, str] = {}
-        self.literal_writes: list[LiteralWrite] = []
-        self.piped: dict[str, Value] = {}  # the contents of each `<(...)` or heredoc by its path
-        self.readers: dict[str, tuple[Command, State]] = {}  # each `>(...)` by its path
-        self.listeners: dict[str, tuple[Command, State]] = {}  # jobs, by a new file that they read
-        self.contents: dict[str, Computed] = {}  # what is known of computed text written to a file
-        self.moves: dict[str, tuple[str, Span]] = {}  # from where each path last got a file
-        self.renamed: dict[str, Value] = {}  # the program that `hash -p` gave to a name
-        self.references: dict[str, str] = {}  # the variable that each `declare -n` names
-        self.input_descriptors: set[str] = set()
-        self.uncalled: dict[int, tuple[Function, State]] = {}
-        self.foreign_functions: dict[int, Function] = {}
-        self.new_git_settings: dict[str, str] = {}
-        self.sure_folders: list[str] = []  # that the current command cannot fail to make
-        self.traps: list[tuple[Value, Span, str, States]] = []  # with the states seen since
+    findings: list[Finding] = []
+    entered: list[Finding] = []  # read-only folders that `cd` or `-C` may have led to
+    invocations: list[Invocation] = []
+    paths: list[PathEffect] = []
+    uses: list[Use] = []
+    scripts: dict[str, str] = {}
+    literal_writes: list[LiteralWrite] = []
+    piped: dict[str, Value] = {}  # the contents of each `<(...)` or heredoc by its path
+    readers: dict[str, tuple[Command, State]] = {}  # each `>(...)` by its path
+    listeners: dict[str, tuple[Command, State]] = {}  # jobs, by a new file that they read
+    contents: dict[str, Computed] = {}  # what is known of computed text written to a file
+    moves: dict[str, tuple[str, Span]] = {}  # from where each path last got a file
+    renamed: dict[str, Value] = {}  # the program that `hash -p` gave to a name
+    references: dict[str, str] = {}  # the variable that each `declare -n` names
+    input_descriptors: set[str] = set()
+    uncalled: dict[int, tuple[Function, State]] = {}
+    foreign_functions: dict[int, Function] = {}
+    new_git_settings: dict[str, str] = {}
+    sure_folders: list[str] = []  # that the current command cannot fail to make
+    traps: list[tuple[Value, Span, str, States]] = []  # with the states seen since
+
+    @classmethod
+    def begin(cls, context: Context, size: int) -> Self:
+        steps = _SPARE_STEPS + size // 2
+        files, state = Overlay(context.files), State(context.cwd, context.cwd)
+        return cls(context, context.facts, files, state, steps, steps - _QUICK_STEPS)
 
     @abstractmethod
     def run(self, node: Command, states: States) -> Outcome: ...

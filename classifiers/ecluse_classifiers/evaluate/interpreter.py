@@ -51,7 +51,7 @@ def _refuse_deep_nesting(command: str, context: Context) -> None:
     """Spares a long command from being read in full, only to be refused."""
     for start, window in windows(command):
         try:
-            ev = _Interpreter(context, len(command))
+            ev = _Interpreter.begin(context, len(command))
             ev.run(parse(window), [ev.state])
         except NestingError as error:
             raise NestingError(start + error.position) from None
@@ -62,12 +62,12 @@ def _refuse_deep_nesting(command: str, context: Context) -> None:
 def _analyse(command: str, context: Context) -> Analysis:
     if len(command) >= LONG:
         _refuse_deep_nesting(command, context)
-    tree, ev = parse(command), _Interpreter(context, len(command))
+    tree, ev = parse(command), _Interpreter.begin(context, len(command))
     ev.has_lines = "\n" in command
     _run_to_end(ev, tree, command)
     if ev.relinked or (ev.racing and ev.files.made):
         # In a loop, a pipeline or the background, an earlier part may see what a later one makes.
-        first, ev = ev, _Interpreter(context, len(command))
+        first, ev = ev, _Interpreter.begin(context, len(command))
         ev.relinked, ev.has_lines = first.relinked, first.has_lines
         for path, kind in first.files.made.items():
             ev.files.make(path, kind)
@@ -96,7 +96,7 @@ def _run_to_end(ev: Evaluation, tree: Command, text: str) -> None:
 
 def analyse_argv(argv: Sequence[str], context: Context) -> Analysis:
     """What one exec does by itself, without following the programs that it starts."""
-    ev = _Interpreter(context, sum(map(len, argv)))
+    ev = _Interpreter.begin(context, sum(map(len, argv)))
     ev.single_program = True
 
     def work() -> Analysis:
@@ -111,7 +111,7 @@ def analyse_accesses(
 ) -> Analysis:
     """What a file request does. A path that is both read and deleted is moved, and `some` is the
     part of a tree that `Extent.SOME` stands for."""
-    ev = _Interpreter(context, 0)
+    ev = _Interpreter.begin(context, 0)
     accesses = list(accesses)
     read = {path for access, path, _ in accesses if access is Access.READ}
     moved = {path for access, path, _ in accesses if access is Access.DELETE} & read

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from ecluse_classifiers.analysis import SHELL, Invocation, Span
 from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.programs.program import Condition, Option, Program
-from ecluse_classifiers.values import Value, prefix_of, stand_in
+from ecluse_classifiers.values import Computed, Value, prefix_of, stand_in
 
 
 class Given(Struct):
@@ -20,6 +20,8 @@ class Given(Struct):
 
 
 def known_words(values: Sequence[Value]) -> tuple[str | None, ...]:
+    if Computed not in map(type, values):
+        return tuple(values)  # type: ignore[arg-type]
     return tuple([value if isinstance(value, str) else None for value in values])
 
 

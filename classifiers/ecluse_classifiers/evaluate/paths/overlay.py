@@ -2,22 +2,24 @@
 
 import os.path
 
+from msgspec import Struct
+
 from ecluse_classifiers.files import FileSystem, Kind
 
 _MAX_LINKS = 40  # the kernel's limit
 
 
-class Overlay:
+class Overlay(Struct, eq=False):
     """A `FileSystem` with what the command makes. Nothing is removed, since a deletion may fail."""
 
-    def __init__(self, base: FileSystem) -> None:
-        self.base = base
-        self.made: dict[str, Kind] = {}
-        self.links: dict[str, str] = {}
-        self.copies: dict[str, str] = {}  # from the new path to the one whose contents it has
-        self.texts: dict[str, str] = {}
-        self.endangered: set[str] = set()  # perhaps deleted, or made unreadable
-        self._children: dict[str, set[str]] = {}
+    base: FileSystem
+    made: dict[str, Kind] = {}
+    links: dict[str, str] = {}
+    copies: dict[str, str] = {}  # from the new path to the one whose contents it has
+    texts: dict[str, str] = {}
+    endangered: set[str] = set()  # perhaps deleted, or made unreadable
+    _children: dict[str, set[str]] = {}
+    _real_kinds: dict[str, Kind | None] = {}
 
     def is_endangered(self, path: str) -> bool:
         while path and self.endangered:
@@ -58,10 +60,14 @@ class Overlay:
         return sources
 
     def kind(self, path: str) -> Kind | None:
-        if not self.made:
-            return self.base.kind(path)
-        kinds = (self.made.get(source) or self.base.kind(source) for source in self._sources(path))
-        return next(filter(None, kinds), None)
+        if self.copies:
+            kinds = (self.made.get(each) or self.base.kind(each) for each in self._sources(path))
+            return next(filter(None, kinds), None)
+        if path in self.made:
+            return self.made[path]
+        if path not in self._real_kinds:
+            self._real_kinds[path] = self.base.kind(path)
+        return self._real_kinds[path]
 
     def link_target(self, path: str) -> str | None:
         targets = (self.links.get(s) or self.base.link_target(s) for s in self._sources(path))

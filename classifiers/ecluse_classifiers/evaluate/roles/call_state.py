@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.transfers import Sources
 from ecluse_classifiers.evaluate.paths.walk import selection_of
@@ -10,29 +12,27 @@ from ecluse_classifiers.programs.call import Given, ProgramCall
 from ecluse_classifiers.values import FoundPaths, Selection, Value
 
 
-class CallState:
+class CallState(Struct):
     """Some roles only leave a note here, for a later role or for the end of the call."""
 
+    ev: Evaluation
+    call: ProgramCall
+    behaviour: Behaviour
     option: Given | None = None  # the option whose value is being judged; None for an operand
-    recursive = False
+    recursive: bool = False
     target: Value | None = None  # where the sources go
-    into = False  # they go into the target if it is a folder
+    into: bool = False  # they go into the target if it is a folder
     suffixes: tuple[Value, ...] = ()  # of the backups or outputs that it makes beside its files
     packages: tuple[str, ...] = ()
     placeholder: Value = ""
     delimiters: tuple[Value, ...] = ()  # at which it splits its input into arguments
     task_file: Value | None = None  # the Makefile, justfile or Taskfile that an option names
-    code = ""  # the inline program that it is given
+    code: str = ""  # the inline program that it is given
     _selection: Selection | None = None
-
-    def __init__(self, ev: Evaluation, call: ProgramCall, behaviour: Behaviour) -> None:
-        self.ev = ev
-        self.call = call
-        self.behaviour = behaviour
-        self.walked: list[Value] = []  # the operands that are paths
-        self.sources: Sources = []
-        self.sed_scripts: list[Value] = []
-        self.git_settings: list[Value] = []
+    walked: list[Value] = []  # the operands that are paths
+    sources: Sources = []
+    sed_scripts: list[Value] = []
+    git_settings: list[Value] = []
 
     def note_path(self, value: Value) -> None:
         if self.option is None:

@@ -28,8 +28,6 @@ from ecluse_classifiers.syntax import tree
 from ecluse_classifiers.values import UNKNOWN, Value
 
 _MAX_FUNCTIONS = 500
-#: With one of these, the last command of a pipeline may run in the current shell.
-_LAST_IN_SHELL = frozenset({ZSH, "lastpipe"})
 
 
 def run(ev: Evaluation, node: tree.Command, states: States) -> Outcome:
@@ -69,12 +67,17 @@ def _pipeline(ev: Evaluation, node: tree.Pipeline, states: States) -> Outcome:
             share_input(ev)
         if command is not node.commands[-1]:
             ev.stdin = output_of(ev, command, states)
-        elif any(not _LAST_IN_SHELL.isdisjoint(state.settings) for state in states):
+        elif (states[0].settings or states[1:]) and _runs_last_in_shell(states):
             states = merged(states, either(run(ev, command, states)))
         else:
             in_subshell(ev, command, states)
     ev.stdin, ev.concurrent, ev.in_flow, ev.forked_at, ev.fed_from = saved
     return states, states
+
+
+def _runs_last_in_shell(states: States) -> bool:
+    """Whether the last command of a pipeline may run in the current shell."""
+    return any(ZSH in state.settings or "lastpipe" in state.settings for state in states)
 
 
 def _negated(ev: Evaluation, node: tree.Negated, states: States) -> Outcome:

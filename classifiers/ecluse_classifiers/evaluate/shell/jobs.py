@@ -48,11 +48,10 @@ def in_background(ev: Evaluation, event: str) -> Iterator[None]:
 
 def end_shell(ev: Evaluation, before: Jobs) -> None:
     """A subshell or a new shell ends, and its jobs run on."""
-    if ev.jobs is not before:
-        abandoned = ev.jobs.abandoned + _are_unawaited(ev.jobs, before)
-        ev.jobs = structs.replace(
-            before, abandoned=abandoned, pauses=ev.jobs.pauses, findings=ev.jobs.findings
-        )
+    abandoned = ev.jobs.abandoned + _are_unawaited(ev.jobs, before)
+    ev.jobs = structs.replace(
+        before, abandoned=abandoned, pauses=ev.jobs.pauses, findings=ev.jobs.findings
+    )
 
 
 def _are_unawaited(jobs: Jobs, before: Jobs) -> bool:

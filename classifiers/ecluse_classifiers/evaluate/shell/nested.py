@@ -25,7 +25,8 @@ def in_subshell(ev: Evaluation, node: Command, states: States) -> None:
     saved = ev.state, ev.span, ev.words, ev.loops, ev.returns
     ev.loops, ev.returns, jobs = (), None, ev.jobs
     ev.run(node, states)
-    end_shell(ev, jobs)
+    if ev.jobs is not jobs:
+        end_shell(ev, jobs)
     ev.state, ev.span, ev.words, ev.loops, ev.returns = saved
 
 
