@@ -116,8 +116,9 @@ class Places:
     def may_hold_login(self, path: str) -> bool:
         """Whether it is named like a settings file that is secret if it does."""
         name = path[path.rfind("/") :].lower()
-        names = _originals(name, 0) if name.endswith(_COPY_ENDINGS) else [name]
-        return any(each[1:] in self.secret_if_login for each in names)
+        if not name.endswith(_COPY_ENDINGS):
+            return name[1:] in self.secret_if_login
+        return any(each[1:] in self.secret_if_login for each in _originals(name, 0))
 
     def may_be_secret(self, path: str, workspace: str) -> bool:
         return self.is_secret(path, workspace) or self.may_hold_login(path)

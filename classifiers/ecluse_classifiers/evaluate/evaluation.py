@@ -3,7 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 from msgspec import Struct
 
@@ -47,12 +47,18 @@ _WORKING = frozenset(
 )
 _MAX_SECRETS = 200
 
+_Fact = TypeVar("_Fact")
+
 
 def shown(value: Value) -> str:
     """A value as a sentence quotes it."""
     if not isinstance(value, str):
         return "a computed value"
     return f"`{value}`" if len(value) <= _SHOWN_CHARACTERS else f"`{value[:_SHOWN_CHARACTERS]}…`"
+
+
+def _distinct(facts: list[_Fact]) -> tuple[_Fact, ...]:
+    return tuple(dict.fromkeys(facts) if len(facts) > 1 else facts)
 
 
 class Evaluation(Struct, eq=False):
@@ -222,10 +228,10 @@ class Evaluation(Struct, eq=False):
         if self.entered:
             self.findings += self._working_outside()
         return Analysis(
-            tuple(dict.fromkeys(self.findings)),
+            _distinct(self.findings),
             tuple(self.invocations),
-            tuple(dict.fromkeys(self.paths)),
-            tuple(dict.fromkeys(self.uses)),
+            _distinct(self.paths),
+            _distinct(self.uses),
             tuple(self.scripts.items()),
             tuple(self.literal_writes),
             self.secret_values,

@@ -54,13 +54,13 @@ class _Reader(ProgramCall):
                 for index, given in enumerate(self.given)
                 if given.values or index >= self._cancelled.get(given.option, 0)
             ]
-        for condition in self.program.conditions:
-            if condition.keys.implies and self._holds(condition, lambda value: False):
+        for condition in self.program.implications:
+            if self._holds(condition, lambda value: False):
                 self.names.add(condition.keys.implies)
 
     def _read_operand(self, word: Value, catalogue: Subcommands) -> None:
         # After an unlisted option, a word that is no subcommand may be that option's value.
-        expected = self.separator is None or not self.subcommands
+        expected = self.program.children and (self.separator is None or not self.subcommands)
         if expected and isinstance(word, str) and len(self.operands) <= len(self.unknown):
             found = catalogue.subcommand(self.program, word)
             if found:
@@ -77,7 +77,7 @@ class _Reader(ProgramCall):
     def _rest_at(self) -> int:
         if self.unknown and not self.program.keys.open and self.program.keys.private_options:
             return -1
-        for given in self.given[:-9:-1]:
+        for given in self.given[:-9:-1] if self.given else ():
             if given.option.changes and "operands" in given.option.changes:
                 position: int = given.option.changes["operands"].rest_at
                 return position

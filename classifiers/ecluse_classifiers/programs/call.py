@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -9,6 +11,9 @@ from ecluse_classifiers.analysis import SHELL, Invocation, Span
 from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.programs.program import Condition, Option, Program
 from ecluse_classifiers.values import Computed, Value, prefix_of, stand_in
+
+#: An entry's regular expression, compiled.
+expression_of = cache(partial(re.compile, flags=re.S))
 
 
 class Given(Struct):
@@ -62,10 +67,12 @@ class ProgramCall:
     def invocation(
         self, argv: Sequence[Value], span: Span = (0, 0), parent: int = SHELL, script: str = ""
     ) -> Invocation:
-        words = (*self.subcommands, *known_words(self.operands))
-        options = frozenset(self.names)
-        count = len(self.subcommands)
-        return Invocation(self.name, words, options, known_words(argv), span, parent, count, script)
+        known = known_words(argv)
+        operands: Sequence[Any] = known_words(self.operands) if None in known else self.operands
+        words, count = (*self.subcommands, *operands), len(self.subcommands)
+        return Invocation(
+            self.name, words, frozenset(self.names), known, span, parent, count, script
+        )
 
     def behaviour(self, exists: Callable[[Value], bool]) -> Behaviour:
         """The entry's behaviour, changed by the options and the conditions that hold."""
@@ -73,7 +80,10 @@ class ProgramCall:
         for given in self.given:
             if given.option.changes:
                 behaviour = behaviour.changed(given.option.changes)
+        names = self.names
         for condition in self.program.conditions:
+            if condition.has and names.isdisjoint(condition.has[0]):
+                continue  # as most do, which this settles without a call
             if self._holds(condition, exists):
                 behaviour = behaviour.changed(condition.changes)
         if behaviour.instead is None:
@@ -122,6 +132,11 @@ class ProgramCall:
         return sum("=" not in prefix_of(operand) for operand in self.operands)
 
     def _any_matches(self, operands: Sequence[Value], expression: str) -> bool:
-        texts = [stand_in(operand) for operand in operands]
-        self.computed |= None in texts
-        return any(text is not None and re.fullmatch(expression, text, re.S) for text in texts)
+        holds, matches = False, expression_of(expression).fullmatch
+        for operand in operands:
+            text = operand if isinstance(operand, str) else stand_in(operand)
+            if text is None:
+                self.computed = True
+            elif not holds:
+                holds = matches(text) is not None
+        return holds

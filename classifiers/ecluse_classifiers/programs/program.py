@@ -70,6 +70,7 @@ class Program:
             inherited = structs.replace(inherited, flags=changes.pop("instead"), uses=())
         self.behaviour = inherited.changed(changes)
         self.conditions = [self._condition(condition) for condition in keys.when]
+        self.implications = [each for each in self.conditions if each.keys.implies]
         probes = _DEFAULT_PROBES if keys.probes is None else keys.probes
         self.probes = frozenset([*probes.split(), "--help"] if probes else ())
         if probes and "--help" not in probes and self.options.get("-h", _HELP).name == _HELP.name:

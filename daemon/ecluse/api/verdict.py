@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import cached_property
 from typing import Self
 
 from msgspec import Struct
@@ -41,7 +42,7 @@ class Mode(_Ranked):
     AUTONOMOUS = "autonomous"
     SKIP = "skip"
 
-    @property
+    @cached_property
     def relies_on_sandbox(self) -> bool:
         """Whether it runs code unasked because the full sandbox holds it."""
         return Mode.AUTO < self < Mode.SKIP

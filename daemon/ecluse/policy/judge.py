@@ -45,6 +45,9 @@ def judge(
     `settle` revises an analysis by what a session knows, where the sandbox will hold the command.
     """
 
+    if extra is _NOTHING and settle is None:
+        return _judge(partial(analyse, command), _command_kind(policy), situation, policy)
+
     def settled(context: Context) -> Analysis:
         found = analyser(context)
         return settle(found) if settle and context.sandboxed else found
@@ -125,7 +128,7 @@ def examine(
     """The analysis, the rules that it matches, and whether the full sandbox will hold it."""
     context = policy.context(situation)
     analysis = analyser(context)
-    if context.sandboxed and _leaves_sandbox(analysis):
+    if analysis.uses and context.sandboxed and _leaves_sandbox(analysis):
         context = _unmasked(context)
         analysis = analyser(context)
     profile = (
@@ -149,7 +152,7 @@ def examine(
 
 def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str) -> list[RuleMatch]:
     matches = list(policy.system.matches(analysis, context.files))
-    if any(match.certain for match in matches):
+    if matches and any(match.certain for match in matches):
         return matches  # no rule can change that, so nothing need search the tree of `rm -r /`
     for matcher in policy.matchers(profile):
         matches += matcher.matches(analysis, context)
@@ -159,7 +162,7 @@ def _matches(analysis: Analysis, context: Context, policy: Policy, profile: str)
         matches += _unconfined_matches(analysis, policy)
     if policy.registries:
         matches += registry_matches(analysis, context, policy)
-    return [match.placed_in(analysis) for match in matches]
+    return matches and [match.placed_in(analysis) for match in matches]
 
 
 def _unconfined_matches(analysis: Analysis, policy: Policy) -> Iterator[RuleMatch]:

@@ -153,7 +153,8 @@ class SystemBans:
         if "ecluse" in call.words and not _REMOVALS.isdisjoint(call.words[: call.subcommands]):
             return True
         text = " ".join(filter(None, call.argv))
-        return any(folder + "approver.sock" in text for folder in self._sockets)
+        name = "approver.sock"
+        return name in text and any(folder + name in text for folder in self._sockets)
 
     def _is_ours(self, target: str | None, analysis: Analysis, files: FileSystem) -> bool:
         """Whether a signal's or a service manager's target includes the daemon."""

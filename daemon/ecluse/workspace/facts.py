@@ -25,7 +25,9 @@ class Facts(Classes):
             if not os.path.islink(path) or not is_within(real := os.path.realpath(path), self.root):
                 return path not in self.fixtures([path])
             path = real  # a link is as secret as what it leads to
-        elif not any(is_within(path, target) for target in self._secret_link_targets):
+        elif not (targets := self._secret_link_targets) or not any(
+            is_within(path, each) for each in targets
+        ):
             return False
         return path not in self.fixtures([path])
 

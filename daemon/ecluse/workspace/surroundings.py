@@ -29,10 +29,11 @@ class FactsWithFolders(Facts):
         given = [each for each in self._folders if is_within(path, each.path)]
         if found := max(given, key=lambda each: (len(each.path), each.writable), default=None):
             return FurtherFolder(found.path, found.writable)
-        return next((FurtherFolder(each) for each in self._readable if is_within(path, each)), None)
+        holding = (each for each in self._beside if is_within(path, each))
+        return next(map(FurtherFolder, filter(self._is_readable, holding)), None)
 
     def is_secret(self, path: str) -> bool:
-        other = self._facts_for(path)
+        other = None if path.startswith(self.root + "/") else self._facts_for(path)
         return other.is_secret(path) if other else super().is_secret(path)
 
     def protection(self, path: str) -> str:
@@ -56,14 +57,14 @@ class FactsWithFolders(Facts):
         return self._facts[folder.path]
 
     @cached_property
-    def _readable(self) -> list[str]:
+    def _beside(self) -> list[str]:
         """The agents' skills and plugins, and the repository's other worktrees."""
         repository = self.repository(self.root)
         found = [*map(os.path.realpath, self.places.agents_folders)]
-        found += _other_worktrees(repository) if repository else ()
-        return [
-            each for each in found if not objection_to(each) and not self.places.is_secret(each)
-        ]
+        return [*found, *(_other_worktrees(repository) if repository else ())]
+
+    def _is_readable(self, folder: str) -> bool:
+        return not objection_to(folder) and not self.places.is_secret(folder)
 
 
 def _other_worktrees(repository: Repository) -> Iterator[str]:

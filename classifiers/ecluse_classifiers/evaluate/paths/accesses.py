@@ -67,7 +67,8 @@ def touch(
         return None
     if type(value) is GlobMatch and not _note_glob(ev, access, value, path, tree):
         return path
-    named = os.path.normpath(os.path.join(ev.state.cwd or "/", value)).replace("//", "/")
+    named = value if value[0] == "/" else f"{ev.state.cwd or ''}/{value}"
+    named = path if named == path else os.path.normpath(named).replace("//", "/")
     extent = Extent.ONE if tree is None else Extent.SOME if tree.narrowed else Extent.ALL
     for candidate in _candidates(ev, value, path, named, follow) if ev.relinked else (path,):
         record(ev, access, candidate, named, extent, value)

@@ -2,11 +2,11 @@
 
 import os.path
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache, partial
 
 from msgspec import structs
 
-from ecluse_classifiers.analysis import Access, Flag, Resource
+from ecluse_classifiers.analysis import Access, Finding, Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths import accesses
 from ecluse_classifiers.evaluate.paths.guesses import guess_hosts, guess_paths
@@ -26,6 +26,8 @@ from ecluse_classifiers.places import Names
 from ecluse_classifiers.programs.arguments import read_arguments, unknown_invocation
 from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.programs.call import Given, ProgramCall
+from ecluse_classifiers.programs.program import Program
+from ecluse_classifiers.programs.schema import Forms
 from ecluse_classifiers.values import UNKNOWN, Computed, Value
 
 _VERB_PLACES = 4
@@ -134,9 +136,12 @@ def _flags_since(ev: Evaluation, first: int) -> list[Flag]:
 
 
 def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
-    if only_informs(ev, call, argv):
+    program = call.program
+    if (program.help or argv[-1] in program.probes) and only_informs(ev, call, argv):
         return UNKNOWN
-    behaviour = call.behaviour(lambda value: accesses.kind_of(ev, value) is not None)
+    behaviour = program.behaviour
+    if call.given or program.conditions or behaviour.instead is not None:
+        behaviour = call.behaviour(partial(_exists, ev))
     if ev.script and _is_idle_probe(ev, call, behaviour):
         return UNKNOWN
     if call.unknown:
@@ -155,6 +160,10 @@ def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
     return UNKNOWN if ev.printed is None or call.unknown else output(current)
 
 
+def _exists(ev: Evaluation, value: Value) -> bool:
+    return accesses.kind_of(ev, value) is not None
+
+
 def _is_idle_probe(ev: Evaluation, call: ProgramCall, behaviour: Behaviour) -> bool:
     """A script such as `configure` asks other systems' tools about the machine. One that is not
     installed must not take the whole script out of the sandbox."""
@@ -169,7 +178,14 @@ def _is_idle_probe(ev: Evaluation, call: ProgramCall, behaviour: Behaviour) -> b
 def _apply(current: CallState) -> None:
     ev, call, behaviour = current.ev, current.call, current.behaviour
     first_finding = len(ev.findings)
-    _apply_roles(current)
+    if (
+        call.operands
+        or call.given
+        or behaviour.touches
+        or behaviour.input
+        or behaviour.default is not None
+    ):
+        _apply_roles(current)
     if call.unlisted_values and (call.unknown or Flag.RUNS_CODE in behaviour.flags):
         guess_paths(ev, call.unlisted_values)
     if behaviour.uses:
@@ -184,7 +200,7 @@ def _apply_roles(current: CallState) -> None:
     for value, role in behaviour.touches:
         apply_role(current, role, [_at_home(ev, value)])
     current.recursive = behaviour.recursive
-    _apply_operands(current, [given for given in late if "base" in given.option.roles])
+    _apply_operands(current, [each for each in late if "base" in each.option.roles] if late else [])
     if current.sources or current.target is not None:
         for written in transfer(ev, current.sources, current.target, current.into, current.tree):
             accesses.write_beside(ev, written, current.suffixes)
@@ -221,7 +237,8 @@ def _apply_operands(current: CallState, bases: list[Given]) -> None:
 def _apply_options(current: CallState) -> list[Given]:
     """Apply the options' values, folders first. Returns those that must wait for the operands."""
     late = []
-    for given in sorted(current.call.given, key=lambda given: "folder" not in given.option.roles):
+    options = current.call.given
+    for given in sorted(options, key=_is_no_folder) if len(options) > 1 else options:
         if given.option.takes_rest or "base" in given.option.roles:
             late.append(given)
             continue
@@ -230,6 +247,10 @@ def _apply_options(current: CallState) -> list[Given]:
             apply_role(current, role, [value])
     current.option = None
     return late
+
+
+def _is_no_folder(given: Given) -> bool:
+    return "folder" not in given.option.roles
 
 
 def _operand_roles(current: CallState) -> Iterator[tuple[int, str, Sequence[Value]]]:
@@ -276,18 +297,23 @@ def _note_uses(current: CallState) -> None:
 def _add_flags(current: CallState, first_finding: int) -> None:
     """The entry's own flags, but for those that a role has reported in more detail."""
     ev, behaviour = current.ev, current.behaviour
-    found = _flags_since(ev, first_finding)
-    flags = [flag for flag in dict.fromkeys(behaviour.flags) if flag not in found]
+    flags = [*dict.fromkeys(behaviour.flags)]
+    if len(ev.findings) > first_finding:
+        found = _flags_since(ev, first_finding)
+        flags = [flag for flag in flags if flag not in found]
     for flag in flags:
         deed = behaviour.says if flag is (behaviour.said_of or flags[0]) else ""
         _add_flag(current, flag, deed)
     # A verdict cites the first finding that it rests on, which should be the most telling.
-    own = {(ev.invocation, flag) for flag in behaviour.flags if flag not in _VAGUE}
-    if own:
-        recent = ev.findings[first_finding:]
-        ev.findings[first_finding:] = sorted(
-            recent, key=lambda f: (f.invocation, f.flag) not in own
-        )
+    if len(ev.findings) > first_finding + 1 and not _VAGUE.issuperset(behaviour.flags):
+        _put_first(ev, first_finding, set(behaviour.flags) - _VAGUE)
+
+
+def _put_first(ev: Evaluation, first: int, flags: set[Flag]) -> None:
+    def is_other(found: Finding) -> bool:
+        return found.invocation != ev.invocation or found.flag not in flags
+
+    ev.findings[first:] = sorted(ev.findings[first:], key=is_other)
 
 
 def _add_flag(current: CallState, flag: Flag, deed: str) -> None:
@@ -310,12 +336,15 @@ def on_assignment(ev: Evaluation, name: str, value: Value) -> None:
     if name.islower() and not name.startswith("npm_"):
         return
     entry = ev.context.programs.entry("_variables")
-    for names, forms in entry.behaviour.roles.items():
-        if name in _patterns(names):
-            apply_forms(
-                CallState(ev, ProgramCall(f"{name}=", entry, ()), Behaviour()), forms, [value]
-            )
-            return
+    if forms := _forms_of_variable(entry, name):
+        call = ProgramCall(f"{name}=", entry, ())
+        apply_forms(CallState(ev, call, Behaviour()), forms, [value])
+
+
+@lru_cache(256)
+def _forms_of_variable(entry: Program, name: str) -> Forms | None:
+    fitting = (forms for names, forms in entry.behaviour.roles.items() if name in _patterns(names))
+    return next(fitting, None)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import partial
 
 from ecluse_classifiers.analysis import Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import shown
@@ -16,6 +16,7 @@ from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.variables import reveal
 from ecluse_classifiers.languages import Deed
 from ecluse_classifiers.languages.encodings import decoded
+from ecluse_classifiers.programs.call import expression_of
 from ecluse_classifiers.programs.schema import SECRET_VALUE, Forms
 from ecluse_classifiers.values import (
     UNKNOWN,
@@ -29,7 +30,6 @@ from ecluse_classifiers.values import (
 
 _MAX_PACKAGES = 100
 _FLAGS = {flag.value: flag for flag in Flag}
-_compiled = cache(partial(re.compile, flags=re.S))
 
 
 def apply_role(current: CallState, role: str, words: Sequence[Value], in_own: str = "") -> None:
@@ -55,14 +55,16 @@ def apply_role(current: CallState, role: str, words: Sequence[Value], in_own: st
 def apply_forms(current: CallState, forms: Forms, words: Sequence[Value], name: str = "") -> None:
     """The first form whose expression matches decides. A computed value could match any."""
     value = words[0]
-    text = stand_in(value)
+    text = value if isinstance(value, str) else stand_in(value)
     if text is None:
         assert isinstance(value, Computed)
         if any(role not in ("text", SECRET_VALUE) for _, role in forms) and not value.listing:
             current.ev.unknown(f"What `{current.call.title}` does depends on a computed value.")
         text = value.prefix + "\0"
     for expression, role in forms:
-        if found := _compiled(expression).fullmatch(text):
+        if found := expression_of(expression).fullmatch(text):
+            if role == "text" and role not in current.behaviour.roles:
+                return
             group = 1 if found.re.groups and found[1] is not None else 0
             apply_role(current, role, [_part_of(value, found, group), *words[1:]], name)
             return
