@@ -161,6 +161,10 @@ class Places:
         return Names(_LISTS["rebuildable"] + _LISTS["build_output"])
 
     @cached_property
+    def generated(self) -> PathPatterns:
+        return PathPatterns(_LISTS["generated"], self.home)
+
+    @cached_property
     def toolchains(self) -> PathPatterns:
         return PathPatterns(_LISTS["toolchains"], self.home)
 

@@ -31,6 +31,15 @@ def test_a_written_secret_is_pointed_out_once_and_masked(project):
     assert project.report.secrets == ()
 
 
+def test_bundles_and_tests_output_raise_no_false_alarm(project):
+    project.sh("git init -q; echo /made > .gitignore; mkdir made dist test-results lib")
+    lookalikes = "made/a.js dist/a.js a.min.js test-results/a.txt junit.xml lib/a.rb"
+    project.run(
+        f"echo 'password = \"hunter2-9xQ\"' | tee {lookalikes}; echo {TOKEN} | tee made/b dist/b.js"
+    )
+    assert sorted(secret.path for secret in project.report.secrets) == ["dist/b.js", "lib/a.rb"]
+
+
 def test_a_secret_files_content_is_only_for_a_person(project):
     project.run("echo COLOUR=plum > .env")
     assert [secret.path for secret in project.report.secrets] == [".env"]

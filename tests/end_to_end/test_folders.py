@@ -42,6 +42,26 @@ def test_commands_code_and_file_requests_use_them_unasked(daemon, session, besid
     assert daemon.agent.access_file(session, Write("../library/c.txt", "c")).permit.granted
     child = daemon.agent.open_session(parent_id=session).id
     assert daemon.agent.access_file(child, Read("../library/b.txt")).content.text == "edited\n"
+    assert run(daemon, session, "rm -r ../library/*.txt").outcome.status == 0
+    daemon.approver.undo(session)
+    assert sorted(path.name for path in (beside / "library").iterdir()) == [".env", "a.txt"]
+    check = ("check", "--mode", "auto", "touch ../docs/x")
+    given = [daemon.cli(*check, option, "../docs") for option in ("--add-dir", "--read-dir")]
+    assert [each.returncode for each in given] == [0, 3]
+
+
+def test_a_folder_may_hold_the_workspace_and_a_repository(daemon, beside):
+    for folder in (daemon.workspace, beside / "library"):
+        git(folder, "init", "-qb", "main")
+    (daemon.workspace / ".env").write_text("HIDDEN=1\n")
+    session = daemon.open("autonomous", folders=[Folder(str(beside), True)], only_if_attended=True)
+    commit = "git -c user.name=D -c user.email=d@example.com commit -qm Start"
+    done = run(daemon, session, f"touch b && git add b && {commit}; cd ../library; git add a.txt")
+    assert (done.outcome.status, done.stderr) == (0, b"")
+    assert b"HIDDEN" not in run(daemon, session, "grep -r . ..").stdout
+    (daemon.workspace / "plant.py").write_text("import sys; open(sys.argv[1], 'w')")
+    for folder in (".", "../library"):
+        assert run(daemon, session, f"python3 plant.py {folder}/.git/hooks/x").outcome.status == 1
 
 
 def test_what_lies_beyond_them_or_is_secret_there_stays_closed(daemon, session, beside):

@@ -14,6 +14,7 @@ from ecluse.disk.paths import outermost
 from ecluse.text.decoding import decode
 from ecluse.text.diffs import diff_file
 from ecluse.text.masking import find_secrets, mask
+from ecluse.text.secret_patterns import ISSUED_KINDS
 from ecluse.text.terminal import one_line
 from ecluse.workspace.classes import Classes
 from ecluse_classifiers.places import is_within
@@ -132,10 +133,24 @@ class Review:
         return replace(diff, text=_note(path, f"{before} -> {after}") + diff.text)
 
     def _secrets(self, steps: Sequence[Step]) -> Iterator[WrittenSecret]:
+        """Those that could be committed, and new credential files."""
+        found = dict(self._suspects(steps))
+        places, root = self._classes.places, self._root
+        ignored = self._classes.ignored(found)
+        for path, secrets in found.items():
+            start = len(root) if is_within(path, root) else 0
+            if places.generated.match(path, start):
+                secrets = [each for each in secrets if each.kind in ISSUED_KINDS]
+            if path not in ignored or places.is_secret(path, root):
+                yield from secrets
+
+    def _suspects(self, steps: Sequence[Step]) -> Iterator[tuple[str, list[WrittenSecret]]]:
         room = MAX_SEARCHED_BYTES
         for step in steps:
             new = step.after
             if not new or not is_file(new) or not new.content:
+                continue
+            if git_folder(step.path) or self.is_rebuildable(step):
                 continue
             if step.before and step.before.content == new.content:
                 continue
@@ -145,7 +160,8 @@ class Review:
                 found = self._added_secrets(step)
             if not found and self._classes.places.is_secret(step.path, self._root):
                 found = [WrittenSecret(self.relative(step.path), 1, "credential file")]
-            yield from found
+            if found:
+                yield step.path, found
 
     def _added_secrets(self, step: Step) -> list[WrittenSecret]:
         path, new = self.relative(step.path), self._read(step.path, step.after)

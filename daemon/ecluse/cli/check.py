@@ -14,11 +14,12 @@ import msgspec
 
 from ecluse import settings
 from ecluse.api.changes import Preview
+from ecluse.api.errors import SessionError
 from ecluse.api.jobs import Level
 from ecluse.api.values import map_text
-from ecluse.api.verdict import Decision, Mode, Situation, Verdict
+from ecluse.api.verdict import Decision, Folder, Mode, Situation, Verdict
 from ecluse.cli.explain import explain
-from ecluse.cli.options import locate, mode_option, profile_option, workspace_option
+from ecluse.cli.options import folder_options, locate, mode_option, profile_option, workspace_option
 from ecluse.grants.judging import judge_command, needed_at
 from ecluse.policy.judge import judge
 from ecluse.policy.loading.shapes import convert
@@ -42,6 +43,7 @@ class BadInput(click.ClickException):
 @mode_option
 @workspace_option
 @profile_option
+@folder_options
 @click.option(
     "--policy",
     "policy_files",
@@ -61,6 +63,7 @@ def command(
     profile: str,
     policy_files: Sequence[str],
     organisation: Sequence[str],
+    folders: tuple[Folder, ...],
     as_json: bool,
     batch: bool,
     deep: bool,
@@ -77,6 +80,8 @@ def command(
         raise click.UsageError("Give either one quoted COMMAND or --batch.")
     if batch and deep:
         raise click.UsageError("--deep previews one command, not a batch.")
+    if batch and folders:
+        raise click.UsageError("Further folders go with one command, not with a batch.")
     if deep and (policy_files or organisation):
         raise click.UsageError("--deep runs the command, and so only under the policy in force.")
     store = PolicyStore(None, organisation or None, policy_files or None)
@@ -91,6 +96,8 @@ def command(
     level, _ = detect_level()
     situation = Situation(root, cwd, mode, level is Level.FULL, profile, environment=os.environ)
     policy = store.policy(root)
+    if folders:
+        situation = msgspec.structs.replace(situation, folders=_resolved(folders, policy))
     if not deep:
         Workspace.budget = QUICK_LOOK
     # Off Linux nothing runs through Ecluse, so the verdict is the hook's.
@@ -111,6 +118,15 @@ def command(
         if preview:
             _show(preview)
     sys.exit(EXIT_STATUS[verdict.decision])
+
+
+def _resolved(folders: tuple[Folder, ...], policy: Policy) -> tuple[Folder, ...]:
+    from ecluse.sessions.folders import resolved  # a cold check seldom needs its tables
+
+    try:
+        return resolved(folders, policy.root, policy)
+    except SessionError as error:
+        raise BadInput(one_line(str(error))) from None
 
 
 # Only --deep pays for importing the sandbox and rich.

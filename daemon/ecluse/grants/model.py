@@ -60,6 +60,7 @@ class Grants(Struct, frozen=True):
     wide: bool = False  # the user's own rights, less what system and organisation bans protect
     #: All that it has beyond the workspace are standing grants, which every command there has.
     lasting: bool = False
+    lasting_paths: tuple[str, ...] = ()  # those of `paths` that later commands will have too
 
     @property
     def ends_with_command(self) -> bool:

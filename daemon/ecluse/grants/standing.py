@@ -99,9 +99,8 @@ def joined(own: Grants, *lasting: Grants) -> Grants:
         standing = structs.replace(standing, registries=())
     both = _union(own, standing)
     plain = Grants(own.write_workspace, spellings=own.spellings, shared_with=own.shared_with)
-    if both != _union(plain, standing):
-        return both
-    return structs.replace(both, lasting=True)
+    paths = tuple(each.path for each in standing.paths)
+    return structs.replace(both, lasting=both == _union(plain, standing), lasting_paths=paths)
 
 
 def _union(own: Grants, standing: Grants) -> Grants:

@@ -20,7 +20,7 @@ from ecluse.sandbox.process.watchdog import Watchdog
 from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.workspace.git import git_environment
 from ecluse.workspace.model import QUICK_LOOK, Workspace, shared
-from ecluse_classifiers.places import Places
+from ecluse_classifiers.places import Places, is_within
 
 _LAYERS = "layers"
 
@@ -71,6 +71,11 @@ class Machine:
 
     def model(self, root: str, places: Places, environment: Mapping[str, str]) -> Workspace:
         return shared(root, places, git_environment(places.home, environment), self._state)
+
+    def model_beside(self, folder: str, workspace: Workspace) -> Workspace:
+        """For a folder that every command is given. It is searched whole, and watched."""
+        skipped = workspace.root if is_within(workspace.root, folder) else self._state
+        return shared(folder, workspace.places, workspace.git, skipped)
 
     def model_once(self, folder: str, workspace: str, places: Places) -> Workspace:
         """For one command that was granted this folder, which may be huge."""

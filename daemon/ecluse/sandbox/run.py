@@ -145,7 +145,10 @@ class Run:
         guarded = [Guarded(around.model, grants, Survey(around.workspace))]
         for mount in lease.mounts if grants.beyond_workspace else ():
             if mount.screened and mount.source != around.workspace:
-                model = around.machine.model_once(mount.source, around.workspace, around.places)
+                if mount.source in grants.lasting_paths:
+                    model = around.machine.model_beside(mount.source, around.model)
+                else:
+                    model = around.machine.model_once(mount.source, around.workspace, around.places)
                 guarded.append(Guarded(model, spelled_for(mount, grants), Survey(mount.source)))
         return guarded
 

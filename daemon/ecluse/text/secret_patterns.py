@@ -62,6 +62,9 @@ _SHAPES = (
     ("JSON Web Token", "eyJ", r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\."),
 )
 
+#: The kinds that no example or library's code has by chance.
+ISSUED_KINDS = frozenset(kind for kind, _, _ in _SHAPES) - {"JSON Web Token"}
+
 # Private keys: as a file, in a diff, or in a string with `\n` for its line ends.
 
 _GAP = r"""(?:\\{1,2}[nr]|\n\+|\n-(?!-)| \+\s|[\s"',\\]){1,80}"""
