@@ -11,17 +11,15 @@ from ecluse.disk.paths import entries
 from ecluse.grants import outside
 from ecluse.grants.derive import grants_for
 from ecluse.grants.extra import GrantError, analyse_extra
-from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, PathGrant, Reach
-from ecluse.grants.settings import without_logins
-from ecluse.grants.user import User, read_text
+from ecluse.grants.user import read_text
 from ecluse.policy.judge import examine
 from ecluse.policy.model import Policy
 from ecluse.policy.standing import granted_path, granted_profile
 from ecluse.text.known_values import values_in_file, worth_masking
 from ecluse_classifiers.analysis import CHANGES, Analysis
 from ecluse_classifiers.context import Context
-from ecluse_classifiers.places import Names, is_within
+from ecluse_classifiers.places import is_within
 
 _NONE = Grants()
 # A published port belongs to one job, so it is given only to a request that names it.
@@ -116,15 +114,6 @@ def granted_values(standing: Grants, environment: Mapping[str, str]) -> tuple[st
     for path in _files(standing.secrets):
         named += values_in_file(read_text(path))
     return worth_masking(named)
-
-
-def has_login(registry: str, user: User) -> bool:
-    """Whether an install from it would be lent a login."""
-    tool = tools()[registry]
-    secret = (name for name in user.environment if name in user.places.secret_variables)
-    if any(name in Names(tool.variables) for name in secret):
-        return True
-    return any(without_logins(text) != text for text in user.settings_of(tool))
 
 
 def _files(paths: tuple[str, ...]) -> Iterator[str]:

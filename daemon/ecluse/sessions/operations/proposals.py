@@ -17,12 +17,12 @@ from ecluse.audit.records import COMMAND
 from ecluse.files.state import look
 from ecluse.grants import standing
 from ecluse.grants.derive import grants_for
+from ecluse.grants.doubts import doubt
 from ecluse.grants.judging import judge_command
-from ecluse.grants.model import WIDE, Grants, Reach
+from ecluse.grants.model import WIDE, Grants
 from ecluse.grants.user import User
 from ecluse.policy.judge import Judgement, judge_files, judge_tool
 from ecluse.policy.model import Policy
-from ecluse.policy.standing import is_grant
 from ecluse.sessions.running import Running
 from ecluse.text.masking import Masker, find_secrets
 from ecluse_classifiers.analysis import CHANGES, Analysis, Flag, Resource
@@ -138,8 +138,9 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
     context = policy.context(situation)
     derive = partial(grants_for, analysis, context, environment, policy.permits_registry)
     grants = derive(asked=proposal.verdict.decision is Decision.ASK)
-    if doubt := _doubt(proposal, grants, environment):
-        proposal, grants = as_question(proposal, doubt), derive(asked=True)
+    user = partial(User, situation.workspace, environment, policy.places)
+    if reason := doubt(proposal.verdict, analysis, grants, user):
+        proposal, grants = as_question(proposal, reason), derive(asked=True)
     has_standing = policy.standing_grants and situation.sandboxed and situation.mode > Mode.PLAN
     given = standing.standing_grants(situation, policy, environment) if has_standing else Grants()
     further = standing.folder_grants(analysis, context, situation.folders, grants.write_workspace)
@@ -164,30 +165,6 @@ def _asks_only_for_network(proposal: Proposal) -> bool:
 def as_question(proposal: Proposal, reason: str) -> Proposal:
     verdict = structs.replace(proposal.verdict, decision=Decision.ASK, reason=reason)
     return structs.replace(proposal, verdict=verdict)
-
-
-def _doubt(proposal: Proposal, grants: Grants, environment: dict[str, str]) -> str:
-    """Why what the mode or a grant allows must be asked about, now that its grants are known."""
-    verdict = proposal.verdict
-    flags = proposal.analysis.flags
-    if verdict.decision is Decision.ALLOW and grants.change_git:  # no rule has seen these paths
-        if grants.secrets and Flag.SECRET not in flags:
-            return f"Git would take away {grants.secrets[0]}, which holds credentials."
-        if grants.protected and grants.shared_with and Flag.PROTECTED_PATH not in flags:
-            return f"{grants.protected[0]} would be open to {', '.join(grants.shared_with)}."
-    if verdict.decision is not Decision.ALLOW or (verdict.rule and not is_grant(verdict.rule)):
-        return ""
-    if stores := [each.path for each in grants.paths if each.reach is Reach.STORE]:
-        return f"It installs into {stores[0]}, which is outside the workspace."
-    if not verdict.rule and (grants.credentials or grants.remotes) and grants.shared_with:
-        return f"Your login would be shared with {', '.join(grants.shared_with)}."
-    if not verdict.rule and grants.registries:
-        user = User(proposal.situation.workspace, environment, proposal.policy.places)
-        if name := next(
-            (each for each in grants.registries if standing.has_login(each, user)), None
-        ):
-            return f"Your login for {name} would be shared with the packages' install scripts."
-    return ""
 
 
 def with_contents(proposal: Proposal) -> Proposal:
