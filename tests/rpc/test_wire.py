@@ -14,6 +14,7 @@ INTERNAL = {
     "Finding": {"invocation"},
     "Diff": {"secrets"},
     "Outcome": {"execs"},
+    "Exec": {"environment", "root"},
     "Reply": {"approver"},
 }
 

@@ -1,6 +1,7 @@
 """A running command, as clients are told of it."""
 
 import os
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -21,6 +22,9 @@ class Exec(Struct, frozen=True):
     real_path: str  # through symlinks
     argv: tuple[str, ...]
     cwd: str
+    # These two are good only while the exec is held. Most bans need neither.
+    environment: Callable[[], Sequence[str]] | None = None  # reads each `NAME=value`
+    root: str = ""  # where to find the files that it sees
 
     def spellings(self) -> list[tuple[str, ...]]:
         """The arguments under each name that the program goes by. Bans apply to all of them."""

@@ -31,7 +31,7 @@ def preview_alone(text: str, situation: Situation, policy: Policy) -> Preview:
 
 async def _preview(text: str, situation: Situation, policy: Policy, folder: str) -> Preview:
     machine = await Machine.detect()
-    bans, limits = LiveBans(lambda: (situation, policy)), policy.cap(Limits())
+    bans, limits = LiveBans(lambda: (situation, policy), {}, None), policy.cap(Limits())
     sandbox = Sandbox(machine, situation.workspace, folder, os.environ, policy.places, bans, limits)
     try:
         return await preview(sandbox, text, situation.cwd)

@@ -9,11 +9,13 @@ from msgspec import Struct
 from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.disk.paths import outermost
 from ecluse.policy.decide import ruling
-from ecluse.policy.judge import broken_policy, examine, failure
+from ecluse.policy.judge import Judgement, broken_policy, examine, failure
 from ecluse.policy.model import Policy
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.matching import Matcher
+from ecluse.policy.targets.model import Doubt
+from ecluse.policy.trials import trial_matches
 from ecluse_classifiers import analyse_argv
 from ecluse_classifiers.analysis import Access, PathEffect, Resource, Use
 from ecluse_classifiers.files import RealFileSystem
@@ -28,12 +30,43 @@ class BannedPaths(Struct, frozen=True):
     read_only: tuple[str, ...]
 
 
-def ban_on_exec(argv: Sequence[str], situation: Situation, policy: Policy) -> Verdict | None:
+def ban_on_exec(
+    argv: Sequence[str], situation: Situation, policy: Policy, is_vouched_for: bool = False
+) -> Verdict | None:
+    """A target that is unknown even now is refused, unless a person has accepted that doubt."""
     try:
         _, matches, _ = examine(partial(analyse_argv, argv), situation, policy)
-        return _ban_among(matches, situation.mode, policy)
+        blind = [m for m in matches if m.doubt is Doubt.OPAQUE and _bans(m.rule, situation.mode)]
+        verdict = _ban_among(matches, situation.mode, policy)
+        return verdict or (ruling(Decision.DENY, blind) if blind and not is_vouched_for else None)
     except Exception as error:
         return failure(error)
+
+
+def doubts_ban(judged: Judgement) -> bool:
+    """Whether a person is asked, with a ban whose target or packages cannot be known."""
+    return judged.verdict.decision is Decision.ASK and any(
+        match.rule.decision is Decision.DENY
+        and match.doubt >= (Doubt.OPAQUE if match.in_script else Doubt.COMPUTED)
+        for match in judged.matches
+    )
+
+
+def trials_on_exec(argv: Sequence[str], situation: Situation, policy: Policy) -> list[Verdict]:
+    if policy.trial_matcher is None:
+        return []
+    context = policy.context(situation)
+    return _trial_bans(trial_matches(analyse_argv(argv, context), context, policy), situation.mode)
+
+
+def trials_on_host(host: str, situation: Situation, policy: Policy) -> list[Verdict]:
+    matcher = policy.trial_matcher
+    matches = matcher.host_matches(Use(Resource.HOST, host)) if matcher else ()
+    return _trial_bans(matches, situation.mode)
+
+
+def _trial_bans(matches: Iterable[RuleMatch], mode: Mode) -> list[Verdict]:
+    return [ruling(Decision.DENY, [m]) for m in matches if m.certain and _bans(m.rule, mode)]
 
 
 def ban_on_host(host: str, situation: Situation, policy: Policy) -> Verdict | None:

@@ -9,7 +9,7 @@ from ecluse.api.verdict import Decision, Situation, Tier, Verdict
 from ecluse.policy.allowances import allowances
 from ecluse.policy.decide import decide
 from ecluse.policy.model import Policy
-from ecluse.policy.registries import registry_matches
+from ecluse.policy.packages.registries import registry_matches
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.patterns import tool_invocation

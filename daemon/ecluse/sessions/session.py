@@ -75,6 +75,8 @@ class Session:
         self.accepted: set[Topic] = set()
         self.rules = SessionRules(self.id)
         self.jobs: dict[str, RecordedJob] = {}
+        #: By operation, the running commands that met a trial rule, or a ban that may hold.
+        self.running: dict[str, Proposal] = {}
         self.work = WorkQueue()
         self.opened = time.time()
         #: The hosts and ports that a person has refused to a running command, with their words.
@@ -147,7 +149,9 @@ class Session:
             with suppress(OSError):  # the sandbox can guard only a folder that exists
                 os.makedirs(locations.config_folder(), exist_ok=True)
             folder = self.shared.checkpoints.scratch_folder(self.id)
-            bans = LiveBans(lambda: (self.situation(self.workspace), self.policy()))
+            bans = LiveBans(
+                lambda: (self.situation(self.workspace), self.policy()), self.running, self.record
+            )
             machine, environment = self.shared.machine, self.options.environment
             self._sandbox = Sandbox(
                 machine, self.workspace, folder, environment, places, bans, limits

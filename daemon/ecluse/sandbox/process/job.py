@@ -133,7 +133,7 @@ class Job:
             name = os.path.basename(program.path)
             return Blocked(Obstacle.BAN, name, f"{name} was not started. {rule}")
         if self.command.preview and len(self._execs) < _MOST_EXECS:
-            self._execs.append(program)
+            self._execs.append(Exec(program.path, program.real_path, program.argv, program.cwd))
         return None
 
     def refuse(self, blocked: Blocked) -> None:

@@ -8,6 +8,7 @@ import stat
 import struct
 import sys
 from contextlib import ExitStack
+from functools import partial
 
 from msgspec import Struct
 
@@ -114,16 +115,17 @@ class HeldCall:
 
     def program(self) -> Exec:
         """What an exec would start."""
-        folder, path, argv = self.arguments[:3]
+        folder, path, argv, variables = self.arguments[:4]
         if self.name == "execve":
-            folder, path, argv = CURRENT_FOLDER, folder, path
+            folder, path, argv, variables = CURRENT_FOLDER, folder, path, argv
         named = self.string(path)
         try:
             real = self.find(folder, named, follow=True).path or named
         except OSError:
             real = os.path.join(os.readlink(self._link(folder)), named)
         cwd = os.readlink(self._link(CURRENT_FOLDER))
-        return Exec(named or real, real, self._strings(argv), cwd)
+        environment, root = partial(self._strings, variables), f"/proc/{self.pid}/root"
+        return Exec(named or real, real, self._strings(argv), cwd, environment, root)
 
     def address(self) -> bytes:
         """What a `bind` or a `connect` names."""

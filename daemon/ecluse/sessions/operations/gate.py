@@ -12,6 +12,7 @@ from ecluse.api.errors import StateError
 from ecluse.api.results import Changes, Decided, Permit, Reply, Step
 from ecluse.api.verdict import Answer, Decision, Mode
 from ecluse.audit.records import AuditError, Event
+from ecluse.sessions.bans import trial_fields
 from ecluse.sessions.lasting import offers
 from ecluse.sessions.lasting.memory import Asked
 from ecluse.sessions.operations import progressive
@@ -76,6 +77,8 @@ class Operation:
                     irreversible = ""
                 elif not irreversible:
                     stands = True
+                    if proposal.grants and (proposal.trials or proposal.doubts_ban):
+                        self.session.running[self.id] = proposal
                     return permit
             finally:
                 if not stands:
@@ -91,6 +94,7 @@ class Operation:
 
     def record_outcome(self, changes: Changes | None = None, **fields: Any) -> None:
         """It has happened, so a trail that fails now must not cost the caller its result."""
+        self.session.running.pop(self.id, None)
         if changes:
             fields["targets"] = tuple(change.path for change in changes.paths[:200])
             fields["detail"] = fields.get("detail", {}) | {"changes": changes.total}
@@ -178,3 +182,8 @@ async def record_decision(
         detail=detail,
     )
     await by_size(len(proposal.text), record)
+    for trial in proposal.trials:
+        fields = record.keywords | trial_fields(trial)
+        fields["detail"] = detail | {"actual": verdict.decision}
+        noted = partial(session.record, Event.TRIAL, proposal.policy, **fields)
+        await by_size(len(proposal.text), noted)

@@ -21,6 +21,7 @@ from ecluse.grants.doubts import doubt
 from ecluse.grants.judging import judge_command
 from ecluse.grants.model import WIDE, Grants
 from ecluse.grants.user import User
+from ecluse.policy.enforcement import doubts_ban
 from ecluse.policy.judge import Judgement, judge_files, judge_tool
 from ecluse.policy.model import Policy
 from ecluse.sessions.running import Running
@@ -48,6 +49,8 @@ class Proposal(Struct, frozen=True):
     file: files.FileRequest | None = None  # with real paths
     change: files.PreparedEdit | None = None
     fingerprint: str = ""  # of the files under the diffs
+    trials: tuple[Verdict, ...] = ()  # of the rules that are not enforced
+    doubts_ban: bool = False  # it is asked about, and a ban's target cannot be known
     command: str = ""  # as it would run, so not masked
     extra: tuple[str, ...] = ()  # the grants that the request names
 
@@ -187,7 +190,11 @@ def _proposal(
     said = [part for each in verdict.findings for part in (each.message, *each.targets)]
     if masker.secrets or find_secrets("\n".join([verdict.reason, *said])):
         verdict = map_text(verdict, masker.mask)
-    return Proposal(topic, tool, masker, situation, policy, judged.analysis, verdict)
+    proposal = Proposal(topic, tool, masker, situation, policy, judged.analysis, verdict)
+    if not judged.trials and not doubts_ban(judged):
+        return proposal
+    trials = map_text(judged.trials, masker.mask)
+    return structs.replace(proposal, trials=trials, doubts_ban=doubts_ban(judged))
 
 
 def _fingerprint(path: str) -> str:
