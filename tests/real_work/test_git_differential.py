@@ -138,6 +138,7 @@ def test_git_does_the_same_through_ecluse(work, seed):
             for copy in (bare, boxed):
                 copy.bare(done[-1])
         done.append(chance.choice(COMMANDS).format(**words))
+        print(done[-1])  # for a step that raises
         expected, result = bare.bare(done[-1]), work.attempt(done[-1])
         wanted, found = bare.state(), boxed.state()
         story = "\n".join([*done, "bare:", expected.stdout, "Ecluse:", result.output])

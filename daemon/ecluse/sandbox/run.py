@@ -191,6 +191,7 @@ class Run:
         resources, planner, places = around.resources, around.planner, around.places
         if again:
             planner.forget()
+            resources.pool.retire_idle()  # what has spoilt one has often spoilt them all
 
         def plan() -> tuple[View, dict[str, str], frozenset[Mask]]:
             self._survey(guarded)

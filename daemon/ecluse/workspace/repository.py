@@ -104,7 +104,9 @@ class Repository(Struct, frozen=True):
     def run(
         self, *arguments: str, stdin: bytes = b"", more: GitEnvironment = (), none_found: int = 0
     ) -> bytes:
-        place = ["-C", self.worktree, "--git-dir", self.git_folder, "--work-tree", "."]
+        # A submodule's git folder outlasts its worktree.
+        start = self.worktree if os.path.isdir(self.worktree) else self.git_folder
+        place = ["-C", start, "--git-dir", self.git_folder, "--work-tree", "."]
         environment = self.environment + more
         return run_git(
             *place, *arguments, stdin=stdin, environment=environment, none_found=none_found

@@ -79,6 +79,11 @@ class Pool:
         if container.retired or self._timer is None or len(self._claims) > _MOST_IDLE:
             self._tidy()
 
+    def retire_idle(self) -> None:
+        for container, claims in self._claims.items():
+            container.retired |= not claims
+        self._tidy()
+
     def retire_all(self) -> None:
         for container in self._claims:
             container.retired = True

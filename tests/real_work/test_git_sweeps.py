@@ -1,0 +1,41 @@
+"""Git commands that take secret and protected paths away with others."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def repository(work):
+    work.write(".gitignore", ".env\n")
+    work.write(".vscode/settings.json", "{}")
+    work.on_host("git init -q; git add -A; git commit -qm first")
+    for name in (".env", "deploy.key", ".vscode/launch.json", "plain"):
+        work.write(name, "hunter2")
+
+
+@pytest.mark.parametrize(
+    ("command", "left"),
+    [
+        ("git clean -fdx", ""),
+        ("git clean -fd", "!! .env"),
+        ("git stash -u", "!! .env"),
+        ("git clean -fx plain", "?? .vscode/launch.json ?? deploy.key !! .env"),
+    ],
+)
+def test_the_request_names_them_and_they_go(work, command, left):
+    work.mode = "autonomous"
+    request = work.run(command).request
+    assert work.on_host("git status --short --ignored").split() == left.split()
+    granted = " ".join(request.grants) if request else ""
+    assert [name in granted for name in (".env", "deploy.key")] == [
+        name not in left for name in (".env", "deploy.key")
+    ]
+
+
+def test_a_submodule_goes_and_comes_back(work):
+    work.on_host("git config --global protocol.file.allow always; git clone -q . ../lib")
+    work.on_host("git submodule -q add ../lib lib; git commit -qm lib")
+    steps = ["submodule -q sync", "submodule -q deinit -f lib", "submodule -q update --init"]
+    for step in [*steps, "branch -m renamed"]:
+        result = work.run(f"git {step}")
+        assert ("error" in result.output, result.blocked) == (False, ())
+    assert (work.workspace / "lib/.vscode/settings.json").exists()
