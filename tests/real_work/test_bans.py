@@ -5,7 +5,7 @@ import pytest
 from tests.support.servers import need
 
 # Each name is put together when it runs, so that only the sandbox can stop it.
-PUSH = "$(echo tig | rev) $(echo hsup | rev) origin main"
+PUSH = "$(echo xgit xpush | cut -c 2-5,7-) origin main"
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ PUSH = "$(echo tig | rev) $(echo hsup | rev) origin main"
     ],
 )
 def test_a_hidden_push_fails_and_names_the_rule(work, command, file, text):
-    need(command.split()[0], "rev")
+    need(command.split()[0], "cut")
     policy = work.outside / "organisation.toml"
     work.write(policy, 'version = 1\n[[ban]]\nid = "no-push"\ncommand = "git push"\n')
     work.on_host("git init -q --bare ../outside/remote.git; git init -q")

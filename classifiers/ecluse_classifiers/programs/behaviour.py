@@ -39,6 +39,7 @@ class Behaviour(Struct, frozen=True):
     touches: tuple[tuple[str, str], ...] = ()
     roles: dict[str, Forms] = {}
     instead: tuple[Flag, ...] | None = None
+    unconfined: tuple[Flag, ...] = ()
     says: str = ""
     said_of: Flag | None = None  # the flag that came with `says`
     operands: OperandRoles = OperandRoles()
@@ -82,6 +83,7 @@ def _uses(text: str) -> Uses:
 _PARSERS: dict[str, Any] = {
     "flags": _flags,
     "instead": _flags,
+    "unconfined": _flags,
     "uses": _uses,
     "operands": OperandRoles.parse,
     "touches": lambda table: tuple(table.items()),

@@ -61,6 +61,7 @@ Forms = list[tuple[str, str]]
 class BehaviourKeys(Struct, forbid_unknown_fields=True):
     flags: str | None = None
     instead: str | None = None
+    unconfined: str | None = None
     says: str | None = None
     operands: str | None = None
     default: str | None = None

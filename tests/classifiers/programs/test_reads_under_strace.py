@@ -8,6 +8,7 @@ import tomllib
 
 import pytest
 
+from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.programs.catalogue import built_in_entries
 
 PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
@@ -32,6 +33,18 @@ PARTS = {
     "script": "sh",
     "xargs": "echo",
     "yq": "jq",
+    "npm": "node",
+    "pg_config": "ls|tail",
+    "gcloud": "python3.*|dirname|readlink|tput|uname",
+}
+#: Turns off the checks for updates and for a cloud machine, and moves logs out of the home folder.
+QUIET = {
+    "npm_config_update_notifier": "false",
+    "npm_config_cache": "/tmp/npm",
+    "CLOUDSDK_CONFIG": "/tmp/gcloud",
+    "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+    "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+    "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
 }
 #: Streams, a program's temporary and cache files, and the lock under which git refreshes its index.
 is_scratch = re.compile(
@@ -55,7 +68,7 @@ def traces(project, commands):
     ]
     output = subprocess.check_output(
         [*sandbox, "bash", "-c", RUNNER, "runner", *commands],
-        env={"PATH": PATH, "HOME": "/tmp/project/home"},
+        env={"PATH": PATH, "HOME": "/tmp/project/home", **QUIET},
         text=True,
     )
     return dict(zip(commands, output.split("\0")[:-1], strict=True))
@@ -73,7 +86,9 @@ def deeds(trace, programs):
             if not re.fullmatch("|".join(expected), os.path.basename(path)):
                 yield f"starts {os.path.basename(path)}"
         elif name == "connect":
-            if "AF_INET" in arguments:
+            # Google's wrapper of kubectl asks the default cluster which version to start.
+            is_wrapper = "kubectl" in programs and "htons(8080)" in arguments
+            if "AF_INET" in arguments and not is_wrapper:
                 yield "connects"
         elif changes and not is_scratch(path):
             yield f"changes {path}"
@@ -86,6 +101,8 @@ def test_examples_labelled_read_only_read(project):
     for _, text in built_in_entries():
         for command in tomllib.loads(text).get("examples", {}).get("read", []):
             names = [call.argv[0] for call in project.analysis(command).invocations]
+            if Flag.GIT_WRITE in project.analysis(command, sandboxed=False).flags:
+                continue  # it is a read only because the sandbox keeps `.git` read-only
             if any(shutil.which(name, path=PATH) for name in names):
                 programs[command] = [os.path.basename(name) for name in names]
     assert len(programs) > 100
@@ -94,7 +111,8 @@ def test_examples_labelled_read_only_read(project):
         command: sorted(set(deeds(trace, programs[command])))
         for command, trace in traces(project, list(programs)).items()
     }
-    assert {command: wrong for command, wrong in found.items() if wrong} == {}
+    wrong = [f"{command}: {deeds}" for command, deeds in found.items() if deeds]
+    assert not wrong, "\n".join(wrong)
 
 
 def test_the_trace_shows_what_a_read_must_not_do(project):

@@ -151,6 +151,8 @@ def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
         )
     if call.computed:
         ev.unknown(f"A computed word may be any option of `{call.title}`.")
+    if behaviour.unconfined and not ev.context.sandboxed:
+        behaviour = structs.replace(behaviour, flags=behaviour.flags + behaviour.unconfined)
     current = CallState(ev, call, behaviour)
     if behaviour.detaches:
         with jobs.in_background(ev, "abandoned"):
