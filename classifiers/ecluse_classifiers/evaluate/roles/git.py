@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from ecluse_classifiers.analysis import Access, Flag, Resource
+from ecluse_classifiers.analysis import Access, Flag, PathEffect, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths.accesses import locate, touch
 from ecluse_classifiers.evaluate.paths.guesses import guess_paths
@@ -41,7 +41,9 @@ def _settings_in_variables(ev: Evaluation) -> list[str]:
 def use_repository(current: CallState, folder: Value) -> None:
     ev = current.ev
     for place in (ev.state.cwd, ev.state.variables.get("GIT_WORK_TREE")):
-        if isinstance(place, str) and not is_within(place, ev.context.workspace):
+        if place == "/tmp" and ev.context.sandboxed:  # the session's own, so it has no flag
+            ev.paths.append(PathEffect(Access.LIST, "/tmp", "/tmp", invocation=ev.invocation))
+        elif isinstance(place, str) and not is_within(place, ev.context.workspace):
             touch(ev, Access.LIST, place)
     path = ev.state.cwd if folder == "." else touch(ev, Access.LIST, folder)
     if path is None:
