@@ -107,10 +107,10 @@ def _launcher() -> str:
     package = os.path.dirname(os.path.dirname(locations.__file__))
     start = "from ecluse.agents.shell.client import redeem; redeem()"
     code = f"import sys; sys.path.append({package!r}); {start}"
-    return (
-        "#!/bin/sh\n# Written by `ecluse install`. Runs the command that a ticket stands for.\n"
-        f'exec {shlex.join([sys.executable, "-IS", "-c", code])} "$@"\n'
-    )
+    about = "# Written by `ecluse install`. Runs the command that a ticket stands for."
+    if re.fullmatch(r"\S{1,120}", sys.executable, re.ASCII):  # what a `#!` line can hold
+        return f"#!{sys.executable} -IS\n{about}\n{code}\n"
+    return f'#!/bin/sh\n{about}\nexec {shlex.join([sys.executable, "-IS", "-c", code])} "$@"\n'
 
 
 def _from_templates(place: Place, hook: str, client: str) -> str:

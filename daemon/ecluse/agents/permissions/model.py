@@ -104,7 +104,8 @@ class Ruler:
         for call in analysis.invocations if text and self._on_calls else ():
             if not call.script:
                 found.append(self._on_call(_spellings(call, text)))
-        for effect in analysis.paths if self._on_paths else ():
+        is_restricted = any(rule.decision > Decision.ALLOW for rule in self._on_paths)
+        for effect in analysis.paths if is_restricted else ():
             if effect.invocation == SHELL or not analysis.invocations[effect.invocation].script:
                 found.append(self._on_path(effect, proposal.situation.workspace))
         return filter(None, found)
