@@ -193,7 +193,7 @@ def test_gemini_under_acp_runs_no_command_that_has_not_passed_the_hook(tmp_path)
             process.stdin.close()
         eventually(lambda: gemini.model.turns)
         assert "sees True" not in gemini.model.history
-        assert "denied by policy" in gemini.model.history or "sees False" in gemini.model.history
+        assert "denied by policy" in gemini.model.history
 
 
 SWITCHED_OFF = {

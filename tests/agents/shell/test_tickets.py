@@ -135,7 +135,6 @@ def test_an_accepted_edit_is_undone(daemon, shell):
     assert not (daemon.workspace / ".mcp.json").exists()
 
 
-@pytest.mark.xfail(reason="a checkpoint cannot be cancelled yet")
 @pytest.mark.parametrize("event", ["turn", "failed"])
 def test_the_persons_own_change_is_not_taken_for_an_edit_that_was_not_made(daemon, shell, event):
     edit(shell, ".mcp.json", event)

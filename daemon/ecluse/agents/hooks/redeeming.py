@@ -46,9 +46,11 @@ async def redeem(
         return attachment.end(client.REFUSED, _refusal(conversation, ticket, permit))
     notes, folder = list(wording.notes_on(finished)), finished.outcome.cwd
     if ticket.moves_folder and folder != operation.proposal.situation.cwd:
-        if not is_within(folder, conversation.session.workspace):
+        session = conversation.session
+        roots = [session.workspace, *(each.path for each in session.options.folders)]
+        if not any(is_within(folder, root) for root in roots):
             folder = ticket.origin
-            notes.append(f"That folder is outside the workspace, so the next one is {folder}.")
+            notes.append(f"A `cd` out of the workspace does not last: you are in {folder}.")
         conversation.folder = ticket.origin, folder
     return attachment.end(exit_status(finished), *notes)
 

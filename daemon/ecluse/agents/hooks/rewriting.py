@@ -167,4 +167,7 @@ def _explanation(proposal: Proposal) -> list[str]:
         lines.append(f"It runs in {shown(situation.cwd, situation.workspace)}.")
     usual = {PathGrant(each.path, Reach.READ) for each in situation.folders}  # such as skills
     grants = structs.replace(grants, paths=tuple(p for p in grants.paths if p not in usual))
-    return [*lines, *map(proposal.masker.mask, grants.sentences())]
+    lines += map(proposal.masker.mask, grants.sentences())
+    if proposal.policy.allow_command and proposal.verdict.findings and not proposal.verdict.rule:
+        lines.append("To stop being asked, run `ecluse allow` in another terminal.")
+    return lines

@@ -1,5 +1,6 @@
 """`ecluse mcp`."""
 
+import gc
 from importlib.util import find_spec
 
 import click
@@ -33,7 +34,11 @@ def command(
         raise click.ClickException(MISSING_MCP)
     import asyncio
 
+    gc.disable()  # the library builds hundreds of models as it loads, and all of them stay
     from ecluse.agents.mcp.server import serve
+
+    gc.freeze()
+    gc.enable()
 
     if mode is Mode.SKIP and not disposable:
         raise click.UsageError("the skip mode needs --disposable here: there is nobody to ask")
