@@ -1,5 +1,6 @@
 """Random git work, done bare in one copy of a project and through Ecluse in another.
 
+The secrets stay ignored, since `git add -A` is meant to differ by leaving out any that is not.
 `GIT_SEEDS=20 pytest tests/real_work/test_git_differential.py` tries more sequences.
 """
 
@@ -28,7 +29,7 @@ git switch -qc third main; git rm -qr .vscode; echo 0 >> src/b.txt; git commit -
 git switch -q main; git worktree add -q ../beside; git worktree add -q .wt/inner
 printf '#!/bin/sh\\necho "Checked: yes" >> "$1"\\n' > .git/hooks/commit-msg
 printf '#!/bin/sh\\n! git grep -q --cached FORBIDDEN\\n' > .git/hooks/pre-commit
-chmod +x .git/hooks/*; echo TOKEN=hunter2 > .env
+chmod +x .git/hooks/*; echo TOKEN=hunter2 > .env; echo .env >> .git/info/exclude
 """
 #: What a person does in an editor between commands.
 EDITS = [

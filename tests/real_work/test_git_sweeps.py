@@ -33,9 +33,11 @@ def test_the_request_names_them_and_they_go(work, command, left):
 
 def test_a_submodule_goes_and_comes_back(work):
     work.on_host("git config --global protocol.file.allow always; git clone -q . ../lib")
+    work.write(".git/hooks/post-checkout", "#!/bin/sh\n", 0o755)
     work.on_host("git submodule -q add ../lib lib; git commit -qm lib")
     steps = ["submodule -q sync", "submodule -q deinit -f lib", "submodule -q update --init"]
-    for step in [*steps, "branch -m renamed"]:
+    for step in ["submodule set-url lib ../lib/", *steps, "branch -m renamed"]:
         result = work.run(f"git {step}")
         assert ("error" in result.output, result.blocked) == (False, ())
+    assert work.on_host("git status --short .gitmodules") == "M .gitmodules"
     assert (work.workspace / "lib/.vscode/settings.json").exists()

@@ -27,7 +27,7 @@ from ecluse.sandbox.writes.watcher import Surroundings, WriteWatcher
 from ecluse.threads import here_or_in_thread
 from ecluse.workspace.model import Workspace
 from ecluse.workspace.survey import Survey
-from ecluse_classifiers.places import Places
+from ecluse_classifiers.places import Places, is_within
 
 _ATTEMPTS = 3
 #: How long processes that the shell left get to finish by themselves, as `>(tee log)` does.
@@ -231,8 +231,10 @@ class Run:
         self, container: Container, lease: Lease, words: dict[Stream, bytes]
     ) -> list[Blocked]:
         job = self.job
+        # A program that looks through /etc and succeeds has not missed the secrets there.
+        opened = [p for p in job.opened_masks if job.status or not is_within(p, "/etc")]
         found = [
-            *map(hidden_path, sorted(job.opened_masks)),
+            *map(hidden_path, sorted(opened)),
             *explain(job.status, words, self._command.cwd, container.view, container.masks),
             *lacked(job.status, words, self._command.text, lease.withheld),
         ]
