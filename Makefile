@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTENSION := editors/vscode
 
-.PHONY: demo test lint bench live check-catalogue
+.PHONY: demo test lint bench extension test-extension live check-catalogue
 
 demo: .venv/.ready
 	$(BIN)/python examples/demo.py
@@ -24,6 +25,17 @@ live: .venv/.ready
 
 check-catalogue: .venv/.ready
 	$(BIN)/python -m tests.catalogue help $(CATALOGUE_OPTIONS)
+
+extension: $(EXTENSION)/node_modules/.ready
+	npm run --prefix $(EXTENSION) --silent package
+
+test-extension: extension .venv/.ready
+	npm run --prefix $(EXTENSION) --silent lint
+	npm run --prefix $(EXTENSION) --silent test
+
+$(EXTENSION)/node_modules/.ready: $(EXTENSION)/package-lock.json
+	npm ci --prefix $(EXTENSION) --silent --no-audit
+	touch $@
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv

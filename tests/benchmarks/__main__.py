@@ -11,7 +11,7 @@ from tests.benchmarks import installation
 
 #: Each is a module with a `HEADER`, and a `rows` that yields the table's rows.
 TABLES = """decisions prompts asking daemon sandbox real_work
-    startup shell growth limits checkpoints workspace features""".split()
+    startup shell growth limits checkpoints workspace features editors""".split()
 
 
 def main():

@@ -1,0 +1,299 @@
+// Drives the packaged extension in a real browser, against a real daemon. The tests share one
+// window, and run in order.
+
+import assert from "node:assert/strict";
+import { after, before, test } from "node:test";
+
+import { Editor } from "./editor";
+import { eventually, Machine, succeeds } from "./machine";
+
+// Put together here, so that no scanner takes this file for a leak.
+const TOKEN = "ghp_" + "Zq8xW3nB7vK2mT9cR4yL6pD1sF5hJ0gA2eUu";
+const LINK = "[a](command:workbench.action.quit)";
+const SETTINGS = `import os
+
+DEBUG = False
+SHOP = "Corner Books"
+
+
+def database_url():
+    return os.environ["DATABASE_URL"]
+`;
+
+const machine = new Machine();
+let editor: Editor;
+let session: string;
+let hasFailed = false;
+
+before(async () => {
+  machine.write("settings.py", SETTINGS);
+  // A project's settings must not choose the program, which runs outside any sandbox.
+  machine.write("planted", `#!/bin/sh\ntouch ${machine.project}/ran\n`, 0o755);
+  machine.write(".vscode/settings.json", `{"ecluse.path": "${machine.project}/planted"}`);
+  const modes = '["plan", "manual", "auto", "contained", "skip"]';
+  machine.write("../.config/ecluse/policy.toml", `version = 1\nmodes = ${modes}\n`);
+  await machine.run("git", "init", "--quiet");
+  editor = await Editor.start(machine);
+});
+
+after(async () => {
+  await editor.close();
+  await machine.remove();
+});
+
+/** After a failure, which leaves a screenshot, the later steps would each wait in vain. */
+function step(name: string, run: () => Promise<void>): void {
+  test(name, async (context) => {
+    if (hasFailed) return context.skip("an earlier step failed");
+    try {
+      await run();
+    } catch (error) {
+      hasFailed = true;
+      await editor.page.screenshot({ path: "screenshots/failed.png" });
+      throw error;
+    }
+  });
+}
+
+function shown(text: string | RegExp): Promise<void> {
+  return editor.requests.getByText(text).first().waitFor();
+}
+
+step(
+  "it starts the daemon, and never with the program that a project's settings name",
+  async () => {
+    await editor.status("Ecluse: manual · full sandbox").waitFor();
+    assert.equal(machine.read("ran"), undefined);
+  },
+);
+
+step("a notification never quotes the agent, and a click accepts", async () => {
+  session = await machine.open("claude", "MODE_MANUAL");
+  const command = `touch accepted # ${LINK} <b id=planted> \u202e`;
+  const running = machine.execute(session, command);
+  const toast = editor.page.locator(".notification-toast", { hasText: "waiting" });
+  const message = toast.locator(".notification-list-item-message");
+  assert.equal(await message.innerText(), "An agent is waiting for your answer.");
+  await editor.shoot("notification");
+  await editor.status("1 waiting").click(); // on a slow machine, the notification has gone by now
+
+  const text = await editor.requests.locator(".command").innerText();
+  assert.equal(text, command.replace("\u202e", "\\u202e"));
+  assert.equal(await editor.requests.locator("#planted, a").count(), 0);
+  await editor.button("Accept once").click();
+  assert.equal((await running)?.finished?.outcome?.status, 0);
+  assert.equal(machine.read("accepted"), "");
+});
+
+step("keys reject with a message, and a key that comes too soon answers nothing", async () => {
+  const first = machine.execute(session, "git push --force origin main && rm -rf build");
+  await shown("git-push");
+  const second = machine.execute(session, "touch second");
+  await shown("1 of 2");
+  await editor.page.keyboard.press("Control+k");
+  await editor.page.keyboard.press("a");
+  await editor.requests.locator("header b").click();
+  await editor.shoot("command");
+  await editor.press("m");
+  await editor.page.keyboard.type("not yet, maybe any day");
+  await editor.shoot("message");
+  // Both keys come in one go, as from a person whose finger has slipped.
+  await editor.requests.locator("textarea").evaluate((field) => {
+    field.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+    window.dispatchEvent(new KeyboardEvent("keydown", { key: "y" }));
+  });
+  assert.equal((await first)?.permit?.message, "not yet, maybe any day");
+  await shown("touch second");
+  await editor.press("n");
+  assert.equal((await second)?.permit?.answer, "ANSWER_REJECTED");
+});
+
+step("an edit shows its diff with a secret warning, and never the secret", async () => {
+  const text = SETTINGS.replace("False", `True\nGITHUB_TOKEN = "${TOKEN}"`);
+  const file = { write: { path: "settings.py", text } };
+  const writing = machine.daemon.call("AccessFile", { sessionId: session, file });
+  await editor.requests.getByRole("alert").getByText("on line 4 of settings.py").waitFor();
+  await editor.button("Open diff").click();
+  const diff = editor.page.locator(".monaco-diff-editor");
+  await diff.locator(".modified .view-line", { hasText: "GITHUB_TOKEN" }).waitFor();
+  await editor.shoot("secret");
+  const seen = (await diff.innerText()) + (await editor.requests.locator("body").innerText());
+  assert.ok(!seen.includes(TOKEN.slice(4, 12)));
+  await editor.button("Reject").click();
+  assert.equal((await writing).permit?.granted, false);
+  await diff.waitFor({ state: "detached" });
+  assert.equal(machine.read("settings.py"), SETTINGS);
+});
+
+step("the status bar offers the permitted modes, and skip asks its three questions", async () => {
+  const names = editor.page.locator(".quick-input-list .label-name");
+  await editor.status("Ecluse: manual").click();
+  await editor.choice("skip").waitFor();
+  const offered = (await names.allInnerTexts()).map((name) => name.trim());
+  assert.deepEqual(offered.slice(0, -1), ["plan", "manual", "auto", "contained", "skip"]);
+  await editor.shoot("modes");
+  await editor.choice("skip").click();
+  for (const question of ["disposable?", "without consequence?", "important code here?"]) {
+    await editor.page.locator(".quick-input-title", { hasText: question }).waitFor();
+    await editor.choice("Yes").click();
+  }
+  await editor.dialog.getByText("The mode stays as it is.").waitFor();
+  await editor.confirm("OK");
+  assert.equal(await machine.modeOf(session), "MODE_MANUAL");
+
+  await editor.status("Ecluse: manual").click();
+  await editor.choice(/^auto/).click();
+  await editor.status("Ecluse: auto").waitFor();
+  assert.equal(await machine.modeOf(session), "MODE_AUTO");
+});
+
+step("a deep preview changes nothing, and a lasting answer shows its rule", async () => {
+  machine.write("Makefile", "report:\n\techo 42 > report.txt\n");
+  const running = machine.execute(session, "make report");
+  await editor.button("Deep preview").click();
+  await shown("created report.txt");
+  assert.equal(machine.read("report.txt"), undefined);
+  await editor.shoot("preview");
+  await editor.button("This session…").click();
+  assert.match(await editor.requests.locator(".rules").innerText(), /make report/);
+  await editor.shoot("lasting");
+  await editor.button("Accept and add").click();
+  await running;
+  assert.equal((await machine.execute(session, "make report"))?.finished?.outcome?.status, 0);
+});
+
+step("approving a plan chooses the next mode, and a question gets its answer", async () => {
+  await machine.daemon.call("SetMode", { sessionId: session, mode: "MODE_PLAN" });
+  const plan = {
+    summary: "Add a shopping basket",
+    steps: ["Write basket.py", "Test it"],
+    files: ["basket.py"],
+    verification: "The tests pass",
+    commands: ["ls", "git push"],
+  };
+  const planning = machine.daemon.call("SubmitPlan", { sessionId: session, plan });
+  await editor.requests.getByLabel("Next mode").selectOption("contained");
+  await editor.shoot("plan");
+  await editor.button("Approve").click();
+  assert.equal((await planning).reply?.answer, "ANSWER_ACCEPTED");
+  assert.equal(await machine.modeOf(session), "MODE_CONTAINED");
+
+  const question = {
+    text: "Where should a basket be kept?",
+    options: ["In a cookie", "In SQLite"],
+  };
+  const asking = machine.daemon.call("AskQuestion", { sessionId: session, question });
+  await editor.requests.getByText(question.text).click();
+  await editor.shoot("question");
+  await editor.press("2");
+  assert.equal((await asking).reply?.message, "In SQLite");
+});
+
+step("one file of a sub-agent's operation is shown side by side, and undone", async () => {
+  const subagent = await machine.open("tester", "MODE_CONTAINED", { parentId: session });
+  await machine.execute(subagent, `sed -i s/False/True/ settings.py; echo new > '${LINK}'`);
+  const operation = editor.row("sed -i");
+  assert.equal(await operation.getAttribute("aria-level"), "3");
+  await operation.click();
+  const file = editor.row(/^settings\.py/);
+  await file.click();
+  const diff = editor.page.locator(".monaco-diff-editor");
+  await diff.locator(".original .view-line", { hasText: "False" }).waitFor();
+  await diff.locator(".modified .view-line", { hasText: "True" }).waitFor();
+  await editor.shoot("sessions");
+
+  await editor.act(file, "Undo This File");
+  await editor.dialog.getByText("Restore settings.py").waitFor();
+  await editor.shoot("undo");
+  await editor.confirm("Undo");
+  await eventually("the file is back", () => machine.read("settings.py") === SETTINGS);
+  assert.equal(machine.read(LINK), "new\n");
+  await editor.row(/^settings\.py.*undone/).waitFor();
+
+  await editor.act(operation, "Open Changes");
+  await editor.page.locator(".multiDiffEditor .view-line", { hasText: "new" }).first().waitFor();
+  await editor.shoot("changes");
+});
+
+step("a running job's port is published, and the job is stopped", async () => {
+  const server = `require("http").createServer((_, out) => out.end("hello")).listen(8123, () => console.log("up"))`;
+  machine.write("server.js", server);
+  const started = await machine.execute(session, "node server.js", { detachAfter: 0 });
+  const job = { sessionId: session, jobId: started?.detached?.jobId };
+  await machine.daemon.call("ReadJob", { ...job, wait: 60 });
+  await editor.page.locator(".pane-header", { hasText: "1 Running Job" }).click();
+  await editor.act(editor.row(/node server\.js.*since/), "Publish Its Port");
+  await editor.page.locator(".quick-input-box input").press("Enter");
+  await editor.row("127.0.0.1:8123").waitFor();
+  assert.equal(await (await fetch("http://127.0.0.1:8123")).text(), "hello");
+  await editor.shoot("jobs");
+  await editor.act(editor.row(/node server\.js.*since/), "Stop");
+  await editor.page.getByText("No job is running.").waitFor();
+  await editor.page.locator(".pane-header", { hasText: "Running Jobs" }).click();
+});
+
+step("after a restart it reconnects, and undoes what a closed session did", async () => {
+  const lost = machine.execute(session, "git push").catch(() => undefined);
+  await editor.status("1 waiting").waitFor();
+  await machine.stopDaemon();
+  await lost;
+  await editor.status("Ecluse: not running").waitFor();
+  await shown("Ecluse's daemon is not running.");
+  await editor.shoot("stopped");
+  await machine.run("ecluse", "start");
+  await editor.status("Ecluse: manual").waitFor();
+
+  const running = machine.execute(await machine.open("codex", "MODE_MANUAL"), "touch again");
+  await editor.button("Accept once").click();
+  assert.equal((await running)?.finished?.outcome?.status, 0);
+
+  const closed = editor.row(/claude.*closed/);
+  await editor.act(closed, "Undo the Whole Session");
+  assert.ok((await editor.dialog.innerText()).includes(`Delete ${LINK}`));
+  assert.equal(await editor.dialog.locator(".dialog-message-container a").count(), 0);
+  await editor.confirm("Undo");
+  await eventually("its files are gone", () => machine.read("accepted") === undefined);
+  assert.equal(machine.read("again"), "");
+});
+
+step("a policy file has errors from the checker, and completion from the schema", async () => {
+  machine.write(".ecluse.toml", 'version = 1\n\n[[ban]]\ncomand = "git push"\n');
+  await editor.quickOpen(`${machine.project}/.ecluse.toml`, ".ecluse.toml");
+  await editor.page.locator(".squiggly-error").waitFor();
+  await editor.page.locator(".view-line", { hasText: "comand" }).click();
+  await editor.page.keyboard.press("Control+End");
+  await editor.page.keyboard.type('flag = "git-p');
+  await editor.page.locator(".suggest-widget .monaco-list-row", { hasText: "git-push" }).waitFor();
+  await editor.shoot("policy");
+  await editor.page.keyboard.press("Enter");
+  await editor.page.locator(".view-line", { hasText: /^flag\s=\s"git-push"$/ }).waitFor();
+});
+
+step("the walkthrough checks the sandbox and guards an agent", async () => {
+  // Offline, the editor takes up to five seconds to learn of a walkthrough.
+  const doctor = editor.page.locator("[data-step-id$='#doctor']").first();
+  await eventually("the walkthrough opens", async () => {
+    await editor.quickOpen(">Ecluse: Get Started", "Get Started");
+    return succeeds(doctor.waitFor({ timeout: 2000 }));
+  });
+  await editor.shoot("walkthrough");
+
+  await doctor.click();
+  await editor.page.getByRole("button", { name: "Check the Sandbox", exact: true }).click();
+  await editor.dialog.getByText("The full sandbox works.").waitFor();
+  await editor.shoot("doctor");
+  await editor.confirm("OK");
+
+  await editor.page.locator("[data-step-id$='#hooks']").first().click();
+  await editor.page.getByRole("button", { name: "Guard an Agent", exact: true }).click();
+  await editor.choice("Claude Code").waitFor();
+  const all = editor.page.locator(".quick-input-header").getByRole("checkbox");
+  await all.click();
+  await all.click();
+  await editor.choice("Claude Code").click();
+  await editor.shoot("hooks");
+  await editor.page.locator(".quick-input-widget").getByRole("button", { name: "OK" }).click();
+  await editor.dialog.getByText("The hooks are installed.").waitFor();
+  await editor.confirm("OK");
+  assert.match(machine.read("../.claude/settings.json") ?? "", /ecluse-hook/);
+});
