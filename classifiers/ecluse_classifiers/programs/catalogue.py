@@ -19,7 +19,7 @@ from ecluse_classifiers.programs.schema import FORMAT_VERSION, ROLES
 
 _CORE = os.path.join(os.path.dirname(__file__), "entries")
 _EXTRA = os.path.join(_CORE, "extra")
-_HEADER = re.compile(r'\n(?=\[)\["?([^"\]\n]+)"?\]')
+_HEADER = re.compile(r'\n\["?([^"\]\n]+)"?\]')
 _VERSION_SUFFIX = re.compile(r"[-.]?\d[\d.]{0,20}$")
 
 #: A header, and the entry as TOML text or as a table.
@@ -51,9 +51,11 @@ class _Index:
         path = f"{parent} {groups[0].partition('=')[0]}".lstrip()
         self.sources[path] = source
         for group in groups:
-            spellings = group.split("=")
-            for spelling in spellings:
-                siblings[spelling] = f"{spellings[0]}={path}"
+            if "=" in group:
+                spellings = group.split("=")
+                siblings.update(dict.fromkeys(spellings, f"{spellings[0]}={path}"))
+            else:
+                siblings[group] = f"{group}={path}"
 
 
 def built_in_entries(folders: Sequence[str] = (_CORE, _EXTRA)) -> Iterator[tuple[str, str]]:
@@ -84,7 +86,7 @@ class Catalogue:
 
     @cached_property
     def _index(self) -> _Index:
-        return _Index(self._added, _core_index())
+        return _Index(self._added, _core_index()) if self._added else _core_index()
 
     def names(self) -> list[str]:
         """Every spelling of a program's name."""
