@@ -31,7 +31,8 @@ from ecluse_classifiers.programs.schema import Forms
 from ecluse_classifiers.values import UNKNOWN, Computed, Value
 
 _VERB_PLACES = 4
-_VAGUE = frozenset({Flag.NETWORK, Flag.GIT_WRITE, Flag.RUNS_CODE, Flag.UNKNOWN})
+_OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
+_VAGUE = _OPAQUE | {Flag.NETWORK, Flag.GIT_WRITE}
 
 
 def start(ev: Evaluation, argv: Sequence[Value], tool: bool = False) -> Value:
@@ -188,7 +189,7 @@ def _apply(current: CallState) -> None:
         or behaviour.default is not None
     ):
         _apply_roles(current)
-    if call.unlisted_values and (call.unknown or Flag.RUNS_CODE in behaviour.flags):
+    if call.unlisted_values and (call.unknown or not _OPAQUE.isdisjoint(behaviour.flags)):
         guess_paths(ev, call.unlisted_values)
     if behaviour.uses:
         _note_uses(current)
