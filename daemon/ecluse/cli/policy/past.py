@@ -1,5 +1,6 @@
 """`ecluse policy replay` and `ecluse policy suggest`, which learn from past requests."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -79,7 +80,8 @@ def _fallback(workspace: str | None, profile: str, is_needed: bool) -> Situation
     root = workspace_if_any(workspace)
     if is_needed and not root:
         raise WorkspaceError("this folder cannot be a workspace; name one with --workspace")
-    return Situation(root, root, settings.load(PolicyStore().policy()).default_mode, True, profile)
+    mode = settings.load(PolicyStore().policy()).default_mode
+    return Situation(root, root, mode, True, profile, environment=os.environ)
 
 
 def _audited() -> list[PastRequest]:

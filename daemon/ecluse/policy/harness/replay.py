@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision, Mode, Situation, Verdict
 from ecluse.policy.harness.history import COMMAND, PastRequest
@@ -40,7 +40,8 @@ def situation_of(past: PastRequest, fallback: Situation, mode: Mode | None = Non
         workspace = cwd = os.path.realpath(past.workspace)
     if past.cwd:
         cwd = os.path.realpath(os.path.join(workspace, past.cwd))
-    return Situation(workspace, cwd, mode or past.mode or fallback.mode, True, fallback.profile)
+    mode = mode or past.mode or fallback.mode
+    return structs.replace(fallback, workspace=workspace, cwd=cwd, mode=mode)
 
 
 def replay(
