@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.benchmarks import installation
 
 #: Each is a module with a `HEADER`, and a `rows` that yields the table's rows.
-TABLES = """decisions prompts asking daemon sandbox real_work
+TABLES = """decisions policies prompts asking daemon sandbox real_work
     startup shell growth limits checkpoints workspace features editors""".split()
 
 

@@ -31,6 +31,7 @@ def test_the_json_names_files_and_problems(desk):
         {"path": str(desk.user_file), "tier": "user", "hash": digest, "revision": "7"}
     ]
     assert [(p["severity"], p["line"]) for p in report["problems"]] == [("warning", 7)]
+    assert json.loads(desk.cli("doctor", "--json").stdout)["policy"] == report["files"]
     assert "hunter2" not in output + desk.cli("policy", "check").stdout
     done = desk.cli("policy", "check", "--json", desk.write("a.toml", "version = 1\n  mode = 1"))
     [problem] = json.loads(done.stdout)["problems"]

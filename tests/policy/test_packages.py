@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ecluse.policy.enforcement import ban_on_exec
 from tests.support.policy import rule
 
 BANNED = """npm:event-stream npm:@evil/* npm:create-bad PyPI:Bad_Pkg cargo:rustdecimal
@@ -36,6 +37,8 @@ pnpm dlx event-stream
 yarn global add event-stream
 yarn workspace web add event-stream
 bun x event-stream
+deno run -A npm:event-stream@3
+pip install " bad-pkg"
 pip install bad-pkg
 pip3 install --user 'BAD.pkg[extra]>=1,<2; python_version>"3"'
 python -m pip download bad__pkg==1.0
@@ -91,6 +94,19 @@ def test_what_only_looks_like_it(banned, command):
     assert banned.decision(command, "skip") == "allow"
 
 
+@pytest.mark.parametrize(
+    ("argv", "is_banned"),
+    [
+        ("/usr/bin/python3.12 -I -m pip install bad-pkg", True),
+        ("python -Impip install bad-pkg", True),
+        ("node /usr/lib/node_modules/npm/bin/npm-cli.js i event-stream", True),
+        ("python tool.py pip install bad-pkg", False),
+    ],
+)
+def test_a_manager_that_starts_through_its_interpreter(banned, argv, is_banned):
+    assert bool(ban_on_exec(argv.split(), banned.situation(), banned.policy)) == is_banned
+
+
 def test_no_number_of_other_packages_hides_one(banned):
     assert banned.decision(f"npm i {'a ' * 500}event-stream") == "deny"
 
@@ -103,6 +119,7 @@ def test_no_number_of_other_packages_hides_one(banned):
             "pip install -r r.txt",
         ),
         ({"a/r.txt": "-r base.in\n-r r.txt", "a/base.in": "bad-pkg"}, "pip install -ra/r.txt"),
+        ({"r": "bad-pkg"}, "pip install --requirem r"),
         ({"r.txt": "bad-pkg"}, "uv pip sync r.txt"),
         ({"r.txt": "bad-pkg"}, "uv run --with-requirements r.txt x"),
         ({"pyproject.toml": '[project]\ndependencies = ["bad-pkg>1"]'}, "pip install -e '.[a]'"),

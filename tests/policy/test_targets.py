@@ -94,6 +94,7 @@ def test_tags_go_by_their_full_names(repository):
         "git --git-dir=../other/.git push",
         "GIT_DIR=../other/.git git push",
         "git config push.default matching && git push",
+        "cp a .git/config; git push",
         'cd "$(cat where)" && git push',
     ],
 )
@@ -125,7 +126,11 @@ def test_a_ban_follows_the_target_that_its_words_name(repository):
         (
             "git push origin feature/*",
             "git push origin feature/x",
-            ["git push origin feature/x:refs/heads/main", "git push origin feature/x main"],
+            [
+                "git push origin feature/x:refs/heads/main",
+                "git push origin feature/x main",
+                "git push origin feature/x --follow-tags",
+            ],
         ),
         ("git push origin HEAD", "git push origin HEAD", ["git push origin HEAD dev"]),
         (
@@ -136,6 +141,7 @@ def test_a_ban_follows_the_target_that_its_words_name(repository):
                 "kubectl --context staging get pods --context=live",
                 "kubectl --context staging get pods --server https://live.test",
                 "kubectl --context staging get pods --cluster live",
+                "KUBECONFIG=a kubectl --context staging get pods",
                 "kubectl --context staging get pods --kubeconfig src/app.py",
                 'kubectl --context staging get pods --context "$(cat a)"',
             ],
@@ -187,6 +193,7 @@ def test_an_allow_by_target_needs_every_target(repository):
         ({}, {}, "env AWS_PROFILE=prod bash -c 'aws s3 ls'", "deny"),
         ({}, {}, "aws s3 ls --prof prod", "deny"),
         ({}, {}, "aws s3 ls", "allow"),
+        ({}, {}, "gcloud --version", "allow"),
         ({}, {}, "gcloud sql instances list --project prod", "deny"),
         ({}, {"CLOUDSDK_CORE_PROJECT": "dev"}, "gcloud projects delete prod", "deny"),
         ({}, {"CLOUDSDK_CORE_PROJECT": "dev"}, "gcloud sql instances list", "allow"),

@@ -11,6 +11,7 @@ from ecluse.disk.paths import outermost
 from ecluse.policy.decide import ruling
 from ecluse.policy.judge import Judgement, broken_policy, examine, failure
 from ecluse.policy.model import Policy
+from ecluse.policy.packages.installs import interpreted_installer
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import RuleMatch
 from ecluse.policy.rules.matching import Matcher
@@ -36,6 +37,8 @@ def ban_on_exec(
     """A target that is unknown even now is refused, unless a person has accepted that doubt."""
     try:
         _, matches, _ = examine(partial(analyse_argv, argv), situation, policy)
+        if installer := interpreted_installer(argv):
+            matches += examine(partial(analyse_argv, installer), situation, policy)[1]
         blind = [m for m in matches if m.doubt is Doubt.OPAQUE and _bans(m.rule, situation.mode)]
         verdict = _ban_among(matches, situation.mode, policy)
         return verdict or (ruling(Decision.DENY, blind) if blind and not is_vouched_for else None)

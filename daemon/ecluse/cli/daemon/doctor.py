@@ -14,7 +14,11 @@ from ecluse import locations
 from ecluse.agents.install.status import statuses
 from ecluse.api.jobs import Level
 from ecluse.api.sockets import running_pid
+from ecluse.audit import default_path
+from ecluse.audit.export import progress
+from ecluse.cli.explain import describe_source
 from ecluse.disk.databases import is_on_network
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.sandbox.levels import NO_BUBBLEWRAP, NO_LISTENER, VARIABLE, detect_level
 from ecluse.sandbox.process.cgroups import is_managed_by
 from ecluse.sandbox.trials import TrialResult, try_protections
@@ -59,13 +63,18 @@ def command(as_json: bool) -> None:
     trials = asyncio.run(_tried(level, problem)) if sys.platform == "linux" else []
     notes = [_limits_note(), *_state_notes()]
     notes += [one_line(problem) for agent in statuses() for problem in agent.problems]
+    policy = PolicyStore().policy()
+    notes += [one_line(f"Everything is refused until this is mended: {p}") for p in policy.broken]
+    notes += map(one_line, progress.problems(policy.exports, default_path()))
     if as_json:
         whole = {"level": level, "problem": problem, "fix": fix, "trials": trials, "notes": notes}
-        click.echo(msgspec.json.encode(whole).decode())
+        click.echo(msgspec.json.encode(whole | {"policy": policy.sources}).decode())
     else:
         click.echo(f"Sandbox level: {click.style(level, bold=True)} ({_MEANING[level]})")
         if problem:
             click.echo(f"Cause: {one_line(problem)}")
+        for source in policy.sources:
+            click.echo(f"Policy: {one_line(describe_source(source))}")
         if trials:
             click.echo("\n".join(["", *map(_row, trials), "", *notes]))
         if fix:

@@ -9,10 +9,12 @@ from typing import Any
 import click
 import msgspec
 
+from ecluse.api.verdict import Mode, Situation
 from ecluse.cli.explain import describe_source, styled
 from ecluse.cli.options import profile_option, workspace_option
 from ecluse.cli.policy.choosing import organisation_option, sound, user_option, workspace_if_any
 from ecluse.grants.extra import GrantError, analyse_extra
+from ecluse.grants.standing import why_void
 from ecluse.limits import NAMES, UNLIMITED
 from ecluse.policy import system
 from ecluse.policy.harness.lint import idle_rules
@@ -21,7 +23,9 @@ from ecluse.policy.loading.examples import empty_context
 from ecluse.policy.loading.schema import PolicyDocument
 from ecluse.policy.loading.store import WORKSPACE_FILE, PolicyStore
 from ecluse.policy.model import SHIPPED_PROFILES, Policy, profile_names, shipped_profile
+from ecluse.policy.rules.conditions import StandingGrant
 from ecluse.policy.rules.index import WAIVED, Rule
+from ecluse.policy.standing import granted_profile
 from ecluse.text.terminal import one_line
 from ecluse_classifiers.programs import BUILT_IN
 
@@ -82,14 +86,22 @@ def _chosen(
 
 
 def _wrong_grants(policy: Policy) -> Iterator[DocumentProblem]:
-    context = empty_context(policy.places, BUILT_IN)
     for file in policy.files:
         for grant in file.grants:
-            try:
-                analyse_extra([grant.name], context)
-            except GrantError as error:
-                message = f"the grant never takes effect: {error}"
+            if cause := _why_idle(grant, policy):
+                message = f"the grant `{grant.name}` never takes effect: {cause}"
                 yield file.document.problem(("grant", grant.position, "grants"), message)
+
+
+def _why_idle(grant: StandingGrant, policy: Policy) -> str:
+    """Of a grant for another workspace, only the spelling can be checked."""
+    if (policy.root and grant in policy.standing_grants) or granted_profile(grant.name):
+        return why_void(grant.name, Situation(policy.root, policy.root, Mode.AUTO), policy)
+    try:
+        analyse_extra([grant.name], empty_context(policy.places, BUILT_IN))
+    except GrantError as error:
+        return str(error)
+    return ""
 
 
 def _settings(policy: Policy) -> Iterator[tuple[str, object, str, str]]:

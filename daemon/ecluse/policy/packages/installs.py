@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import filter as matching
 from itertools import pairwise
 
@@ -14,7 +14,8 @@ from ecluse.policy.targets.surroundings import Surroundings, outline
 from ecluse_classifiers.analysis import Analysis, Flag, Resource
 from ecluse_classifiers.places import is_within
 
-_MOST_FILES = 200
+_MOST_FILES, _MOST_INTERPRETER_WORDS = 200, 16
+_SCRIPT = re.compile(r"(?:-\w*m|.*/)?(\w+?)(?:-cli)?(?:\.[cm]?js)?")
 _REMOVING = frozenset(
     """uninstall uninstall-all uninject remove rm unlink prune purge autoremove autopurge clean
     cleanup del erase""".split()
@@ -37,6 +38,18 @@ def installers(analysis: Analysis) -> dict[int, str]:
         if name and (index in fetching or (runners and re.fullmatch(runners, outline(call)))):
             found[index] = name
     return {index: name for index, name in found.items() if index >= 0 and name in ecosystems()}
+
+
+def interpreted_installer(argv: Sequence[str]) -> list[str]:
+    """`python -m pip install a` as `pip install a`, for which there is no exec of its own."""
+    if not os.path.basename(argv[0]).startswith(("python", "pypy", "node")):
+        return []
+    for index, word in enumerate(argv[1:_MOST_INTERPRETER_WORDS], 1):
+        if (found := _SCRIPT.fullmatch(word)) and found[1] in by_program():
+            return [found[1], *argv[index + 1 :]]
+        if word == "-c" or not (word.startswith("-") or argv[index - 1] in ("-W", "-X")):
+            break
+    return []
 
 
 class Install:
@@ -115,7 +128,7 @@ class Install:
             if self._fits(ecosystem.file_operands, word) and not self._is_runner:
                 files.append(word)
             else:
-                self._ask(word)
+                self._ask(word.strip())
         for name in files:
             found = self._read(name, is_required=True)
             self.asked += found
@@ -140,11 +153,17 @@ class Install:
 
     def _values(self, options: str) -> list[str]:
         names, call = options.split(), self._call
+
+        def is_named(option: str | None) -> bool:
+            """pip takes the start of an option's name for it."""
+            is_start = call.program == "pip" and option is not None and len(option) > 4
+            return option in names or (is_start and any(n.startswith(option or "") for n in names))
+
         given = (each.partition("=") for each in sorted(call.options))
-        values = [value for name, _, value in given if value and name in names]
+        values = [value for name, _, value in given if value and is_named(name)]
         # An option that the entry does not list is not known to take a value.
         words = self._own_words() if self._is_runner else call.argv
-        return [*dict.fromkeys(values + [v for o, v in pairwise(words) if v and o in names])]
+        return [*dict.fromkeys(values + [v for o, v in pairwise(words) if v and is_named(o)])]
 
     def _ask(self, requirement: str) -> None:
         self.asked.append(requirement)

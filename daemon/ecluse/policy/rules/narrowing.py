@@ -14,7 +14,7 @@ from ecluse.policy.rules.conditions import Narrowing, covered
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import Fact, RuleMatch
 from ecluse.policy.rules.patterns import WORKSPACE, CommandPattern, Fit, glob_fits, globs_overlap
-from ecluse.policy.targets.model import Doubt, NamedTargets, Targets
+from ecluse.policy.targets.model import Doubt, NamedTargets, Targets, is_redirected
 from ecluse.policy.targets.pushes import CURRENT
 from ecluse.policy.targets.resolving import Resolved, resolve
 from ecluse.policy.targets.surroundings import Surroundings
@@ -189,7 +189,7 @@ class Inspection:
         return True
 
     def _stays_with(self, named: NamedTargets, call: Invocation) -> bool:
-        if not named.redirections.isdisjoint(call.options):
+        if is_redirected(call, named.redirections):
             return False
         if (call.words, call.options) == named.whole and "*" not in "".join(named.names):
             return True  # it has no later words

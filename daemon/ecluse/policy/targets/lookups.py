@@ -15,6 +15,7 @@ from ecluse_classifiers.programs import BUILT_IN, Catalogue
 from ecluse_classifiers.programs.program import Option, Program
 from ecluse_classifiers.programs.schema import LookupKeys
 
+_PROBES = ("--version", "--help", "-h")
 _REFERENCE = re.compile(r"\{([\w-]+)\}")
 
 
@@ -44,7 +45,8 @@ def _shared(name: str) -> LookupKeys:
 def looked_up(keys: LookupKeys, around: Surroundings) -> Targets:
     call = around.invocation
     text = outline(call)
-    if keys.spares and re.fullmatch(keys.spares, text):
+    is_probe = call.argv[-1] in _PROBES and not around.is_flagged
+    if is_probe or (keys.spares and re.fullmatch(keys.spares, text)):
         return Targets()
     entry = entry_of(call, around.context.programs)
     found = _value(keys, around, entry.options if entry else {})

@@ -1,5 +1,6 @@
 """What is known of the things that one invocation acts on."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 from msgspec import Struct
@@ -40,7 +41,11 @@ class NamedTargets(Struct, frozen=True):
     whole: tuple[tuple[str | None, ...], frozenset[str]]  # the rule's words and options
     rest: Invocation  # the rule's command without the names
     remote: str
-    redirections: frozenset[str]  # options that would send it elsewhere even so
+    redirections: frozenset[str]  # options and variables that would send it elsewhere even so
+
+
+def is_redirected(call: Invocation, redirections: Iterable[str]) -> bool:
+    return not call.options.union(dict(call.variables)).isdisjoint(redirections)
 
 
 POSSIBLY_ANY = Targets(doubt=Doubt.POSSIBLE)

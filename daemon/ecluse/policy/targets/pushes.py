@@ -15,6 +15,7 @@ from ecluse_classifiers.programs.schema import LookupKeys
 BRANCHES, _TAGS = "refs/heads/", "refs/tags/"
 CURRENT = ("HEAD", "@")
 _EVERY_BRANCH, _EVERYTHING = Targets((f"{BRANCHES}*",)), Targets(("refs/*",))
+_EVERY_TAG = Targets((f"{_TAGS}*",))
 # With these, git reads another repository or other settings than the folder's.
 _ELSEWHERE_OPTIONS = frozenset({"--git-dir", "--config-env", "--bare"})
 _ELSEWHERE_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
@@ -59,13 +60,19 @@ class _Push:
         #: What the answer is when it needs the repository, if that cannot be asked.
         self._unknown: Targets | None = None
         given = list(_given_settings(around))
-        if cwd is None or is_lost or None in given:
+        if cwd is None or is_lost or None in given or self._is_rewritten():
             self._unknown = COMPUTED
         elif self._repository is None or self._is_elsewhere(given):
             self._unknown = OPAQUE
         else:
             entries = [*facts.git_settings(cwd).entries, *filter(None, given)]
             self._settings = GitSettings(entries)
+
+    def _is_rewritten(self) -> bool:
+        folders = self._repository.folders if self._repository else ()
+        files = [f"{folder}/{name}" for folder in folders for name in ("config", "HEAD")]
+        files += filter(None, map(self._around.path, ("~/.gitconfig", "~/.config/git/config")))
+        return any(map(self._around.is_rewritten, files))
 
     def _is_elsewhere(self, given: list[tuple[str, str] | None]) -> bool:
         around, repository = self._around, self._repository
@@ -112,7 +119,7 @@ class _Push:
         options = self._call.options
         if "--mirror" in options:
             return _EVERYTHING
-        found = [Targets((f"{_TAGS}*",))] if "--tags" in options else []
+        found = [_EVERY_TAG] if "--tags" in options else []
         found += [_EVERY_BRANCH] if "--all" in options else []
         found += [OPAQUE] if "--stdin" in options else []
         words = iter(refspecs_of(self._call))
@@ -124,9 +131,10 @@ class _Push:
             found.append(COMPUTED if word is None else self._named(word))
         if self._call.words[self._call.subcommands : self._call.subcommands + 1] == (None,):
             found.append(POSSIBLY_ANY if found else COMPUTED)  # it may be several words
-        if not found:
-            return self._by_default()
-        return reduce(or_, found) | (_EVERYTHING if self._is_mirror() else Targets())
+        found = found or [self._by_default()]
+        found += [_EVERYTHING] if self._is_mirror() else []
+        found += [_EVERY_TAG.perhaps()] if "--follow-tags" in options else []
+        return reduce(or_, found)
 
     def _is_mirror(self) -> bool:
         value = self._settings.get(f"remote.{self.remote()}.mirror", "false")
@@ -196,8 +204,6 @@ class _Push:
     def _by_default(self) -> Targets:
         if self._unknown:
             return self._unknown
-        if self._is_mirror():
-            return _EVERYTHING
         if refspecs := self._settings.all(f"remote.{self.remote()}.push"):
             return reduce(or_, map(self._plain, refspecs))
         if self._default() == "matching":

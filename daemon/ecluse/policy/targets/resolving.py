@@ -3,7 +3,7 @@
 from msgspec import Struct, structs
 
 from ecluse.policy.targets.lookups import looked_up, lookup_in, lookup_of, option_values
-from ecluse.policy.targets.model import NamedTargets, Targets
+from ecluse.policy.targets.model import NamedTargets, Targets, is_redirected
 from ecluse.policy.targets.pushes import BRANCHES, pushed, refspecs_of
 from ecluse.policy.targets.surroundings import Surroundings, entry_of
 from ecluse_classifiers.analysis import Invocation
@@ -22,13 +22,13 @@ def resolve(around: Surroundings) -> Resolved | None:
     keys = lookup_of(around.invocation, around.context.programs)
     if keys is None:
         return None
-    is_redirected = not around.invocation.options.isdisjoint(keys.redirected_by.split())
+    redirected = is_redirected(around.invocation, keys.redirected_by.split())
     if keys.reader:
         targets, remotes = pushed(keys, around)
         targets = structs.replace(targets, noun=keys.noun, prefix=BRANCHES)
-        return Resolved(targets, is_redirected, remotes)
+        return Resolved(targets, redirected, remotes)
     targets = structs.replace(looked_up(keys, around), noun=keys.noun or "target")
-    return Resolved(targets, is_redirected)
+    return Resolved(targets, redirected)
 
 
 def has_targets(named: Invocation, programs: Catalogue) -> bool:

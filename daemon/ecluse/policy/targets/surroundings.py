@@ -56,6 +56,12 @@ class Surroundings:
         """Whether a wrapper such as `sudo` may drop those that it inherits, HOME among them."""
         return ANY_VARIABLE in self.assigned
 
+    @property
+    def is_flagged(self) -> bool:
+        calls = self.analysis.invocations
+        flagged = (finding.invocation for finding in self.analysis.findings)
+        return any(index != SHELL and calls[index] is self.invocation for index in flagged)
+
     def variable_names(self) -> set[str]:
         return {*self.context.environment, *self.assigned} - {ANY_VARIABLE}
 
@@ -87,17 +93,17 @@ class Surroundings:
         return self.context.files.kind(self.context.process_root + path) is Kind.LINK
 
     def is_rewritten(self, path: str) -> bool:
-        """Whether another part of the command changes the file."""
+        """Whether the shell or another program in the command changes the file."""
         return any(is_within(path, changed) for changed in self._changed_by_others)
 
     @cached_property
     def _changed_by_others(self) -> set[str]:
-        calls = self.analysis.invocations
+        calls, own = self.analysis.invocations, self.invocation.program
         return {
             name
             for effect in self.analysis.paths
             if effect.access in CHANGES
-            and (effect.invocation < 0 or calls[effect.invocation] is not self.invocation)
+            and (effect.invocation == SHELL or calls[effect.invocation].program != own)
             for name in (effect.path, effect.named)
         }
 
