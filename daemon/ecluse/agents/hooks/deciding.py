@@ -12,7 +12,7 @@ from ecluse import files
 from ecluse.agents.hooks.conversations import Conversation
 from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.hooks.payloads import Action, HookCall
-from ecluse.agents.permissions.model import Ruler
+from ecluse.agents.permissions.model import AgentRules
 from ecluse.api.calls import AuthorizeRequest, ToolCall
 from ecluse.api.results import Permit
 from ecluse.api.verdict import Decision, Mode, Verdict
@@ -33,12 +33,12 @@ _CHANGING = ("run", "write_", "signal_", "edit_", "move_", "delete_")
 _USE_MCP = "The built-in shell is off here. Use the tool `run` of the `ecluse` MCP server."
 
 
-class Occasion(Struct, frozen=True):
+class CallContext(Struct, frozen=True):
     """One call, with all that bears on its verdict."""
 
     conversation: Conversation
     call: HookCall
-    ruler: Ruler
+    rules: AgentRules
     at_most: Mode | None
     is_headless: bool
 
@@ -52,27 +52,27 @@ class Occasion(Struct, frozen=True):
         return not (self.is_headless and self.call.format.hangs_headless)
 
 
-async def decide(occasion: Occasion) -> Ruling:
-    call, options = occasion.call, occasion.conversation.options
+async def decide(context: CallContext) -> Ruling:
+    call, options = context.call, context.conversation.options
     if options.sandbox and isinstance(command := call.actions[0], str):
-        return refuse_command(occasion, command, _USE_MCP)
-    if await _is_ours_to_judge(occasion):
-        return await _authorize(occasion, call.actions)
+        return refuse_command(context, command, _USE_MCP)
+    if await _is_ours_to_judge(context):
+        return await _authorize(context, call.actions)
     prefix = next((each for each in _OWN_MCP_TOOLS if call.tool.startswith(each)), None)
     if prefix and (options.mcp or options.sandbox):
-        return await _pass_to_mcp(occasion, call.tool.removeprefix(prefix))
+        return await _pass_to_mcp(context, call.tool.removeprefix(prefix))
     return None, ""
 
 
-def is_own(occasion: Occasion) -> bool:
+def is_own(context: CallContext) -> bool:
     """Whether the call is only about files that the agent keeps for itself."""
-    globs = occasion.conversation.own_files
-    return all(_is_agents_own(action, globs) for action in occasion.call.actions)
+    globs = context.conversation.own_files
+    return all(_is_agents_own(action, globs) for action in context.call.actions)
 
 
-def refuse_command(occasion: Occasion, command: str, reason: str) -> Ruling:
-    session = occasion.session
-    naming = {"operation": session.new_operation(), "tool": COMMAND, "cwd": occasion.call.cwd}
+def refuse_command(context: CallContext, command: str, reason: str) -> Ruling:
+    session = context.session
+    naming = {"operation": session.new_operation(), "tool": COMMAND, "cwd": context.call.cwd}
     text = command if len(command) <= proposals.MAX_TEXT else ""
     session.record(Event.DECISION, **naming, command=text, verdict="deny", message=reason)
     return Decision.DENY, reason
@@ -93,51 +93,51 @@ def command_from_within(workspace: str, command: str, cwd: str) -> tuple[str, st
     return f"cd {shlex.quote(cwd)} || exit\n{command}", workspace
 
 
-async def _authorize(occasion: Occasion, actions: tuple[Action, ...]) -> Ruling:
+async def _authorize(context: CallContext, actions: tuple[Action, ...]) -> Ruling:
     if len(actions) > 1:  # a person is not asked about one file of a call that another file dooms
         actions = tuple(
             await asyncio.to_thread(
-                sorted, actions, key=lambda each: _foresee(occasion, each).decision, reverse=True
+                sorted, actions, key=lambda each: _foresee(context, each).decision, reverse=True
             )
         )
     cleared, rulings = [], []
     for action in actions:
-        cleared.append(await _clear(occasion, action))
+        cleared.append(await _clear(context, action))
         rulings.append(ruling_of(cleared[-1][1]))
         if rulings[-1][0] is Decision.DENY:
             return rulings[-1]
-    conversation = occasion.conversation
-    will_report = conversation.options.reports and occasion.call.format_name == conversation.name[0]
+    conversation = context.conversation
+    will_report = conversation.options.reports and context.call.format_name == conversation.name[0]
     if followed := await delegation.delegate(cleared, will_report):
         still_open = [each for each in conversation.delegated if each[1].is_open]
-        conversation.delegated = [*still_open, (occasion.call.subject, followed)]
+        conversation.delegated = [*still_open, (context.call.subject, followed)]
     decision = max(decision for decision, _ in rulings)
     return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
 
 
-async def _pass_to_mcp(occasion: Occasion, name: str) -> Ruling:
+async def _pass_to_mcp(context: CallContext, name: str) -> Ruling:
     """The MCP server decides for itself, but it cannot know of the agent's plan mode."""
-    call, action = occasion.call, occasion.call.actions[0]
-    if occasion.ruler.restricts_tool():
+    call, action = context.call, context.call.actions[0]
+    if context.rules.restricts_tool():
         return None, ""
     if not call.is_planning or not name.startswith(_CHANGING):
         return Decision.ALLOW, "Ecluse's MCP server decides on it."
     if name == "run" and isinstance(action, ToolCall):
         action = str(msgspec.json.decode(action.arguments).get("command"))
-    return await _authorize(occasion, (action,))
+    return await _authorize(context, (action,))
 
 
-async def _is_ours_to_judge(occasion: Occasion) -> bool:
+async def _is_ours_to_judge(context: CallContext) -> bool:
     """An agent's other tools, and its own files, are its own affair unless a rule speaks."""
-    call = occasion.call
+    call = context.call
     tool = protocols().tools.get(call.tool)
     is_known = tool and (tool.kind == "opaque" or not isinstance(call.actions[0], ToolCall))
-    if is_known and not is_own(occasion):
+    if is_known and not is_own(context):
         return True
     has_rule = await here_or_in_thread(
-        lambda: any(_foresee(occasion, action).rule for action in call.actions)
+        lambda: any(_foresee(context, action).rule for action in call.actions)
     )
-    return has_rule or bool(occasion.session.policy().broken)
+    return has_rule or bool(context.session.policy().broken)
 
 
 def _is_agents_own(action: Action, globs: list[str]) -> bool:
@@ -150,30 +150,30 @@ def _is_agents_own(action: Action, globs: list[str]) -> bool:
     )
 
 
-def _foresee(occasion: Occasion, action: Action) -> Verdict:
+def _foresee(context: CallContext, action: Action) -> Verdict:
     """The verdict on a tool call or file request, left unrecorded."""
     assert not isinstance(action, str)
-    session = occasion.session
-    mode = min(session.mode, occasion.at_most or session.mode)
-    situation = structs.replace(session.situation(occasion.call.cwd), mode=mode, sandboxed=False)
+    session = context.session
+    mode = min(session.mode, context.at_most or session.mode)
+    situation = structs.replace(session.situation(context.call.cwd), mode=mode, sandboxed=False)
     if isinstance(action, ToolCall):
         return judge_tool(action.name, situation, session.policy()).verdict
     return proposals.of_file(action, situation, session.policy()).verdict
 
 
-async def _clear(occasion: Occasion, action: Action) -> tuple[Operation, Permit]:
-    session = occasion.session
-    action, cwd = _from_within(session.workspace, action, occasion.call.cwd)
+async def _clear(context: CallContext, action: Action) -> tuple[Operation, Permit]:
+    session = context.session
+    action, cwd = _from_within(session.workspace, action, context.call.cwd)
     request = AuthorizeRequest(
         session.id,
         command=action if isinstance(action, str) else None,
         file=None if isinstance(action, str | ToolCall) else action,
         tool=action if isinstance(action, ToolCall) else None,
         cwd=cwd,
-        client_asks=occasion.call.can_ask and occasion.is_heard,
-        at_most=occasion.at_most,
+        client_asks=context.call.can_ask and context.is_heard,
+        at_most=context.at_most,
     )
-    return await clear_for_client(session, request, occasion.ruler.adjust)
+    return await clear_for_client(session, request, context.rules.adjust)
 
 
 def _from_within(workspace: str, action: Action, cwd: str) -> tuple[Action, str]:

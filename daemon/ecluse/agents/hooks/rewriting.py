@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import structs
 
 from ecluse import files
-from ecluse.agents.hooks.deciding import Occasion, command_from_within, refuse_command, ruling_of
+from ecluse.agents.hooks.deciding import CallContext, command_from_within, refuse_command, ruling_of
 from ecluse.agents.hooks.formats import Rewrite, filled, protocols, worded
 from ecluse.agents.hooks.payloads import HookCall
 from ecluse.agents.shell import wording
@@ -28,9 +28,9 @@ _NOT_THE_CLIENT = (
 )
 
 
-def rewrite_for(occasion: Occasion) -> Rewrite | None:
+def rewrite_for(context: CallContext) -> Rewrite | None:
     """Another agent may load this one's hooks, and is not known to honour a rewrite."""
-    conversation, call = occasion.conversation, occasion.call
+    conversation, call = context.conversation, context.call
     is_on = conversation.options.shell and not conversation.drops_rewrites
     return call.format.rewrite if is_on and call.format_name == conversation.name[0] else None
 
@@ -46,9 +46,9 @@ def unwrapped(call: HookCall, client: str) -> HookCall:
     return call
 
 
-def refuse_client(occasion: Occasion) -> bytes | None:
+def refuse_client(context: CallContext) -> bytes | None:
     """The answer to a command that names the client or a ticket. Such a ticket is void."""
-    conversation, command = occasion.conversation, occasion.call.actions[0]
+    conversation, command = context.conversation, context.call.actions[0]
     client = conversation.options.shell
     if not client or not isinstance(command, str):
         return None
@@ -57,19 +57,19 @@ def refuse_client(occasion: Occasion) -> bytes | None:
         conversation.tickets.cancel(ticket, Answer.WITHDRAWN, "The model named its ticket.")
     if not named and not wording.calls(client, command):
         return None
-    return occasion.call.format.encode(*refuse_command(occasion, command, _NOT_THE_CLIENT))
+    return context.call.format.encode(*refuse_command(context, command, _NOT_THE_CLIENT))
 
 
-async def to_ticket(occasion: Occasion, rewrite: Rewrite, command: str) -> bytes:
-    conversation, call = occasion.conversation, occasion.call
+async def to_ticket(context: CallContext, rewrite: Rewrite, command: str) -> bytes:
+    conversation, call = context.conversation, context.call
     in_full = wording.in_full(command)
     mode = call.payload.get("permission_mode")
-    may_ask = bool(rewrite.ask and in_full) and occasion.is_heard
+    may_ask = bool(rewrite.ask and in_full) and context.is_heard
     may_ask &= not rewrite.asks_in or mode in rewrite.asks_in
     try:
-        ticket = _accepted(occasion, command) or await _judged(occasion, rewrite, command, may_ask)
+        ticket = _accepted(context, command) or await _judged(context, rewrite, command, may_ask)
     except GrantError as error:
-        return call.format.encode(*refuse_command(occasion, command, f"{error}."))
+        return call.format.encode(*refuse_command(context, command, f"{error}."))
     decision, _ = ruling = ruling_of(ticket.permit)
     if decision is Decision.DENY:
         return call.format.encode(*ruling)
@@ -87,9 +87,9 @@ async def to_ticket(occasion: Occasion, rewrite: Rewrite, command: str) -> bytes
     return filled(template, input=arguments, reason=reason, shown=in_full)
 
 
-async def to_scratch(occasion: Occasion, rewrite: Rewrite) -> bytes | None:
+async def to_scratch(context: CallContext, rewrite: Rewrite) -> bytes | None:
     """The agent's file tools must find the /tmp that its commands have. None for other paths."""
-    session, call, request = occasion.session, occasion.call, occasion.call.actions[0]
+    session, call, request = context.session, context.call, context.call.actions[0]
     fields = [name for name in protocols().fields["path"] if name in call.arguments]
     if not (rewrite.moved and len(call.actions) == len(fields) == 1):
         return None
@@ -99,7 +99,7 @@ async def to_scratch(occasion: Occasion, rewrite: Rewrite) -> bytes | None:
     path = posixpath.normpath(request.path)
     if session.mode is Mode.SKIP or not policy.context(situation).is_scratch(path):
         return None  # in `skip`, commands see the host's /tmp
-    situation = structs.replace(situation, mode=min(session.mode, occasion.at_most or session.mode))
+    situation = structs.replace(situation, mode=min(session.mode, context.at_most or session.mode))
     scratch = session.sandbox(policy).scratch
 
     def propose() -> Proposal:
@@ -109,30 +109,30 @@ async def to_scratch(occasion: Occasion, rewrite: Rewrite) -> bytes | None:
             reason = f"{path} is a link that leads out of this conversation's /tmp."
             verdict = structs.replace(moved.verdict, decision=Decision.DENY, reason=reason)
             return structs.replace(moved, verdict=verdict)
-        return occasion.ruler.adjust(moved)
+        return context.rules.adjust(moved)
 
     operation = Operation(session, partial(session.work.judge, 0, propose, may_block=True))
     permit = await operation.clear(protected=False)
     if not permit.granted or not operation.proposal.file:
         return call.format.encode(*ruling_of(permit))
-    occasion.conversation.moved_path = real = operation.proposal.file.path
+    context.conversation.moved_path = real = operation.proposal.file.path
     return filled(rewrite.moved, input=call.arguments | {fields[0]: real})
 
 
-def _accepted(occasion: Occasion, command: str) -> Ticket | None:
+def _accepted(context: CallContext, command: str) -> Ticket | None:
     """The ticket of this very command, if the person has accepted it and it has not run yet."""
-    tickets = occasion.conversation.tickets
+    tickets = context.conversation.tickets
     for ticket in tickets:
-        is_same = (ticket.sent, ticket.origin) == (command, occasion.call.cwd)
-        if is_same and ticket.state is TicketState.ACCEPTED and not occasion.call.is_planning:
+        is_same = (ticket.sent, ticket.origin) == (command, context.call.cwd)
+        if is_same and ticket.state is TicketState.ACCEPTED and not context.call.is_planning:
             tickets.take(ticket)
             ticket.state = TicketState.ALLOWED
             return ticket
     return None
 
 
-async def _judged(occasion: Occasion, rewrite: Rewrite, command: str, may_ask: bool) -> Ticket:
-    conversation, session, call = occasion.conversation, occasion.session, occasion.call
+async def _judged(context: CallContext, rewrite: Rewrite, command: str, may_ask: bool) -> Ticket:
+    conversation, session, call = context.conversation, context.session, context.call
     # As in the agent's own shell, neither a sub-agent nor a background job moves its folder.
     is_main = rewrite.keeps_folder and not call.payload.get("agent_id")
     moves = (
@@ -144,7 +144,7 @@ async def _judged(occasion: Occasion, rewrite: Rewrite, command: str, may_ask: b
     doubt = conversation.must_ask.pop(command, "")
 
     def propose() -> Proposal:
-        proposal = occasion.ruler.adjust(commands.proposal_for(session, request, occasion.at_most))
+        proposal = context.rules.adjust(commands.proposal_for(session, request, context.at_most))
         is_allowed = proposal.verdict.decision is Decision.ALLOW
         return proposals.as_question(proposal, doubt) if doubt and is_allowed else proposal
 

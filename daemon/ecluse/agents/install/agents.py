@@ -24,7 +24,7 @@ _CLIENT = re.compile(r"/ecluse/shell'? ")
 _MANAGED_CLIENT = "/etc/ecluse/shell"
 
 
-class Scope(Struct, frozen=True):
+class SettingsScope(Struct, frozen=True):
     """Whose settings: this user's, or with `managed` those of the machine whose top is `root`."""
 
     managed: bool = False
@@ -52,7 +52,7 @@ def hook_command(key: str, options: Sequence[str]) -> str:
 
 
 def installing(
-    agent: Agent, scope: Scope, hook: str, wraps: bool, mcp_options: Sequence[str] | None
+    agent: Agent, scope: SettingsScope, hook: str, wraps: bool, mcp_options: Sequence[str] | None
 ) -> list[Edit]:
     """With `wraps`, the agent's shell is to run the client."""
     files, client = _Files(scope), scope.client if wraps else ""
@@ -76,7 +76,7 @@ def installing(
     return files.edits()
 
 
-def uninstalling(agent: Agent, scope: Scope) -> list[Edit]:
+def uninstalling(agent: Agent, scope: SettingsScope) -> list[Edit]:
     files = _Files(scope)
     if agent.hooks and os.path.exists(path := scope.path(agent.hooks)):
         with files.editing(path) as document:
@@ -94,7 +94,7 @@ def uninstalling(agent: Agent, scope: Scope) -> list[Edit]:
     return files.edits()
 
 
-def installed_hook(agent: Agent, scope: Scope) -> str:
+def installed_hook(agent: Agent, scope: SettingsScope) -> str:
     """The line of the agent's settings that calls the hook, if there is one."""
     if scope.managed and not agent.main_place.managed:
         return ""
@@ -128,7 +128,7 @@ def _from_templates(place: Place, hook: str, client: str) -> str:
 class _Files:
     """The settings as they will be. Two places may share a file."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: SettingsScope) -> None:
         self._mode = 0o644 if scope.managed else 0o600
         self._edits: dict[str, Edit] = {}
 

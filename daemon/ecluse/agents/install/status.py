@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ecluse.agents.install.agents import Scope, installed_hook
+from ecluse.agents.install.agents import SettingsScope, installed_hook
 from ecluse.agents.install.documents import find, open_document
 from ecluse.agents.install.edits import InstallError, read
 from ecluse.agents.install.known import Agent, Place, Switch, known
@@ -53,7 +53,7 @@ def switched_off_here(key: str, agent: Agent, is_managed: bool) -> Iterator[str]
 
 def _status(key: str, agent: Agent) -> AgentStatus:
     try:
-        own, managed = (installed_hook(agent, Scope(managed)) for managed in (False, True))
+        own, managed = (installed_hook(agent, SettingsScope(managed)) for managed in (False, True))
     except InstallError as error:
         return AgentStatus(key, agent.name, True, False, False, False, (str(error),))
     problems = list(switched_off_here(key, agent, bool(managed))) if own or managed else []

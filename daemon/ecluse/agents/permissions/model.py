@@ -29,6 +29,7 @@ from ecluse_classifiers.places import is_within
 Json = dict[str, Any]
 #: A rule on a command's words says nothing of the files that it is pointed at.
 _NOT_WAIVED_BY_COMMAND = frozenset({Flag.SECRET, Flag.PROTECTED_PATH, Flag.OUTSIDE_WORKSPACE})
+_OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
 
 
 class AgentRule(Struct, frozen=True):
@@ -68,7 +69,7 @@ def path_patterns(text: str, accesses: Iterable[Access], home: str) -> tuple[Pat
     return tuple(PathPattern.parse(text, frozenset(accesses), home))
 
 
-class Ruler:
+class AgentRules:
     """Applies the rules to one call of a tool."""
 
     def __init__(self, rules: Iterable[AgentRule], tool: str, arguments: Json) -> None:
@@ -145,7 +146,13 @@ class Ruler:
         if is_manual or (proposal.situation.mode < Mode.AUTO and not only_reads):
             return None
         by_call = self._allowed_calls(proposal.command, analysis) if proposal.command else {}
-        rules = [self._waiving(finding, proposal, by_call) for finding in analysis.findings]
+        findings, situation = list(analysis.findings), proposal.situation
+        is_held = situation.sandboxed and situation.mode.relies_on_sandbox
+        if is_held and analysis.flags - _OPAQUE == {Flag.OUTSIDE_WORKSPACE}:
+            findings = [
+                each for each in findings if each.flag not in _OPAQUE
+            ]  # as in a further folder
+        rules = [self._waiving(finding, proposal, by_call) for finding in findings]
         return rules[0] if rules and all(rules) else None
 
     def _waiving(

@@ -1,6 +1,7 @@
 """Gathers what an agent's settings, and its installation, say about one call."""
 
 import glob
+import os
 from collections.abc import Callable, Iterator
 
 from ecluse.agents.permissions import claude, codex, copilot, gemini, opencode
@@ -35,6 +36,17 @@ def installed_code(user: User) -> AgentRule:
         for pattern in path_patterns(glob.escape(folder), access_of(is_writable=False), user.home)
     )
     name = "It only reads installed software, so Ecluse"
+    return AgentRule(Decision.ALLOW, name, paths=tuple(patterns), rank=-1)
+
+
+def agents_own_files(globs: list[str], home: str) -> AgentRule:
+    """Its commands may use the files that its tools may, such as a background job's output."""
+    patterns = (
+        pattern
+        for each in filter(os.path.isabs, globs)
+        for pattern in path_patterns(each.removesuffix("/*"), access_of(is_writable=True), home)
+    )
+    name = "It uses the agent's own files, so Ecluse"
     return AgentRule(Decision.ALLOW, name, paths=tuple(patterns), rank=-1)
 
 

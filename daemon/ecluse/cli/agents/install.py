@@ -14,7 +14,7 @@ from msgspec import Struct
 from ecluse import locations
 from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.install import agents, status
-from ecluse.agents.install.agents import Scope
+from ecluse.agents.install.agents import SettingsScope
 from ecluse.agents.install.edits import Edit, InstallError
 from ecluse.agents.install.known import Agent, known
 from ecluse.agents.install.selftest import self_test
@@ -119,7 +119,9 @@ def command(
         return _install_agent(target, scope, Choices(**chosen), dry_run)
 
 
-def checked(target: str | None, system: bool, managed: bool, root: str) -> tuple[str, Scope]:
+def checked(
+    target: str | None, system: bool, managed: bool, root: str
+) -> tuple[str, SettingsScope]:
     if target is None:
         raise click.UsageError(f"name one of {', '.join(known().agents)} or {SYSTEMD}")
     if managed if target == SYSTEMD else system:
@@ -128,7 +130,7 @@ def checked(target: str | None, system: bool, managed: bool, root: str) -> tuple
         raise click.UsageError("--root goes with --managed")
     if managed and not known().agents[target].main_place.managed:
         raise click.UsageError(f"{target} has no managed settings for a plugin")
-    return target, Scope(managed, os.path.abspath(root))
+    return target, SettingsScope(managed, os.path.abspath(root))
 
 
 @contextmanager
@@ -164,7 +166,7 @@ def _list(as_json: bool) -> None:
     return None
 
 
-def _install_agent(key: str, scope: Scope, chosen: Choices, dry_run: bool) -> None:
+def _install_agent(key: str, scope: SettingsScope, chosen: Choices, dry_run: bool) -> None:
     agent, policy = known().agents[key], PolicyStore().policy()
     if not scope.managed and (problem := next(status.switched_off_by_user(agent), "")):
         raise InstallError(problem)
@@ -230,7 +232,7 @@ def _missing_sandbox() -> str:
     return detect_level()[1]
 
 
-def _require_mcp(agent: Agent, scope: Scope) -> None:
+def _require_mcp(agent: Agent, scope: SettingsScope) -> None:
     if scope.managed or not agent.servers:
         raise InstallError("register `ecluse mcp` in the agent's own settings for this case")
     if not find_spec("mcp"):
