@@ -13,7 +13,7 @@ from ecluse.agents.hooks.options import Options
 from ecluse.agents.hooks.payloads import HookCall
 from ecluse.agents.permissions.model import AgentRule, Permissions
 from ecluse.agents.permissions.reading import agents_own_files, installed_code, read_permissions
-from ecluse.agents.permissions.sources import AgentProcess, Surroundings, find_agent
+from ecluse.agents.permissions.sources import AgentProcess, AgentSetup, find_agent
 from ecluse.agents.shell.tickets import Ticket, Tickets
 from ecluse.api.calls import OpenSessionRequest
 from ecluse.api.skip import SkipAnswers
@@ -108,7 +108,7 @@ class Conversations:
         rules = (known.session if known else self._sessions.unopened(request)).policy()
         process = find_agent(caller.parent, call.format.program)
         project = known.project if known else _project(caller, call)
-        around = Surroundings(
+        around = AgentSetup(
             rules.machine.home,
             project,
             request.workspace,

@@ -17,7 +17,7 @@ from ecluse.agents.permissions.model import (
     command_glob,
     path_patterns,
 )
-from ecluse.agents.permissions.sources import Surroundings, files_in, from_file, writable
+from ecluse.agents.permissions.sources import AgentSetup, files_in, from_file, writable
 from ecluse.api.verdict import Decision
 from ecluse.policy.importers.claude import path_pattern
 from ecluse_classifiers.analysis import CHANGES, Access
@@ -50,7 +50,7 @@ class _ClaudeSettings(Struct):
     sandbox: _ClaudeSandbox = msgspec.field(default_factory=_ClaudeSandbox)
 
 
-def read(around: Surroundings) -> Permissions:
+def read(around: AgentSetup) -> Permissions:
     home, project, process = around.home, around.project, around.process
     own = around.folder("CLAUDE_CONFIG_DIR", ".claude")
     managed = [f"{_MANAGED}/managed-settings.json"]

@@ -17,7 +17,7 @@ from ecluse.agents.permissions.model import (
     path_patterns,
 )
 from ecluse.agents.permissions.sources import (
-    Surroundings,
+    AgentSetup,
     files_in,
     from_file,
     unreadable,
@@ -59,7 +59,7 @@ class _PrefixRules(Translation):
         self.found += unreadable("a rules file", self._left_out[-1])
 
 
-def read(around: Surroundings) -> Permissions:
+def read(around: AgentSetup) -> Permissions:
     own, payload = around.folder("CODEX_HOME", ".codex"), around.payload
     found = _turn(str(payload.get("transcript_path")), str(payload.get("turn_id")), around.home)
     in_project = dict.fromkeys(f"{root}/.codex" for root in (around.project, around.workspace))

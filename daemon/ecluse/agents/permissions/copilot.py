@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ecluse.agents.install.documents import JsonDocument
 from ecluse.agents.permissions.model import AgentRule, Permissions, command_glob, path_patterns
-from ecluse.agents.permissions.sources import Surroundings, from_file, writable
+from ecluse.agents.permissions.sources import AgentSetup, from_file, writable
 from ecluse.api.verdict import Decision
 from ecluse_classifiers.analysis import CHANGES, Access
 
@@ -27,7 +27,7 @@ class _SavedLocation(Struct):
     allowed_directories: list[str] = []
 
 
-def read(around: Surroundings) -> Permissions:
+def read(around: AgentSetup) -> Permissions:
     process, home = around.process, around.home
     denied, allowed = (" ".join(process.values(name)) for name in ("--deny-tool", "--allow-tool"))
     rules = _rules(Decision.DENY, denied, "--deny-tool", home)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ecluse.agents.install.documents import JsonDocument, find
 from ecluse.agents.permissions.model import AgentRule, Permissions, command_glob
-from ecluse.agents.permissions.sources import Surroundings, files_in, from_file, writable
+from ecluse.agents.permissions.sources import AgentSetup, files_in, from_file, writable
 from ecluse.api.verdict import Decision
 
 _SYSTEM = "/etc/gemini-cli"
@@ -43,7 +43,7 @@ class _GeminiRule(Struct, rename="camel"):
     interactive: bool | None = None
 
 
-def read(around: Surroundings) -> Permissions:
+def read(around: AgentSetup) -> Permissions:
     own, home = f"{around.folder('GEMINI_CLI_HOME', '')}/.gemini", around.home
     project, process = around.project, around.process
 

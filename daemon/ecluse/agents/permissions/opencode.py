@@ -13,7 +13,7 @@ from ecluse.agents.permissions.model import (
     command_glob,
     path_patterns,
 )
-from ecluse.agents.permissions.sources import Surroundings
+from ecluse.agents.permissions.sources import AgentSetup
 from ecluse.api.verdict import Decision
 
 
@@ -23,7 +23,7 @@ class _OpencodeRule(Struct, frozen=True):
     action: Decision
 
 
-def read(around: Surroundings) -> Permissions:
+def read(around: AgentSetup) -> Permissions:
     rules = msgspec.convert(around.payload.get("rules", ()), tuple[_OpencodeRule, ...])
     return _translated(rules, around.home)
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from ecluse.agents.permissions import claude, codex, copilot, gemini, opencode
 from ecluse.agents.permissions.model import AgentRule, Permissions, access_of, path_patterns
-from ecluse.agents.permissions.sources import Surroundings
+from ecluse.agents.permissions.sources import AgentSetup
 from ecluse.api.verdict import Decision
 from ecluse.grants.knowledge import system, tools
 from ecluse.grants.user import User
 
-_READERS: dict[str, Callable[[Surroundings], Permissions]] = {
+_READERS: dict[str, Callable[[AgentSetup], Permissions]] = {
     "claude": claude.read,
     "codex": codex.read,
     "copilot": copilot.read,
@@ -22,7 +22,7 @@ _READERS: dict[str, Callable[[Surroundings], Permissions]] = {
 _SETTINGS_FOLDER = "/etc"
 
 
-def read_permissions(format_name: str, around: Surroundings) -> Permissions:
+def read_permissions(format_name: str, around: AgentSetup) -> Permissions:
     """It reads files, so it blocks."""
     reader = _READERS.get(format_name)
     return reader(around) if reader else Permissions()

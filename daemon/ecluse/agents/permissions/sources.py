@@ -37,7 +37,7 @@ class AgentProcess(Struct, frozen=True):
         return found
 
 
-class Surroundings(Struct, frozen=True):
+class AgentSetup(Struct, frozen=True):
     """What a reader has to go by."""
 
     home: str

@@ -44,7 +44,9 @@ def redeem() -> None:
         cause = f"Not run: the daemon cannot be reached ({error}). Send the command again."
         leave(FAILED, SEND_AGAIN if is_fenced else cause)
     else:
-        Link(connection, wants_terminal=True).serve([TICKET, *sys.argv[1:]], with_environment=False)
+        ClientLink(connection, wants_terminal=True).serve(
+            [TICKET, *sys.argv[1:]], with_environment=False
+        )
 
 
 def frame(kind: bytes, data: bytes = b"") -> bytes:
@@ -66,7 +68,7 @@ def fill_closed_streams() -> None:
     os.close(descriptor)
 
 
-class Link:
+class ClientLink:
     """Passes this process's streams, signals and window size to and from the daemon."""
 
     def __init__(self, connection: _socket.socket, wants_terminal: bool = False) -> None:

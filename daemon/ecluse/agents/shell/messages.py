@@ -11,7 +11,7 @@ class Asking(Struct, frozen=True, tag=True):
     request: Request
 
 
-class Settled(Struct, frozen=True, tag=True):
+class QuestionClosed(Struct, frozen=True, tag=True):
     """The question is no longer open, as when another approver has answered it."""
 
 
@@ -24,4 +24,4 @@ class Refused(Struct, frozen=True, tag=True):
     verdict: Verdict
 
 
-Message = Asking | Settled | Previewed | Refused
+Message = Asking | QuestionClosed | Previewed | Refused

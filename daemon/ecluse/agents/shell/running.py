@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ecluse.agents.shell import client
 from ecluse.agents.shell.attachment import Attachment, exit_status
-from ecluse.agents.shell.messages import Asking, Message, Previewed, Refused, Settled
+from ecluse.agents.shell.messages import Asking, Message, Previewed, QuestionClosed, Refused
 from ecluse.agents.shell.request import ClientRequest
 from ecluse.api.calls import AnswerRequestRequest, ExecuteRequest, OpenSessionRequest
 from ecluse.api.changes import Action, Progress
@@ -161,7 +161,7 @@ class _RunFollower:
         with suppress(SessionError):  # it has just been answered
             pending = self._session.shared.approvals.find(request_id)
             self._send(Asking(pending.request))
-            pending.reply.add_done_callback(lambda _: self._send(Settled()))
+            pending.reply.add_done_callback(lambda _: self._send(QuestionClosed()))
         return None
 
     async def _answer(self, data: bytes) -> None:

@@ -4,10 +4,10 @@ import os
 import sys
 
 from ecluse.agents import relay
-from ecluse.agents.shell.client import FAILED, RUN, Link, fill_closed_streams, leave
+from ecluse.agents.shell.client import FAILED, RUN, ClientLink, fill_closed_streams, leave
 
 
-class RunLink(Link):
+class RunLink(ClientLink):
     def on_event(self, data: bytes) -> None:
         from ecluse.cli.runner.terminal import show
 

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import structs
 from rich.console import Console
 
-from ecluse.agents.shell.client import REPLY, Link
-from ecluse.agents.shell.messages import Asking, Message, Previewed, Refused, Settled
+from ecluse.agents.shell.client import REPLY, ClientLink
+from ecluse.agents.shell.messages import Asking, Message, Previewed, QuestionClosed, Refused
 from ecluse.api.calls import AnswerRequestRequest
 from ecluse.api.results import Request, Topic
 from ecluse.api.verdict import Remember
@@ -20,11 +20,11 @@ from ecluse.cli.explain import explain
 _STDIN, _STDERR = 0, 2
 
 
-def show(link: Link, data: bytes) -> None:
+def show(link: ClientLink, data: bytes) -> None:
     match msgspec.json.decode(data, type=Message):
         case Asking(request):
             TerminalQuestion(link, request).put()
-        case Settled():
+        case QuestionClosed():
             link.stop_asking()
         case Previewed(preview):
             Console(stderr=True).print(render_preview(preview))
@@ -35,7 +35,7 @@ def show(link: Link, data: bytes) -> None:
 class TerminalQuestion:
     """Words other than the keys that it offers reject, and are the reason."""
 
-    def __init__(self, link: Link, request: Request) -> None:
+    def __init__(self, link: ClientLink, request: Request) -> None:
         # This session ends with its one command.
         kept = tuple(offer for offer in request.offers if offer.remember is Remember.PROJECT)
         self._request = structs.replace(request, offers=kept)
