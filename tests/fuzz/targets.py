@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 from ecluse import locations
 from ecluse.agents.hooks.formats import protocols
-from ecluse.agents.server import serving_hooks
 from ecluse.agents.relay import ANSWER, FAILURE
+from ecluse.agents.server import serving_hooks
 from ecluse.api.sockets import address
 from ecluse.api.verdict import Decision, Mode
 from ecluse.policy.enforcement import banned_paths

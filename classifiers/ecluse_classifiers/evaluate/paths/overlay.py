@@ -31,7 +31,8 @@ class Overlay(Struct, eq=False):
     def make(self, path: str, kind: Kind) -> None:
         self.made[path] = kind
         folder, name = os.path.split(path)
-        self._children.setdefault(folder or "/", set()).add(name)
+        if name:  # `/` is in no folder
+            self._children.setdefault(folder or "/", set()).add(name)
 
     def link(self, path: str, target: str) -> None:
         self.make(path, Kind.LINK)
