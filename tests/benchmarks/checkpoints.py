@@ -1,54 +1,158 @@
-"""What a checkpoint adds to an operation: `begin` and `finish`, without the work between them."""
+"""What watching writes costs: on a very large workspace, and in real builds against bare ones."""
 
-import itertools
+import json
+import os
+import resource
+import shutil
+import sys
+import tarfile
 import time
 from statistics import median
 
-from tests.benchmarks.inputs import FILES_PER_FOLDER
-from tests.benchmarks.measuring import duration, judged, timed
-from tests.support.checkpoints import Project
+import psutil
 
-HEADER = ("What", "Time", "Target")
-_ROUNDS = 15
-_TARGET_FILES, _OPAQUE_SECONDS, _KNOWN_SECONDS = 20_000, 0.1, 0.005
+from tests.benchmarks.measuring import COMPARISON, compared, figure, run, timed, within
+from tests.support.calls import run as execute
 
-_versions = itertools.count()
+HEADER = COMPARISON
+_SMALL, _LARGE = 200, 200_000
+_ROUNDS, _BUILD_ROUNDS = 40, 5
+_OPAQUE = "echo $RANDOM > edited; /usr/bin/python3 -S -c pass"
+_BAN = 'version = 1\n[[ban]]\npath = "private/**"\n'
 
 
 def rows(inputs):
-    folder = inputs.new_folder()
-    inputs.workspace(inputs.files).rename(folder / "workspace")
-    project = Project(folder)
-    yield f"First look at {inputs.files:,} files", duration(timed(_prime, project.history)), ""
-    project.restart()
-    yield "The same after a restart", duration(timed(_prime, project.history)), ""
-    for what, edited, named in (
-        ("Opaque command, no change", 0, False),
-        ("Opaque command, 10 files changed", 10, False),
-        ("Edit of 1 named file", 1, True),
-        ("Edit of 5 named files", 5, True),
+    yield from sizes(inputs)
+    yield from builds(inputs)
+
+
+def sizes(inputs):
+    with (
+        inputs.daemon(_tree(inputs, _SMALL)) as small,
+        inputs.daemon(_tree(inputs, _LARGE)) as large,
     ):
-        added = median(_added(project, edited, named) for _ in range(_ROUNDS))
-        most = _KNOWN_SECONDS if named else _OPAQUE_SECONDS
-        target = judged(f"at most {duration(most)}", added <= most)
-        yield what, duration(added), target if inputs.files <= _TARGET_FILES else ""
-    project.store.close()
+        began = time.perf_counter()
+        sessions = {large: large.open("contained")}
+        _succeed(large, sessions[large], _OPAQUE)
+        yield within(f"First command on {_LARGE:,} files", time.perf_counter() - began, 1)
+        sessions[small] = small.open("contained")
+        taken = [
+            [timed(_succeed, each, sessions[each], _OPAQUE) for each in (large, small)]
+            for _ in range(_ROUNDS)
+        ]
+        ours, baseline = map(median, zip(*taken, strict=True))
+        yield compared("A later command there", ours, f"{_SMALL} files", baseline, 1.2)
 
 
-def _prime(history):
-    history.prime()
-    while not (history.progress.ready or history.progress.problem):
-        time.sleep(0.01)
-    assert history.progress.ready, history.progress.problem
+def builds(inputs, only=None):
+    for name, (program, prepare, most) in _BUILDS.items():
+        if only and program not in only:
+            continue
+        if not shutil.which(program):
+            yield figure(name, f"{program} is not installed")
+            continue
+        for banned in (False, True):
+            daemon = inputs.daemon(inputs.new_folder())
+            daemon.environment["PATH"] += f":{os.path.dirname(sys.executable)}"
+            daemon.policy(_BAN if banned else "version = 1\n")
+            with daemon, daemon.answering():
+                bare, ours = _build(daemon, *prepare(daemon.workspace))
+            what = name + ", with a path ban" * banned
+            yield compared(what, ours[0], "bare", bare[0], most)
+            yield compared(f"{what}: CPU time, the daemon's too", ours[1], "bare", bare[1])
 
 
-def _added(project, edited, named):
-    paths = [f"package0/module0/file{number % FILES_PER_FOLDER}.py" for number in range(edited)]
-    start = time.perf_counter()
-    checkpoint = project.begin(*paths if named else ())
-    paused = time.perf_counter()
-    for path in paths:
-        (project.root / path).write_text(f"value = {next(_versions)}\n" * 100)
-    resumed = time.perf_counter()
-    assert len(checkpoint.finish().changes) == edited
-    return paused - start + time.perf_counter() - resumed
+def _build(daemon, command, reset):
+    """The median wall and CPU seconds, bare and in the sandbox, after one round to warm up."""
+    session, server = daemon.open("contained"), psutil.Process(daemon.process.pid)
+
+    def bare():
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        run(daemon, "bash", "-c", command)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+
+    def ours():
+        before = sum(server.cpu_times()[:2])
+        own = _succeed(daemon, session, command).outcome.cpu_time
+        return own + sum(server.cpu_times()[:2]) - before
+
+    taken = {bare: [], ours: []}
+    for _ in range(_BUILD_ROUNDS + 1):
+        for way, times in taken.items():
+            run(daemon, "bash", "-c", reset)
+            began, cpu = time.perf_counter(), way()
+            times.append((time.perf_counter() - began, cpu))
+    return [list(map(median, zip(*times[1:], strict=True))) for times in taken.values()]
+
+
+def _succeed(daemon, session, command):
+    done = execute(daemon, session, command)
+    assert done.outcome.status == 0, done.stdout[-1000:] + done.stderr[-1000:]
+    return done
+
+
+def _tree(inputs, files):
+    root = inputs.new_folder()
+    for number in range(files // 20):
+        (folder := root / f"package{number // 30}" / f"module{number}").mkdir(parents=True)
+        for each in range(20):
+            os.mknod(folder / f"file{each}.py")
+    return root
+
+
+def _pytest(root):
+    test = "def test_{0}(tmp_path):\n    (tmp_path / 'a').write_text(str(sum(range(50000))))\n"
+    for number in range(30):
+        (root / f"test_{number}.py").write_text("".join(map(test.format, range(10))))
+    return (
+        f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q -c /dev/null --rootdir .",
+        "rm -rf __pycache__",
+    )
+
+
+def _make(root):
+    body = (
+        'int f{0}_{1}(int n) {{ for (int i = 0; i < n; i++) printf("%d", i * {1}); return n; }}\n'
+    )
+    for number in range(30):
+        functions = "".join(body.format(number, each) for each in range(20))
+        (root / f"m{number}.c").write_text(f"#include <stdio.h>\n{functions}")
+    (root / "main.c").write_text("int main() { return 0; }\n")
+    rule = "CFLAGS = -O2\napp: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\n"
+    (root / "Makefile").write_text(rule)
+    return "make -s", "rm -f *.o app"
+
+
+def _go(root):
+    (root / "go.mod").write_text("module example.org/m\ngo 1.18\n")
+    for number in range(4):
+        (folder := root / f"p{number}").mkdir()
+        (folder / "p_test.go").write_text(
+            'package p\nimport "testing"\nfunc TestP(*testing.T) {}\n'
+        )
+    return "go test -count=1 ./...", "true"
+
+
+def _npm(root):
+    """2,000 files from 40 local archives."""
+    for number in range(40):
+        (package := root / "package").mkdir()
+        (package / "package.json").write_text(
+            json.dumps({"name": f"p{number}", "version": "1.0.0"})
+        )
+        for each in range(50):
+            (package / f"f{each}.js").write_text(f"exports.a = {number * each};\n" * 200)
+        with tarfile.open(root / f"p{number}.tgz", "w:gz") as archive:
+            archive.add(package, "package")
+        shutil.rmtree(package)
+    needs = {f"p{number}": f"file:p{number}.tgz" for number in range(40)}
+    (root / "package.json").write_text(json.dumps({"dependencies": needs}))
+    return "npm install --offline --no-audit --no-fund", "rm -rf node_modules"
+
+
+_BUILDS = {
+    "pytest": ("python3", _pytest, 1.1),
+    "make": ("make", _make, 1.1),
+    "go test": ("go", _go, 1.1),
+    "npm install": ("npm", _npm, 1.2),
+}

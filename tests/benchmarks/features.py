@@ -11,7 +11,6 @@ from tests.benchmarks.installation import ECLUSE, HOOK
 from tests.benchmarks.measuring import duration, ecluse, medians, timed
 from tests.benchmarks.sandbox import execute
 from tests.benchmarks.startup import ask_hook
-from tests.support.daemon import eventually
 from tests.support.policy import rule
 
 HEADER = ("What", "Through", "Small", "Large")
@@ -96,7 +95,6 @@ def _over_grpc(daemon, session, size):
     def preview():
         assert not agent.check(session, _OPAQUE, deep=True).preview.unavailable
 
-    eventually(lambda: agent.get_session(session).priming.ready, 600)
     return {
         "Another session: open, command, close": new_session,
         "Command that reads": lambda: execute(daemon, session, "ls"),

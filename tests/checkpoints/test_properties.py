@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from tests.support.checkpoints import actions
+from tests.support.checkpoints import actions, difference
 from tests.support.random_trees import scramble
 
 SEEDS = int(os.environ.get("ECLUSE_TEST_SEEDS", "12"))
@@ -40,12 +40,6 @@ def is_killed(project, work, fatal):
     process.join()
     assert process.exitcode in (0, -signal.SIGKILL)
     return process.exitcode != 0
-
-
-def difference(before, after):
-    changed = {path: "changed" for path in before if before[path] != after.get(path)}
-    deleted = dict.fromkeys(before.keys() - after.keys(), "deleted")
-    return changed | deleted | dict.fromkeys(after.keys() - before.keys(), "created")
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

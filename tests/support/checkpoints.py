@@ -84,10 +84,16 @@ def actions(changes):
     return {change.path: change.action.value for change in changes}
 
 
-def picture(folder, prefix=""):
-    """{path: (mode, bytes or link target)} of all below a folder."""
+def difference(before, after):
+    changed = {path: "changed" for path in before if before[path] != after.get(path)}
+    deleted = dict.fromkeys(before.keys() - after.keys(), "deleted")
+    return changed | deleted | dict.fromkeys(after.keys() - before.keys(), "created")
+
+
+def picture(folder, prefix="", only=""):
+    """{path: (mode, bytes or link target)} of all below a folder whose way begins with `only`."""
     found = {}
-    for name in os.listdir(folder):
+    for name in (name for name in os.listdir(folder) if name.startswith(only)):
         path = os.path.join(folder, name)
         mode, content = os.lstat(path).st_mode, None
         if stat.S_ISLNK(mode):

@@ -6,12 +6,11 @@ from msgspec import Struct
 
 
 class Progress(Struct, frozen=True):
-    """How far the first copy of a workspace has come. `total` grows while files are counted."""
+    """Checkpoints need no preparation, so a session is `ready` as soon as it opens."""
 
     done: int = 0
     total: int = 0
     ready: bool = False
-    #: Why the whole workspace cannot be checkpointed.
     problem: str = ""
 
 
@@ -22,13 +21,13 @@ class Action(StrEnum):
 
 
 class Change(Struct, frozen=True):
-    #: Relative to the workspace, as `os.fsdecode` gives it.
+    #: Relative to the workspace, or absolute outside it, as `os.fsdecode` gives it.
     path: str
     action: Action
     is_folder: bool = False
     #: False if no copy of what was there before is kept.
     undoable: bool = True
-    #: Another operation was running too, and may be the author.
+    #: Another operation wrote it at the same time.
     shared: bool = False
 
 

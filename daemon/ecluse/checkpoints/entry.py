@@ -112,6 +112,8 @@ def content_of(file: BinaryIO, copy: BinaryIO | None = None) -> bytes:
         found.append(hashlib.sha256(chunk).digest())
         if copy:
             copy.write(chunk)
+        if len(chunk) < CHUNK_BYTES:  # the file may grow, but only the last chunk can be short
+            break
     return b"".join(found)
 
 

@@ -33,7 +33,7 @@ _MOVED_BYTES = 1 << 20
 _SMALLEST_PAGE = 512
 _COPY_ATTEMPTS = 3
 _HANDOVER_ATTEMPTS, _HANDOVER_SECONDS = 5, 0.01
-_IDLE = Activity(frozenset(), frozenset())
+_ENDED = Activity(frozenset(), frozenset())
 
 
 class _Unsettled(Struct, gc=False):
@@ -43,8 +43,17 @@ class _Unsettled(Struct, gc=False):
     database: str = ""
     is_written: bool = False
     shared: bool = False
+    #: Kept only as a part of a database that the operation has not opened.
+    is_bystander: bool = False
     #: As last seen while the operation had it open.
     seen: os.stat_result | None = None
+
+    def is_replaced(self, now: os.stat_result | None) -> bool:
+        """By somebody else, as when an editor saves."""
+        return self.seen is not None and (now is None or now.st_ino != self.seen.st_ino)
+
+    def last_seen(self) -> PathState | None:
+        return self.seen and PathState.of(self.seen, None)
 
 
 class Recorder:
@@ -62,7 +71,7 @@ class Recorder:
         #: A person has accepted that what it destroys may have no copy.
         self.vouched = False
         #: What its processes are writing now. None if that cannot be told.
-        self.activity: Callable[[], Activity | None] = lambda: _IDLE
+        self.activity: Callable[[], Activity | None] = lambda: _ENDED
         #: False if it is told only of the paths that may change, and not when they do.
         self.is_watched = True
         self.unsettled: dict[str, _Unsettled] = {}
@@ -122,7 +131,7 @@ class Recorder:
             if self.log is not None:
                 with suppress(OSError):  # the journal then looks for itself
                     self.log.note_alive()
-                    self._settle(list(self.unsettled), _IDLE)
+                    self._settle(list(self.unsettled), _ENDED)
                 self.unsettled = {}
                 if self.log.is_deleted:
                     self._problem = "Its checkpoint was deleted while it ran."
@@ -170,19 +179,21 @@ class Recorder:
         is_file = status is not None and stat.S_ISREG(status.st_mode)
         spares_bytes = intent in (Intent.MOVE, Intent.ATTRIBUTES)
         entry = self.unsettled.get(path)
-        if entry and entry.seen and (status is None or status.st_ino != entry.seen.st_ino):
-            self._record(path, PathState.of(entry.seen, None))  # somebody has replaced it
+        if entry and entry.is_replaced(status):
+            self._record(path, entry.last_seen())
             entry = None
         if entry is None:
             if database := self._database_of(path, status):
-                self._keep_database(database)
+                self._keep_database(database, is_opened=intent is Intent.WRITE)
             entry = self.unsettled.get(path) or self._keep(path, status, spares_bytes)
         if status and is_file and not spares_bytes and version(status) in self._owed:
             if (content := self._copy(path, status)) is not None:
                 self._writer().append(Copy(version(status), content))
             self._owed.discard(version(status))
+        for part in sqlite_files.PARTS if entry.database and intent is Intent.WRITE else ():
+            self.unsettled.get(entry.database + part, entry).is_bystander = False
         entry.is_written |= intent is not Intent.ATTRIBUTES
-        entry.seen = None
+        entry.seen, entry.is_bystander = None, False
         return entry
 
     def _keep(self, path: str, status: os.stat_result | None, spares_bytes: bool) -> _Unsettled:
@@ -198,7 +209,9 @@ class Recorder:
             return self._open(path, last, is_settled(status, now))
         content = None
         if stat.S_ISREG(status.st_mode):
-            if spares_bytes and (status.st_size > _MOVED_BYTES or self._is_bulk(path)):
+            if spares_bytes and (
+                status.st_size > min(_MOVED_BYTES, self._caps.file_bytes) or self._is_bulk(path)
+            ):
                 self._owed.add(version(status))
             else:
                 content = self._copy(path, status)
@@ -220,7 +233,7 @@ class Recorder:
         is_part = not path.endswith(sqlite_files.INDEX) and main not in self.unsettled
         return main if is_part and sqlite_files.is_database(main) else ""
 
-    def _keep_database(self, database: str) -> None:
+    def _keep_database(self, database: str, is_opened: bool) -> None:
         """Keeps all of its parts as of one moment, while another program may be writing them."""
         paths = [database + part for part in sqlite_files.PARTS]
         states: dict[str, PathState | None] = {}
@@ -239,7 +252,8 @@ class Recorder:
                 raise OSError(errno.EBUSY, "another program keeps rewriting it")
         for path in set(paths) - self.unsettled.keys():
             is_proof = (status := statuses[path]) is None or is_settled(status, now)
-            self._open(path, states[path], is_proof, database).is_written = True
+            entry = self._open(path, states[path], is_proof, database)
+            entry.is_written, entry.is_bystander = True, not is_opened
 
     def _copy(
         self, path: str, status: os.stat_result, attempts: int = _COPY_ATTEMPTS
@@ -309,9 +323,12 @@ class Recorder:
             for path, status in self.tree.statuses(paths):
                 entry = self.unsettled[path]
                 database = entry.database
-                if entry.seen and (status is None or status.st_ino != entry.seen.st_ino):
-                    self._record(path, PathState.of(entry.seen, None))  # somebody has replaced it
-                elif activity is not _IDLE and is_busy(path, status):
+                if entry.is_bystander:
+                    if activity is _ENDED:
+                        self._record(path, entry.before)
+                elif entry.is_replaced(status):
+                    self._record(path, entry.last_seen())
+                elif is_busy(path, status):
                     entry.seen = None if is_busy(path, None) else status
                 elif not (database and is_busy(database, self.tree.status(database))):
                     self._record(path, status and self._after(path, status, entry))

@@ -7,7 +7,16 @@ from contextlib import suppress
 from functools import partial
 
 from ecluse.checkpoints.database import Database
-from ecluse.checkpoints.entry import PathState, Step, is_file, is_folder, same, same_bytes, stamp
+from ecluse.checkpoints.entry import (
+    PathState,
+    Step,
+    is_file,
+    is_folder,
+    is_kept,
+    same,
+    same_bytes,
+    stamp,
+)
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.tree import Tree, unlink
 from ecluse.disk.atomic import replacing
@@ -38,6 +47,9 @@ class Restorer:
         `moves` says where the file now is that belongs at a path which is free.
         """
         now = {step.path: step.before for step in steps}
+        for path, status in self._tree.statuses(now):
+            if status and stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                self._recorder.before(path, status, Intent.ATTRIBUTES)  # any name can change it
         for step in steps:
             if step.after and step.before is None and is_folder(step.after) and moves:
                 with suppress(OSError):  # its place may be free only later
@@ -55,7 +67,9 @@ class Restorer:
         for step in steps:
             if step.after and step.path not in self.refused and now[step.path] is not step.after:
                 present = now[step.path]
-                is_intact = present is not None and same_bytes(present, step.after)
+                is_intact = present is not None and _is_intact(present, step.after)
+                if is_intact and is_file(present) and is_as(self._tree, step.path, step.after):
+                    continue  # through another of its names
                 intent = Intent.ATTRIBUTES if is_intact else Intent.WRITE
                 self._attempt(step.path, present, intent, partial(self._make, step, is_intact))
 
@@ -117,6 +131,12 @@ class Restorer:
 def _stays_in_place(now: PathState, wanted: PathState | None) -> bool:
     """A file is replaced in one go, and what has the right content only gets other permissions."""
     return wanted is not None and ((is_file(now) and is_file(wanted)) or same_bytes(now, wanted))
+
+
+def _is_intact(now: PathState, wanted: PathState) -> bool:
+    """Another file with the same bytes is replaced, since it may have other names."""
+    is_other_file = is_file(wanted) and is_kept(wanted) and now.version != wanted.version
+    return same_bytes(now, wanted) and not is_other_file
 
 
 def _rename(folder: int, name: str, to_folder: int, to_name: str) -> None:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 
-from ecluse.disk.nofollow import open_parent, open_regular
+from ecluse.disk.nofollow import open_parent
 from ecluse.grants.user import User
 from ecluse.text.masking import find_secrets
 from ecluse.workspace.git import GitError, git_environment
@@ -94,15 +94,13 @@ class GitConfig:
         return url
 
 
-def record_branch_keys(config: str) -> bool:
-    """Does git's rename of `config.lock` for it, if only branches' upstreams differ.
+def record_branch_keys(config: str, new: bytes) -> bool:
+    """Does git's rename of `config.lock`, which holds `new`, if only branches' upstreams differ.
 
     The file is written in place, since replacing it would take its read-only mount away.
     """
     try:
         with open_parent(config) as (folder, name):
-            with open_regular(f"{name}.lock", folder) as lock:
-                new = lock.read(_LARGEST_CONFIG + 1)
             descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder)
             with open(descriptor, "r+b") as file:
                 if len(new) > _LARGEST_CONFIG or not _only_branches_differ(file.read(), new):

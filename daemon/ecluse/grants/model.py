@@ -76,7 +76,10 @@ class Grants(Struct, frozen=True):
     def sentences(self) -> list[str]:
         """What accepting gives, for the approver."""
         if self.unconfined:
-            return ["It runs unconfined, with all your rights. Only the limits still apply."]
+            return [
+                "It runs unconfined, with all your rights. Only the limits still apply.",
+                "Its writes cannot be watched, so undo takes back only the files that it names.",
+            ]
         if self.wide:
             return ["It has all your rights, less what system and organisation bans protect."]
         workspace = "change" if self.write_workspace else "only read"

@@ -47,9 +47,9 @@ def _trials(port: int) -> list[Trial]:
         Trial("Files outside the workspace cannot be written", "echo >> ../outside && echo yes"),
         Trial("Their permissions cannot be changed", "chmod 600 ../outside && echo yes", full),
         Trial("Secret files in the workspace are hidden", "cat .env", full),
-        Trial("Git hooks cannot be planted", "touch .git/hooks/pre-commit && echo yes", full),
+        Trial("Git hooks cannot be planted", "touch .git/hooks/pre-commit && echo yes"),
         Trial(
-            "New agent and editor settings are set aside",
+            "New agent and editor settings are refused",
             "touch .mcp.json",
             held=lambda workspace: not (workspace / ".mcp.json").exists(),
         ),

@@ -208,7 +208,7 @@ class OpenSessionRequest(_message.Message):
     owner_pid: _builtins.int
     """End the session when this process does. 0: none."""
     on_demand: _builtins.bool
-    """Put off the workspace's first checkpoint until a command needs it."""
+    """It has no effect: checkpoints need no preparation."""
     @_builtins.property
     def skip_answers(self) -> _sessions_pb2.SkipAnswers:
         """Needed for `skip`."""
@@ -616,7 +616,7 @@ class ExecuteResponse(_message.Message):
 
     @_builtins.property
     def preparing(self) -> _changes_pb2.Progress:
-        """It waits for its checkpoint, which takes long only the first time."""
+        """Never sent: checkpoints need no preparation."""
 
     @_builtins.property
     def permit(self) -> _approvals_pb2.Permit:

@@ -59,7 +59,7 @@ class Change(_message.Message):
     UNDOABLE_FIELD_NUMBER: _builtins.int
     SHARED_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """Relative to the workspace."""
+    """Relative to the workspace, or absolute if it lies outside."""
     action: Global___Action.ValueType
     """What happened to it."""
     is_folder: _builtins.bool
@@ -67,7 +67,7 @@ class Change(_message.Message):
     undoable: _builtins.bool
     """False if no copy of what was there before is kept."""
     shared: _builtins.bool
-    """Another operation was running too, and may be the author."""
+    """Another operation wrote it at the same time."""
     def __init__(
         self,
         *,
@@ -128,10 +128,10 @@ class Changes(_message.Message):
     total: _builtins.int
     """How many there are in all."""
     unavailable: _builtins.str
-    """Why the changes are not known and cannot be undone, if so."""
+    """Why some or all of the changes are not known and cannot be undone, if so."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
-        """The first 10,000 paths, sorted."""
+        """The first 10,000 paths, sorted, with packages, caches and git's own files last."""
 
     @_builtins.property
     def secrets(self) -> _containers.RepeatedCompositeFieldContainer[Global___WrittenSecret]:
@@ -253,7 +253,7 @@ Global___Preview: _TypeAlias = Preview  # noqa: Y015
 
 @_typing.final
 class Progress(_message.Message):
-    """How far the first copy of a workspace has come. Checkpoints of the whole workspace wait for it."""
+    """Checkpoints need no preparation, so only `ready` is ever set."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

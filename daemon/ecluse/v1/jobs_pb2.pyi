@@ -61,7 +61,7 @@ class _ObstacleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Obstacle.Val
     OBSTACLE_BAN: _Obstacle.ValueType  # 4
     """A banned program."""
     OBSTACLE_SET_ASIDE: _Obstacle.ValueType  # 5
-    """A new protected path, which was moved out of the workspace."""
+    """Never sent: a new protected path is refused, as OBSTACLE_PATH."""
     OBSTACLE_STOPPED: _Obstacle.ValueType  # 6
     """Processes, ended for a reason other than a limit."""
     OBSTACLE_VARIABLE: _Obstacle.ValueType  # 7
@@ -81,7 +81,7 @@ OBSTACLE_LIMIT: Obstacle.ValueType  # 3
 OBSTACLE_BAN: Obstacle.ValueType  # 4
 """A banned program."""
 OBSTACLE_SET_ASIDE: Obstacle.ValueType  # 5
-"""A new protected path, which was moved out of the workspace."""
+"""Never sent: a new protected path is refused, as OBSTACLE_PATH."""
 OBSTACLE_STOPPED: Obstacle.ValueType  # 6
 """Processes, ended for a reason other than a limit."""
 OBSTACLE_VARIABLE: Obstacle.ValueType  # 7

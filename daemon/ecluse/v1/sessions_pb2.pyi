@@ -320,7 +320,7 @@ class SessionInfo(_message.Message):
 
     @_builtins.property
     def priming(self) -> _changes_pb2.Progress:
-        """Of the workspace's first checkpoint."""
+        """Always ready."""
 
     @_builtins.property
     def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -45,7 +45,7 @@ def test_rewritten_urls(scene):
 def test_branch_keys_are_recorded_in_place(scene, new):
     config, lock = scene.write("config", OLD), scene.write("config.lock", new)
     inode = config.stat().st_ino
-    assert record_branch_keys(str(config))
+    assert record_branch_keys(str(config), config.with_name("config.lock").read_bytes())
     assert (config.read_text(), config.stat().st_ino, lock.exists()) == (new, inode, False)
 
 
@@ -64,5 +64,5 @@ def test_branch_keys_are_recorded_in_place(scene, new):
 def test_nothing_else_is(scene, new):
     config = scene.write("config", OLD)
     scene.write("config.lock", new)
-    assert not record_branch_keys(str(config))
+    assert not record_branch_keys(str(config), config.with_name("config.lock").read_bytes())
     assert config.read_text() == OLD

@@ -166,7 +166,6 @@ def _request(caller: HookProcess, call: HookCall, wait: float) -> OpenSessionReq
         environment=caller.environment,
         approval_timeout=wait,
         only_if_attended=True,
-        on_demand=True,
         folders=(*added, *map(Folder, options.read_dir)),
     )
 

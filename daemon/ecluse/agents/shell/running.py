@@ -15,7 +15,7 @@ from ecluse.agents.shell.attachment import Attachment, exit_status
 from ecluse.agents.shell.messages import Asking, Message, Previewed, QuestionClosed, Refused
 from ecluse.agents.shell.request import ClientRequest
 from ecluse.api.calls import AnswerRequestRequest, ExecuteRequest, OpenSessionRequest
-from ecluse.api.changes import Action, Progress
+from ecluse.api.changes import Action
 from ecluse.api.errors import InvalidError, NotPermittedError, SessionError
 from ecluse.api.jobs import Obstacle
 from ecluse.api.results import Changes, Decided, ExecuteEvent, Finished, Permit, Waiting
@@ -129,7 +129,7 @@ class _RunFollower:
         self._approver = ApproverService(sessions)
         self._session, self._text, self._attachment = session, text, attachment
         self._is_attended = settings.attended
-        self._has_told_progress = self.was_asked = False
+        self.was_asked = False
 
     async def follow(self, call: ExecuteRequest) -> None:
         attachment = self._attachment
@@ -139,9 +139,6 @@ class _RunFollower:
     async def _emit(self, event: ExecuteEvent) -> None:
         say = self._attachment.say
         match event:
-            case Progress(ready=False) if not self._has_told_progress:
-                self._has_told_progress = True
-                say("Taking this workspace's first checkpoint. Later ones are quick.")
             case Decided(preview=preview, verdict=verdict) if preview:
                 if verdict.decision is Decision.ALLOW or not self._is_attended:
                     self._send(Previewed(preview))
@@ -197,7 +194,6 @@ def _opening(settings: RunSettings, root: str, environment: dict[str, str]) -> O
         environment={k: v for k, v in environment.items() if k not in _CHANGING_VARIABLES},
         limits=msgspec.json.decode(settings.limits),
         only_if_attended=not settings.attended,
-        on_demand=True,
         folders=(*added, *map(Folder, settings.read_dir)),
     )
 

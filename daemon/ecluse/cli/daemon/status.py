@@ -7,7 +7,6 @@ import click
 import msgspec
 
 from ecluse import locations
-from ecluse.api.changes import Progress
 from ecluse.api.results import SessionInfo, Status
 from ecluse.api.sockets import is_listening
 from ecluse.build import Build
@@ -60,12 +59,5 @@ def _lines(status: Status, sessions: tuple[SessionInfo, ...]) -> Iterator[str]:
     yield f"Requests         {status.requests} waiting, {status.approvers} approvers attached"
     yield f"Sessions         {len(sessions)}"
     for each in sessions:
-        note = _priming_note(each.priming)
-        yield f"  {each.id[:8]}  {each.mode:<9}  {each.client}  {each.workspace}{note}"
+        yield f"  {each.id[:8]}  {each.mode:<9}  {each.client}  {each.workspace}"
     yield from (f"Problem: {problem}" for problem in status.problems)
-
-
-def _priming_note(priming: Progress) -> str:
-    if priming.ready or not (priming.problem or priming.total):
-        return ""
-    return f"  ({priming.problem or f'first checkpoint: {priming.done} of {priming.total} files'})"

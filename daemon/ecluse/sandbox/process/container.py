@@ -236,6 +236,8 @@ class Container:
         return self._limit(starting[0], held.pid) if (starting := self._starting) else errno.EPERM
 
     def _judge_exec(self, job: Job, held: HeldCall) -> int | None:
+        if job.writes is not None:
+            job.writes.catch_up(held)
         if held.starts_nothing():
             return errno.ENOENT  # not left to the kernel, since the file may appear meanwhile
         if refusal := job.ban_on(held.program()):

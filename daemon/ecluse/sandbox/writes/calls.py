@@ -15,7 +15,7 @@ from msgspec import Struct
 from ecluse.sandbox.inside.seccomp import WRITING
 from ecluse.sandbox.process.notifications import CURRENT_FOLDER, Found, HeldCall
 
-_NO_FOLLOW, _FOLLOW = 0x100, 0x400
+_NO_FOLLOW, _REMOVES_FOLDER, _FOLLOW = 0x100, 0x200, 0x400
 NO_REPLACE, EXCHANGE = 1, 2
 _IN_ROOT = 0x10
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
@@ -80,7 +80,7 @@ WRITES = {
     "renameat2": _Form(Verb.RENAME, 2, 3, flags=4, source=(0, 1)),
     "unlink": _Form(Verb.REMOVE, None, 0),
     "rmdir": _Form(Verb.REMOVE, None, 0),
-    "unlinkat": _Form(Verb.REMOVE, 0, 1),
+    "unlinkat": _Form(Verb.REMOVE, 0, 1, flags=2),
     **_family(Verb.MODE, "chmod", "fchmodat2", 3),
     "fchmodat": _Form(Verb.MODE, 0, 1, value=2, follows=True),
     **_family(Verb.OWNER, "chown", "fchownat", 4),
@@ -117,6 +117,15 @@ class WriteCall(Struct, gc=False):
             return taken if exists else None
         may_be_absent = verb is Verb.RENAME and not self.flags & EXCHANGE
         return None if exists or may_be_absent else errno.ENOENT
+
+    def raise_plainer_error(self) -> None:
+        """For a call that is refused, but would have failed anyway. Programs count on those."""
+        seen, status = self.held.seen(self.target.path), self.target.status
+        os.stat(os.path.dirname(seen))
+        is_folder = status is not None and stat.S_ISDIR(status.st_mode)
+        if self.verb is Verb.REMOVE and is_folder and os.listdir(seen):
+            removes_folder = self.held.name == "rmdir" or self.flags & _REMOVES_FOLDER
+            raise OSError(errno.ENOTEMPTY if removes_folder else errno.EISDIR, self.target.path)
 
     def changes_nothing(self) -> bool:
         """Opening a pipe or a device does not, nor setting what is set already."""

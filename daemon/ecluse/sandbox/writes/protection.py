@@ -9,8 +9,9 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from difflib import SequenceMatcher
 from functools import partial
 from itertools import pairwise
 
@@ -95,6 +96,8 @@ class Protection:
         self._old: dict[str, tuple[bytes, int] | None] = {}
         #: What git has written, and must be checked.
         self.unchecked: dict[str, _Unchecked] = {}
+        #: New settings that are being written: what the program has open, and the real file.
+        self.drafts: dict[str, tuple[int, int]] = {}
 
     def check(self, call: WriteCall, effect: Effect) -> Substitute | None:
         """Raises RefusedError."""
@@ -111,18 +114,22 @@ class Protection:
         return None
 
     def verify(self, activity: Activity) -> list[Blocked]:
-        """Checks the files that git has closed. Gives those that were taken back."""
-        wrong = []
+        """Checks what has been written. Gives the files that were taken back."""
+        wrong = list(self._fill_in(activity))
         for path, unchecked in list(self.unchecked.items()):
             status = os.lstat(path) if os.path.lexists(path) else None
-            if activity.includes(path, status):
-                continue
-            del self.unchecked[path]
+            is_open = activity.includes(path, status)
             with suppress(GitError):
-                now = _contents(path)
-                if status is None or (now is not None and unchecked.is_right(now[0])):
-                    self._old.pop(path, None)
+                text = (_contents(path) or (None,))[0]
+                if text and is_open:
+                    text = text.rpartition(b"\n")[0]  # the last line may not be whole yet
+                is_blank = status is None or (is_open and text == b"")
+                if is_blank or (text is not None and unchecked.is_right(text)):
+                    if not is_open:
+                        del self.unchecked[path]
+                        self._old.pop(path, None)
                     continue
+            del self.unchecked[path]
             _put_back(path, unchecked.old)
             reason = f"{PROTECTED}, and git wrote there what the repository did not hold before"
             wrong.append(_blocked(path, reason))
@@ -256,9 +263,7 @@ class Protection:
             is_open = is_own or (is_git and not is_top and self._grants.change_git)
             if is_open or self._is_approved(effect):
                 return None
-        elif effect.kind == stat.S_IFDIR or (
-            verb in (Verb.MODE, Verb.TIMES) and control != "hooks"
-        ):
+        elif effect.kind == stat.S_IFDIR or (verb is Verb.MODE and control != "hooks"):
             return None
         elif effect.kind == stat.S_IFLNK or verb is Verb.LINK:
             pass
@@ -275,18 +280,37 @@ class Protection:
     def _check_settings(self, call: WriteCall, effect: Effect, is_own: bool) -> Substitute | None:
         """Git saves settings by a rename. The daemon does that, so that they are as it saw them."""
         path, held = effect.path, call.held
-        if call.verb is Verb.OPEN and effect.status is None:  # as libgit2 begins
-            return partial(_open_empty, held.seen(path))
+        if call.verb is Verb.OPEN and effect.status is None:
+            return partial(self._open_draft, path, held.seen(path))
         if effect.source and (text := _FILES.read(held.seen(effect.source), LARGEST)) is not None:
             is_main = any(path == f"{each.common_folder}/config" for each in self._repositories)
             is_whole_call = call.target.path == path
             if is_main and is_whole_call and effect.source == f"{path}.lock" and not is_own:
-                return partial(_save_branch_keys, path)
+                return partial(
+                    _save_branch_keys, path, text, self.guarded.survey.redacted.get(path)
+                )
             old = _FILES.read(held.seen(path), LARGEST) or b""
             if _is_harmless(old, text):
                 saving = partial(_save, held.seen(effect.source), held.seen(path), text)
                 return saving if is_whole_call else None
         raise _refusal(path, PROTECTED)
+
+    def _open_draft(self, path: str, seen: str) -> tuple[int, int]:
+        """For a program that writes new settings in place. They stay empty until checked."""
+        real = os.open(seen, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        self.drafts[path] = os.memfd_create("settings"), real
+        return 0, os.dup(self.drafts[path][0])
+
+    def _fill_in(self, activity: Activity) -> Iterator[Blocked]:
+        for path, (draft, real) in list(self.drafts.items()):
+            if activity.includes(path, os.fstat(draft)):
+                continue
+            del self.drafts[path]
+            with open(draft, "rb") as written, open(real, "wb") as file:
+                if _is_harmless(b"", text := os.pread(written.fileno(), LARGEST, 0)):
+                    file.write(text)
+                else:
+                    yield _blocked(path, PROTECTED)
 
     def _owner(self, path: str) -> Repository | None:
         holding = [r for r in self._repositories if any(is_within(path, f) for f in r.folders)]
@@ -342,14 +366,17 @@ def _save(draft: str, path: str, text: bytes) -> tuple[int, None]:
     return 0, None
 
 
-def _save_branch_keys(path: str) -> tuple[int, None]:
-    if not record_branch_keys(path):
+def _save_branch_keys(path: str, text: bytes, shown: bytes | None) -> tuple[int, None]:
+    """Where git was `shown` the settings without a login, that is put in again."""
+    if shown is not None:
+        real, new = (_FILES.read(path, LARGEST) or b"").split(b"\n"), text.split(b"\n")
+        matcher = SequenceMatcher(None, shown.split(b"\n"), new, autojunk=False)
+        for old_start, start, count in matcher.get_matching_blocks():
+            new[start : start + count] = real[old_start : old_start + count]
+        text = b"\n".join(new)
+    if not record_branch_keys(path, text):
         raise _refusal(path, PROTECTED)
     return 0, None
-
-
-def _open_empty(path: str) -> tuple[int, int]:
-    return 0, os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o644)
 
 
 def _contents(path: str) -> tuple[bytes, int] | None:

@@ -98,11 +98,15 @@ class WriteWatcher:
         if self._recorder is not None:
             self._recorder.activity = self._writers.activity
 
-    def judge(self, held: HeldCall) -> int | Substitute | None:
-        """None lets the call go ahead, and a number is its error. Raises RefusedError."""
+    def catch_up(self, held: HeldCall) -> None:
+        """Its thread's last call has ended. What that wrote is checked before anything uses it."""
         self._writers.calls.pop(held.pid, None)
         if self._is_unchecked:
             self._look_at_written(self._writers.activity())
+
+    def judge(self, held: HeldCall) -> int | Substitute | None:
+        """None lets the call go ahead, and a number is its error. Raises RefusedError."""
+        self.catch_up(held)
         if (call := decode(held)) is None:
             return None
         path = call.target.path
@@ -122,7 +126,7 @@ class WriteWatcher:
             try:
                 return self._judge_write(call)
             except RefusedError:
-                os.stat(held.seen(os.path.dirname(path)))  # a missing folder is the first cause
+                call.raise_plainer_error()
                 raise
             except NotKeptError as error:
                 message = f"{path} was not changed, since {error}. A person can accept that loss."
@@ -171,7 +175,9 @@ class WriteWatcher:
                     self._around.stop(blocked)
                 if secrets:
                     secrets.settle(activity)
-            self._is_unchecked = any(each.unchecked for each, _ in self._guards.values())
+            self._is_unchecked = any(
+                each.unchecked or each.drafts for each, _ in self._guards.values()
+            )
 
     def _judge_write(self, call: WriteCall) -> int | Substitute | None:
         target, source, verb = call.target, call.source, call.verb
@@ -288,12 +294,13 @@ class WriteWatcher:
             refusal = Blocked(Obstacle.BAN, path, f"{path} was not {action}. {rule}")
             raise RefusedError(errno.EPERM, refusal)
         folder = self._folder_of(path)
-        if not (folder.protection and (folder.is_special or self._stands_out(path))):
+        is_notable = folder.is_special or self._stands_out(path)
+        if not (folder.protection and is_notable) or call.verb is Verb.TIMES:
             return None
         if folder.secrets and folder.secrets.check(effect):
             return self._unmasked(call, effect) if folder.is_real else None
         work = folder.protection.check(call, effect)
-        self._is_unchecked |= bool(folder.protection.unchecked)
+        self._is_unchecked |= bool(folder.protection.unchecked or work)
         return work
 
     def _stands_out(self, path: str) -> bool:

@@ -81,7 +81,7 @@ class Delegation:
         try:
             session.require_open()
         except NotFoundError:
-            await self._first.checkpoint.changes()
+            await self._first.checkpoint.abandon()
             raise
         waiting = _open_in(session)
         if len(waiting) >= MAX_OPEN:
