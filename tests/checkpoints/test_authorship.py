@@ -78,6 +78,10 @@ def history_of(daemon, root):
         yield store.history(Workspace(str(root), Places(str(daemon.home))))
 
 
+def disagreement(changes, before, after):
+    return actions(changes).items() ^ difference(before, after).items()
+
+
 def take_back(history, **selection):
     outcome = undo.apply(history, undo.plan(history, OperationFilter(**selection)))
     assert outcome.refused + outcome.left == ()
@@ -100,7 +104,7 @@ def test_each_writer_gets_its_own_changes(machine, tmp_path, seed):
             for prefix, future in running.items():
                 done = future.result()
                 assert (done.outcome.status, done.outcome.blocked) == (0, ()), done.stderr
-                assert actions(done.changes.paths) == difference(before[prefix], part(root, prefix))
+                assert disagreement(done.changes.paths, before[prefix], part(root, prefix)) == set()
     kept = part(root, "p"), part(root, "b"), part(root, "a")
     with history_of(machine, root) as history:
         take_back(history, session=sessions["a"])
@@ -137,9 +141,8 @@ def test_a_daemon_that_is_killed_at_any_moment_loses_no_author(tmp_path, seed):
             eventually(lambda: not is_running(marker))
     mine, after = part(root, "p"), part(root, "a")
     with history_of(daemon, root) as history:
-        assert actions(history.changes(OperationFilter(session=session))) == difference(
-            before, after
-        )
+        changes = history.changes(OperationFilter(session=session))
+        assert disagreement(changes, before, after) == set()
         if before != after:
             take_back(history)
     assert (part(root, "a"), part(root, "p")) == (before, mine)

@@ -307,5 +307,6 @@ async def test_a_busy_database_is_kept_consistently(work, journal_mode, seed):
         app.stdout.readline()
         await work.run("rm -rf db")
         app.kill()
+    work.host("rm -f db/*")  # a journal that it has made since
     assert work.undo() == {}
     assert count(work.root / "db/dev.db") == 6000

@@ -40,6 +40,7 @@ CREATE TABLE steps (
     shared INTEGER, grouped INTEGER, intact INTEGER, open INTEGER, time REAL
 );
 CREATE INDEX steps_by_operation ON steps (operation);
+CREATE TABLE retimed (old INTEGER, new INTEGER, time REAL, UNIQUE (old, new));
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -48,6 +49,7 @@ COMMIT;
 _FROM_VERSION_1 = f"""
 BEGIN;
 DROP TABLE files;
+CREATE TABLE retimed (old INTEGER, new INTEGER, time REAL, UNIQUE (old, new));
 DROP INDEX operations_by_state;
 ALTER TABLE operations RENAME COLUMN targets TO branch;
 ALTER TABLE steps ADD COLUMN grouped INTEGER DEFAULT 0;

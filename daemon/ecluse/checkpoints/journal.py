@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 
 from msgspec import Struct, msgpack
@@ -122,11 +122,12 @@ class Journal:
             "SELECT path, before, after, shared, grouped, intact, open, time, rowid"
             " FROM steps WHERE operation = ?"
         )
+        decode = self._decoder()
         for operation in (*operations, *undos):
             is_undo = operation in undos
             for name, before, after, *marks, ended, row in self.database.execute(query, operation):
                 if (path := os.fsdecode(name)) in chains or not is_undo:
-                    states = _decode_state(before), _decode_state(after)
+                    states = decode(before), decode(after)
                     shared, grouped, is_intact, is_open = map(bool, marks)
                     step = Step(path, *states, shared, grouped, is_intact, is_open)
                     chains[path].append((ended, row, step))
@@ -174,6 +175,8 @@ class Journal:
             OperationState.RUNNING,
             last[0] if last and spare_last else None,
         )
+        oldest = "coalesce((SELECT min(time) FROM steps), ?)"
+        self.database.execute(f"DELETE FROM retimed WHERE time < {oldest}", time.time())
         kept = {state.content for state in self._states() if state and is_file(state)}
         # A running operation may have a copy that its log does not name yet.
         is_running = bool(logs_in(self.database.folder))
@@ -187,13 +190,29 @@ class Journal:
         return any(state.version == version for (row,) in rows if (state := _decode_state(row)))
 
     def _states(self) -> Iterator[PathState | None]:
+        decode = self._decoder()
         for row in self.database.execute("SELECT before, after FROM steps"):
-            yield from map(_decode_state, row)
+            yield from map(decode, row)
+
+    def _decoder(self) -> Callable[[bytes], PathState | None]:
+        """Gives states with the version that their bytes have had last."""
+        latest: dict[int, int] = {}
+        for old, new in self.database.execute("SELECT old, new FROM retimed ORDER BY rowid DESC"):
+            latest[old] = latest.get(new, new)
+
+        def decode(packed: bytes) -> PathState | None:
+            state = _decode_state(packed)
+            is_old = state is not None and state.version in latest
+            return replace(state, version=latest[state.version]) if state and is_old else state
+
+        return decode if latest else _decode_state
 
     def _insert(self, log: LogReader, operation: OperationRecord, state: OperationState) -> None:
         """An operation that changed nothing leaves no trace."""
         database = self.database
         self.forget(operation.id)
+        retimed = ((each.old, each.new, log.last_alive) for each in log.retimed)
+        database.execute_many("INSERT OR IGNORE INTO retimed VALUES (?, ?, ?)", retimed)
         every = [each for steps in log.steps.values() for each in steps]
         databases = {main_file(step.path) for step, _ in every if step.grouped and step.changes}
         present = {step.after.version for step, _ in every if step.after}

@@ -66,7 +66,14 @@ class Copy(Struct, array_like=True, tag=5, gc=False):
     content: bytes
 
 
-_Record = _Opened | _Copied | Touched | Settled | Removing | Copy
+class Retimed(Struct, array_like=True, tag=6, gc=False):
+    """A file has got another time, so the same bytes have another version."""
+
+    old: int
+    new: int
+
+
+_Record = _Opened | _Copied | Touched | Settled | Removing | Copy | Retimed
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(_Record).decode
 
 
@@ -136,6 +143,7 @@ class LogReader:
         self.open: dict[str, Touched] = {}
         self.removed: set[str] = set()
         self.copies: dict[int, bytes] = {}
+        self.retimed: list[Retimed] = []
         self._chunks: dict[bytes, tuple[int, int]] = {}
         for record in self._records():
             self._take(record)
@@ -168,6 +176,8 @@ class LogReader:
             self._file.seek(record.size, os.SEEK_CUR)
         elif isinstance(record, Copy):
             self.copies[record.version] = record.content
+        elif isinstance(record, Retimed):
+            self.retimed.append(record)
         elif record.version == _VERSION:
             self.operation, self.is_watched = record.operation, record.is_watched
         else:

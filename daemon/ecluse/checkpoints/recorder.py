@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ecluse.checkpoints.entry import CHUNK_BYTES, PathState, is_settled, stamp, version
 from ecluse.checkpoints.journal import Journal
-from ecluse.checkpoints.log import Copy, LogWriter, Removing, Settled, Touched
+from ecluse.checkpoints.log import Copy, LogWriter, Removing, Retimed, Settled, Touched
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationRecord, Report
 from ecluse.checkpoints.tree import Tree
 from ecluse.disk import sqlite_files
@@ -81,6 +81,8 @@ class Recorder:
         self._settled: dict[str, PathState | None] = {}
         #: The versions that undo needs and that have no copy, since they are still on disk.
         self._owed: set[int] = set()
+        #: Files that may have no copy, and that are getting another time, by inode.
+        self._retimed: dict[int, tuple[str, os.stat_result]] = {}
         self._kept_bytes = self._written_bytes = 0
         self._is_closed = False
         self._problem = ""
@@ -88,7 +90,13 @@ class Recorder:
 
     def before(self, path: str, status: os.stat_result | None, intent: Intent) -> None:
         """`status` is what is there now. Raises NotKeptError if the change must not go ahead."""
+        if self._retimed and status:
+            self._note_new_time(status)
         if intent is Intent.TIMES and path not in self._settled and path not in self.unsettled:
+            if status and (status.st_size > _MOVED_BYTES or self._is_bulk(path)):
+                with self._lock, suppress(OSError, CheckpointError):
+                    self._writer()
+                    self._retimed[status.st_ino] = path, status
             return
         shared = self._take_over(path)
         with self._lock:
@@ -108,7 +116,7 @@ class Recorder:
     def settle(self, is_urgent: Callable[[], bool] = bool) -> None:
         """Records the paths that its processes have let go of. It stops for anything urgent."""
         with self._lock, suppress(OSError):  # on a full disk, the end of the operation tries again
-            if self.unsettled and self.log and self.is_watched:
+            if (self.unsettled or self._retimed) and self.log and self.is_watched:
                 self.log.note_alive()
                 if (activity := self.activity()) is not None:
                     self._settle(list(self.unsettled), activity, is_urgent)
@@ -159,6 +167,12 @@ class Recorder:
             if entry := self.unsettled.get(path):
                 entry.shared = True
             return entry is None
+
+    def _note_new_time(self, now: os.stat_result) -> None:
+        with self._lock, suppress(OSError):
+            _, old = self._retimed.pop(now.st_ino, ("", now))
+            if self.log and old.st_size == now.st_size and version(old) != version(now):
+                self.log.append(Retimed(version(old), version(now)))
 
     def _take_over(self, path: str) -> bool:
         """Whether another operation goes on writing the path."""
@@ -320,6 +334,9 @@ class Recorder:
     ) -> None:
         is_busy = activity.includes
         try:
+            for path, status in self.tree.statuses([path for path, _ in self._retimed.values()]):
+                if status and not is_busy(path, None):
+                    self._note_new_time(status)
             for path, status in self.tree.statuses(paths):
                 entry = self.unsettled[path]
                 database = entry.database

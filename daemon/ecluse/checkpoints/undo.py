@@ -166,6 +166,10 @@ class _Planner:
     def consider(self, done: Sequence[Step], resumed: bool) -> None:
         statuses = dict(self._tree.statuses(step.path for step in done))
         present = {step.path: self._now(step, statuses[step.path]) for step in done}
+        # Where nothing of a database is left, nobody's work on it can be lost.
+        gone = (s for s in done if s.grouped and not present[s.path])
+        emptied = {s.path for s in gone if _is_deleted(sqlite_files.main_file(s.path), done)}
+        done = [replace(s, after=None) if s.path in emptied else s for s in done]
         for step in done:
             self._consider(step, present[step.path], resumed)
         self._find_bytes()
@@ -379,6 +383,10 @@ class _Planner:
     def _drop(self, paths: Iterable[str]) -> None:
         for path in list(paths):
             self._steps.pop(path, None)
+
+
+def _is_deleted(path: str, done: Sequence[Step]) -> bool:
+    return any(step.path == path and step.after is None for step in done)
 
 
 def _is_object(path: str) -> bool:
