@@ -92,12 +92,11 @@ class Recorder:
         """`status` is what is there now. Raises NotKeptError if the change must not go ahead."""
         if self._retimed and status:
             self._note_new_time(status)
-        if intent is Intent.TIMES and path not in self._settled and path not in self.unsettled:
-            if status and (status.st_size > _MOVED_BYTES or self._is_bulk(path)):
-                with self._lock, suppress(OSError, CheckpointError):
-                    self._writer()
-                    self._retimed[status.st_ino] = path, status
-            return
+        if intent is Intent.TIMES and status:
+            if status.st_size > _MOVED_BYTES or status.st_nlink > 1 or self._is_bulk(path):
+                self._expect_new_time(path, status)
+            if path not in self._settled and path not in self.unsettled:
+                return
         shared = self._take_over(path)
         with self._lock:
             try:
@@ -168,6 +167,11 @@ class Recorder:
                 entry.shared = True
             return entry is None
 
+    def _expect_new_time(self, path: str, status: os.stat_result) -> None:
+        with self._lock, suppress(OSError, CheckpointError):
+            if stat.S_ISREG(status.st_mode) and self._writer():
+                self._retimed[status.st_ino] = path, status
+
     def _note_new_time(self, now: os.stat_result) -> None:
         with self._lock, suppress(OSError):
             _, old = self._retimed.pop(now.st_ino, ("", now))
@@ -203,6 +207,8 @@ class Recorder:
         if status and is_file and not spares_bytes and version(status) in self._owed:
             if (content := self._copy(path, status)) is not None:
                 self._writer().append(Copy(version(status), content))
+                if entry.before and entry.before.version == version(status):
+                    entry.before = replace(entry.before, content=content)
             self._owed.discard(version(status))
         for part in sqlite_files.PARTS if entry.database and intent is Intent.WRITE else ():
             self.unsettled.get(entry.database + part, entry).is_bystander = False

@@ -80,7 +80,8 @@ class Tree:
 
     def state(self, path: str, status: os.stat_result, content: bytes | None = None) -> PathState:
         """`content` is a regular file's. Sockets and devices have none, and do not come back."""
-        if stat.S_ISDIR(status.st_mode) or stat.S_ISFIFO(status.st_mode):
+        is_empty = stat.S_ISREG(status.st_mode) and not status.st_size
+        if is_empty or stat.S_ISDIR(status.st_mode) or stat.S_ISFIFO(status.st_mode):
             content = b""
         elif stat.S_ISLNK(status.st_mode):
             with suppress(OSError):

@@ -26,7 +26,7 @@ from ecluse.sandbox.model import (
 )
 from ecluse.sandbox.mounts.mount import MountKind
 from ecluse.sandbox.mounts.view import View
-from ecluse.sandbox.process.notifications import Found, HeldCall
+from ecluse.sandbox.process.notifications import CURRENT_FOLDER, Found, HeldCall
 from ecluse.sandbox.writes.activity import Writers
 from ecluse.sandbox.writes.calls import EXCHANGE, Verb, WriteCall, decode
 from ecluse.sandbox.writes.links import HardLinks, separate
@@ -201,7 +201,9 @@ class WriteWatcher:
         if recorder := self._recorder:
             for effect, intent in effects:
                 if self._folder_of(effect.path).is_recorded:
-                    recorder.before(effect.path, effect.status, intent)
+                    recorder.before(
+                        effect.path, effect.status, Intent.WRITE if is_shared else intent
+                    )
         if is_shared:
             separate(target.path)
         paths = (target.path, source.path) if source and source.path else (target.path,)
@@ -258,10 +260,8 @@ class WriteWatcher:
                 raise RefusedError(errno.EACCES)  # nobody can tell what it holds
             kind, origin = stat.S_IFMT(status.st_mode), old.path + below
             yield Effect(origin, status, removes=True, is_moved=True), Intent.MOVE
-            yield (
-                Effect(new.path + below, None if below else new.status, False, kind, origin),
-                Intent.WRITE,
-            )
+            there = _status_below(held, new, below) if below else new.status
+            yield Effect(new.path + below, there, False, kind, origin), Intent.WRITE
 
     def _add_other_names(
         self, call: WriteCall, folder: _Folder, effects: list[tuple[Effect, Intent]]
@@ -421,6 +421,15 @@ class WriteWatcher:
     @cached_property
     def _links(self) -> HardLinks:
         return HardLinks(self._around.model.classes())
+
+
+def _status_below(held: HeldCall, folder: Found, below: str) -> os.stat_result | None:
+    """A folder that is in the way makes the rename fail, and keeps what it holds."""
+    if folder.status is not None and stat.S_ISDIR(folder.status.st_mode):
+        with suppress(OSError):
+            found = held.find(CURRENT_FOLDER, folder.path + below, follow=False)
+            return found.status if found.path == folder.path + below else None
+    return None
 
 
 @lru_cache(maxsize=16)
