@@ -28,7 +28,7 @@ from ecluse_classifiers.programs.behaviour import Behaviour
 from ecluse_classifiers.programs.call import Given, ProgramCall
 from ecluse_classifiers.programs.program import Program
 from ecluse_classifiers.programs.schema import Forms
-from ecluse_classifiers.values import UNKNOWN, Computed, Value
+from ecluse_classifiers.values import UNKNOWN, Computed, Value, prefix_of
 
 _VERB_PLACES = 4
 _OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
@@ -127,9 +127,14 @@ def _guess_verbs(ev: Evaluation, name: str, argv: Sequence[Value]) -> None:
     if "--help" in argv or "--dry-run" in argv:
         return
     call = ProgramCall(name, ev.context.programs.entry("_shared"), argv)
-    words = [word for word in argv[1:12] if isinstance(word, str) and word[:1] != "-"]
-    for word in words[:_VERB_PLACES]:
-        apply_role(CallState(ev, call, Behaviour()), "verb", [word])
+    places = [index for index, word in enumerate(argv[:12]) if prefix_of(word)[:1] not in "-"]
+    for index in places[1 : _VERB_PLACES + 1]:
+        started = len(ev.invocations)
+        if isinstance(argv[index], str):
+            role = "verb" if index == len(argv) - 1 else "wrapped-program"
+            apply_role(CallState(ev, call, Behaviour()), role, argv[index:])
+        if len(ev.invocations) > started:  # the rest were that program's words
+            return
 
 
 def _flags_since(ev: Evaluation, first: int) -> list[Flag]:
