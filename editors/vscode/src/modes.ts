@@ -19,9 +19,10 @@ const SKIP_QUESTIONS = [
 
 const DEFAULT_ITEM = "$(settings-gear) The default for new sessions";
 
+/** Newest first. */
 export function topSessions(connection: Connection): Session[] {
   const { sessions } = connection;
-  return [...sessions.values()].filter((session) => !sessions.has(session.parentId));
+  return [...sessions.values()].filter((session) => !sessions.has(session.parentId)).reverse();
 }
 
 export async function switchMode(connection: Connection): Promise<void> {

@@ -47,7 +47,7 @@ export async function begin(
   if (!program() || !context.globalState.get(WELCOMED)) {
     void context.globalState.update(WELCOMED, true);
     const greeting = notify(program() ? "welcome" : "missing", "Get Started");
-    void greeting.then((pressed) => pressed && openWalkthrough(context));
+    void greeting.then((pressed) => (pressed ? openWalkthrough(context) : undefined));
   }
   const isWanted = vscode.workspace.getConfiguration("ecluse").get<boolean>("startDaemon", true);
   if (isWanted && program() && windowFolders().length) {

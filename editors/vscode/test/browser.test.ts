@@ -44,7 +44,10 @@ after(async () => {
 /** After a failure, which leaves a screenshot, the later steps would each wait in vain. */
 function step(name: string, run: () => Promise<void>): void {
   test(name, async (context) => {
-    if (hasFailed) return context.skip("an earlier step failed");
+    if (hasFailed) {
+      context.skip("an earlier step failed");
+      return;
+    }
     try {
       await run();
     } catch (error) {
@@ -69,7 +72,7 @@ step(
 
 step("a notification never quotes the agent, and a click accepts", async () => {
   session = await machine.open("claude", "MODE_MANUAL");
-  const command = `touch accepted # ${LINK} <b id=planted> \u202e`;
+  const command = `touch basket.py basket_test.py # ${LINK} <b id=planted> \u202e`;
   const running = machine.execute(session, command);
   const toast = editor.page.locator(".notification-toast", { hasText: "waiting" });
   const message = toast.locator(".notification-list-item-message");
@@ -82,7 +85,7 @@ step("a notification never quotes the agent, and a click accepts", async () => {
   assert.equal(await editor.requests.locator("#planted, a").count(), 0);
   await editor.button("Accept once").click();
   assert.equal((await running)?.finished?.outcome?.status, 0);
-  assert.equal(machine.read("accepted"), "");
+  assert.equal(machine.read("basket.py"), "");
 });
 
 step("keys reject with a message, and a key that comes too soon answers nothing", async () => {
@@ -252,7 +255,7 @@ step("after a restart it reconnects, and undoes what a closed session did", asyn
   assert.ok((await editor.dialog.innerText()).includes(`Delete ${LINK}`));
   assert.equal(await editor.dialog.locator(".dialog-message-container a").count(), 0);
   await editor.confirm("Undo");
-  await eventually("its files are gone", () => machine.read("accepted") === undefined);
+  await eventually("its files are gone", () => machine.read("basket.py") === undefined);
   assert.equal(machine.read("again"), "");
 });
 

@@ -60,7 +60,7 @@ export class SessionsView implements vscode.TreeDataProvider<Row> {
     }, GATHER_MS);
   }
 
-  /** The open sessions come first, and then the others by their last operation. */
+  /** The open sessions come first, newest on top, and then the others by their last operation. */
   private async sessions(): Promise<Row[]> {
     const { operations } = await this.connection.client.call("ListOperations", {
       workspaces: windowFolders(),
@@ -88,6 +88,7 @@ export class SessionsView implements vscode.TreeDataProvider<Row> {
       rowOf(open.id, open.workspace, rows.get(open.parentId)).open = open;
       this.clients.set(open.id, open.client);
     }
+    top.reverse(); // a hook's session can stay open for a day after its conversation
     for (const operation of operations) {
       let row: SessionRow | undefined;
       for (const id of [...operation.ancestorIds, operation.sessionId]) {
