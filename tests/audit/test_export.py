@@ -94,6 +94,7 @@ def test_what_a_syslog_server_did_not_read_is_sent_again(trail):
     words = rest[: int(size)].decode().split(" ", 7)
     assert [words[0], *words[3:7]] == ["<84>1", "ecluse", "-", "decision", "-"]
     assert json.loads(words[7])["command"] == HOSTILE
+    assert int(rest[int(size) :].partition(b" ")[0]) < 8096
     assert not list(progress.problems([destination], trail.path))
 
 

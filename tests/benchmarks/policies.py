@@ -34,7 +34,8 @@ def rows(inputs):
     gc.freeze()
 
     def row(what, commands):
-        ours, plain, parser = map(median, samples(commands, *calls, parse))
+        # In separate rounds, or the second would find what the first has just looked at.
+        (ours, parser), (plain, _) = (map(median, samples(commands, c, parse)) for c in calls)
         return (
             what,
             duration(ours),

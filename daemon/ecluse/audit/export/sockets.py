@@ -9,17 +9,19 @@ import ssl
 import struct
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from ecluse.audit.records import Entry
-from ecluse.audit.wording import as_json, fields, is_warning, summary
+from ecluse.audit.wording import fields, is_warning, summary
 from ecluse.policy.loading.schema import ExportEntry
 
 _TIMEOUT_SECONDS = 10
 _JOURNAL, _SYSLOG = "/run/systemd/journal/socket", "/dev/log"
 _PORTS = {"tcp": 514, "udp": 514, "tls": 6514}
 _WARNING, _INFO, _AUTHPRIV = 4, 6, 10
-_LARGEST_DATAGRAM = 60_000
+# Servers cut a message at about 8 KiB, and after a far longer one rsyslog loses those that follow.
+_LONGEST_MESSAGE = 7600
 _SEALS = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
 
 
@@ -74,13 +76,17 @@ def to_syslog(destination: ExportEntry, entries: Sequence[Entry]) -> None:
         context = ssl.create_default_context(cafile=destination.ca_file or None)
         connection = context.wrap_socket(connection, server_hostname=host)
     with connection:
-        messages = (_rfc_5424(entry, as_json(entry)) for entry in entries)
+        messages = (_rfc_5424(entry) for entry in entries)
         connection.sendall(b"".join(b"%d %s" % (len(message), message) for message in messages))
         _wait_until_read(connection)
 
 
 def _wait_until_read(connection: socket.socket) -> None:
     """Syslog has no receipts, but a server that closes with data unread resets the connection."""
+    if isinstance(connection, ssl.SSLSocket):
+        with suppress(ssl.SSLEOFError):  # some servers close without a word
+            connection.unwrap()
+        return
     connection.shutdown(socket.SHUT_WR)
     while connection.recv(4096):
         pass
@@ -91,7 +97,7 @@ def _send_datagrams(host: str, port: int, entries: Sequence[Entry]) -> None:
     with socket.socket(family, kind) as connection:
         connection.connect(address)
         for entry in entries:
-            connection.send(_rfc_5424(entry, _fitted(entry)))
+            connection.send(_rfc_5424(entry))
             time.sleep(0.001)  # nothing else keeps a backlog from overflowing the server's buffer
         if number := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(number, os.strerror(number))
@@ -108,25 +114,23 @@ def _local(path: str) -> socket.socket:
     return connection
 
 
-def _rfc_5424(entry: Entry, text: str) -> bytes:
+def _rfc_5424(entry: Entry) -> bytes:
     record = entry.record
     host = "".join(c for c in record.host if "!" <= c <= "~") or "-"
     head = f"<{_priority(entry)}>1 {fields(entry)['time']} {host} ecluse - {record.event} -"
-    return f"{head} {text}".encode()
+    return f"{head} {_fitted(entry)}".encode()
 
 
 def _fitted(entry: Entry) -> str:
-    """The entry as JSON, with its long fields cut if a datagram could not hold it."""
-    text = as_json(entry)
-    if len(text) <= _LARGEST_DATAGRAM:
-        return text
-    kept = {}
-    for key, value in fields(entry).items():
-        if isinstance(value, str):
-            kept[key] = value[:300]
-        elif len(json.dumps(value)) < 2000:
-            kept[key] = value
-    return json.dumps(kept | {"shortened": True})
+    """The entry as JSON, with its longest fields cut until it fits."""
+    values = fields(entry)
+    while len(text := json.dumps(values)) > _LONGEST_MESSAGE:
+        key = max(values, key=lambda each: len(json.dumps(values[each])))
+        longest = values.pop(key)
+        if isinstance(longest, str | list | tuple) and len(longest) > 1:
+            values[key] = longest[: min(len(longest) * 3 // 4, _LONGEST_MESSAGE)]
+        values["shortened"] = True
+    return text
 
 
 def _severity(entry: Entry) -> int:

@@ -26,6 +26,9 @@ _VERBS = frozenset("add install i inject package require up upgrade update dlx c
 
 def installers(analysis: Analysis) -> dict[int, str]:
     """The ecosystem of each invocation that may fetch packages."""
+    managers = by_program()
+    if not analysis.uses and not any(call.program in managers for call in analysis.invocations):
+        return {}
     fetching = {f.invocation for f in analysis.findings if f.flag is Flag.PACKAGE_INSTALL}
     found = {
         use.invocation: use.name or ""
@@ -33,7 +36,7 @@ def installers(analysis: Analysis) -> dict[int, str]:
         if use.resource is Resource.REGISTRY and use.invocation in fetching
     }
     for index, call in enumerate(analysis.invocations):
-        name = by_program().get(call.program or "")
+        name = managers.get(call.program or "")
         runners = ecosystems()[name].runners if name else ""
         if name and (index in fetching or (runners and re.fullmatch(runners, outline(call)))):
             found[index] = name

@@ -81,8 +81,9 @@ class Matcher:
     def _unnamed_matches(self, analysis: Analysis, inspection: Inspection) -> Iterator[RuleMatch]:
         """The rules with no command, on each invocation that has packages or targets."""
         index = self._index
-        for call in analysis.invocations:
-            if index.on_packages and id(call) in inspection.installs:
+        installs = inspection.installs if index.on_packages else {}
+        for call in analysis.invocations if installs or index.on_targets else ():
+            if id(call) in installs:
                 yield from (RuleMatch(rule, call) for rule in index.on_packages)
             if index.on_targets and inspection.resolved(call):
                 yield from (RuleMatch(rule, call) for rule in index.on_targets)

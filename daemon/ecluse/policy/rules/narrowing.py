@@ -4,7 +4,6 @@ Targets and packages are looked for only here, so a command pays for them only i
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -39,16 +38,20 @@ class Inspection:
     def __init__(self, analysis: Analysis, context: Context, root: str) -> None:
         self._analysis, self._context, self._root = analysis, context, root
         self._resolved: dict[int, tuple[Invocation, Resolved | None]] = {}
+        self._installs: dict[int, Install] | None = None
         self._packages: dict[int, dict[str, str]] = {}
 
-    @cached_property
+    @property
     def installs(self) -> dict[int, Install]:
         """By the identity of their invocations."""
-        calls = self._analysis.invocations
-        return {
-            id(calls[index]): Install(name, self._around(calls[index]))
-            for index, name in installers(self._analysis).items()
-        }
+        # Not a cached_property, whose lock in Python 3.11 would make all sessions wait for one.
+        if self._installs is None:
+            calls = self._analysis.invocations
+            self._installs = {
+                id(calls[index]): Install(name, self._around(calls[index]))
+                for index, name in installers(self._analysis).items()
+            }
+        return self._installs
 
     def resolved(self, call: Invocation) -> Resolved | None:
         if id(call) not in self._resolved:
