@@ -102,10 +102,11 @@ class SessionAccess:
                 if (grants.paths and not grants.lasting) or grants.registries or caller.refusals:
                     self._fresh_until = 0
                     caller.refusals += await asyncio.to_thread(stages.carry_over)
+                if not _is_ordinary(grants):
+                    await asyncio.to_thread(undo.close)  # it removes folders
 
     async def _provide(self, grants: Grants, stages: Stages, undo: ExitStack) -> Provisions:
-        has_own_folders = grants.registries or grants.remotes
-        ordinary = not (grants.ends_with_command or grants.spellings or has_own_folders)
+        ordinary = _is_ordinary(grants)
         key = structs.replace(grants, shared_with=())
         if time.monotonic() > self._fresh_until:
             self._installed, self._ordinary = None, {}
@@ -129,3 +130,9 @@ class SessionAccess:
 
     def _user(self) -> User:
         return User(self._workspace, self._environment, self._places)
+
+
+def _is_ordinary(grants: Grants) -> bool:
+    """Whether what they come to can be kept for the next command, with nothing to clear up."""
+    has_own_folders = grants.registries or grants.remotes
+    return not (grants.ends_with_command or grants.spellings or has_own_folders)

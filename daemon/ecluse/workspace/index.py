@@ -57,10 +57,6 @@ class Index:
     def is_watched(self) -> bool:
         return not self._unwatched
 
-    @property
-    def descriptor(self) -> int | None:
-        return self._watcher.descriptor if self._watcher else None
-
     def events(self) -> int | None:
         return self._watcher.events() if self._watcher and self.is_watched else None
 

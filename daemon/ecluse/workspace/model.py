@@ -105,15 +105,6 @@ class Workspace:
             self._refresh(at_once=True)
             return dict(self._index.found)
 
-    @property
-    def is_complete(self) -> bool:
-        return self._index.complete
-
-    @property
-    def descriptor(self) -> int | None:
-        """Readable when the next survey may differ. Ask anew after each survey."""
-        return self._index.descriptor
-
     def _new_index(self, patterns: Collection[str], is_deep: bool) -> Index:
         self._refreshed = -math.inf
         shallow = () if is_deep else self.places.packages

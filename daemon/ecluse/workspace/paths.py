@@ -8,15 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from ecluse.disk.paths import between, entries
 from ecluse_classifiers.places import is_within
 
-#: A folder's inode, a name in it, and the link's text if it is one. It stays the same when an
-#: editor replaces the file or a parent is renamed, but not when a parent is swapped for another.
-Identity = tuple[int, str, str]
-
-
-def identity(path: str) -> Identity:
-    folder, name = os.path.split(path)
-    return os.stat(folder).st_ino, name, os.readlink(path) if os.path.islink(path) else ""
-
 
 def around(path: str, kept: Collection[str]) -> list[str]:
     """The fewest paths that make up all of `path` except for the kept ones."""

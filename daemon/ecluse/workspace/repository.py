@@ -78,11 +78,6 @@ class Repository(Struct, frozen=True):
         index = stamp(f"{self.git_folder}/index")
         return _tracked(self, tuple(sorted(paths)), index) if paths and index else {}
 
-    def committed(self, paths: Collection[str]) -> dict[str, str]:
-        """The same for the last commit."""
-        has_commit = self.run("rev-parse", "--quiet", "--verify", "HEAD", none_found=1)
-        return self._objects(["ls-tree", "-r", "HEAD"], paths, 2) if has_commit else {}
-
     def ignored(self, paths: Collection[str]) -> frozenset[str]:
         """Those that git ignores. None may lie beyond a symlink or in another repository."""
         folders = {self.worktree, *(each for p in paths for each in between(self.worktree, p))}
@@ -118,12 +113,12 @@ class Repository(Struct, frozen=True):
         usual = f"{variables.get('XDG_CONFIG_HOME') or home + '/.config'}/git/ignore"
         return expanded(self.settings().get("core.excludesfile", usual), home)
 
-    def _objects(self, command: list[str], paths: Collection[str], column: int) -> dict[str, str]:
+    def _staged(self, paths: Collection[str]) -> dict[str, str]:
         relative = [os.path.relpath(path, self.worktree) for path in paths]
         specs = relative if len(relative) <= _MOST_PATHSPECS else []
-        listed = self.ask("--literal-pathspecs", *command, "-z", "--", *specs)
+        listed = self.ask("--literal-pathspecs", "ls-files", "--stage", "-z", "--", *specs)
         lines = (item.partition("\t") for item in listed)
-        found = {f"{self.worktree}/{name}": info.split()[column] for info, _, name in lines}
+        found = {f"{self.worktree}/{name}": info.split()[1] for info, _, name in lines}
         wanted = set(paths)
         return {
             path: found[path]
@@ -160,7 +155,7 @@ def _references(repository: Repository, names: tuple[str, ...], _stamps: object)
 
 @lru_cache(maxsize=256)
 def _tracked(repository: Repository, paths: tuple[str, ...], _stamp: object) -> dict[str, str]:
-    return repository._objects(["ls-files", "--stage"], paths, 1)
+    return repository._staged(paths)
 
 
 @lru_cache(maxsize=256)

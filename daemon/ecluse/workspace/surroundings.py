@@ -1,15 +1,14 @@
 """The folders beside a workspace that its session may use without asking."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from ecluse.api.verdict import Folder
-from ecluse.disk.paths import entries
 from ecluse.workspace.facts import Facts
 from ecluse.workspace.model import Workspace, shared
-from ecluse.workspace.repository import Repository, followed
 from ecluse.workspace.root import objection_to
+from ecluse.workspace.worktrees import other_worktrees
 from ecluse_classifiers.facts import FurtherFolder
 from ecluse_classifiers.places import is_within
 
@@ -61,21 +60,7 @@ class FactsWithFolders(Facts):
         """The agents' skills and plugins, and the repository's other worktrees."""
         repository = self.repository(self.root)
         found = [*map(os.path.realpath, self.places.agents_folders)]
-        return [*found, *(_other_worktrees(repository) if repository else ())]
+        return [*found, *(other_worktrees(repository) if repository else ())]
 
     def _is_readable(self, folder: str) -> bool:
         return not objection_to(folder) and not self.places.is_secret(folder)
-
-
-def _other_worktrees(repository: Repository) -> Iterator[str]:
-    """Code that may change git could list any folder, so each must point back."""
-    common = repository.common_folder
-    if repository.git_folder != common and not repository.is_linked:
-        return
-    if repository.git_folder != common and os.path.basename(common) == ".git":
-        yield os.path.dirname(common)
-    for folder in entries(f"{common}/worktrees"):
-        if pointer := followed(f"{folder}/gitdir"):
-            other = Repository.at(os.path.dirname(pointer))
-            if other.git_folder == folder and other.worktree != repository.worktree:
-                yield other.worktree

@@ -1,18 +1,17 @@
 """All that is secret or protected in one folder, at one moment."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from ecluse.disk.paths import links_along, outermost, stamp
 from ecluse.workspace import hooks
 from ecluse.workspace.classes import Classes
-from ecluse.workspace.contents import holds, without_git_logins
+from ecluse.workspace.contents import without_git_logins
 from ecluse.workspace.git import GitError
 from ecluse.workspace.git_settings import settings_files
-from ecluse.workspace.paths import Identity, around, identity
+from ecluse.workspace.paths import around
 from ecluse.workspace.repository import Repository, innermost
 from ecluse_classifiers.facts import PROTECTED
 from ecluse_classifiers.files import Kind
@@ -23,12 +22,10 @@ class Survey(Struct, frozen=True, eq=False):
     root: str
     hidden: Sequence[str] = ()  # secrets that git does not track
     unreadable: Sequence[str] = ()  # those that it does, so that it must not take them for changed
-    redacted: dict[
-        str, bytes
-    ] = {}  # git's settings files that hold a login, with their text less it
-    named: dict[str, Identity] = {}  # protected for their names
-    controls: dict[str, Identity] = {}  # hooks and settings within git folders
-    referenced: dict[str, Identity | None] = {}  # what those and symlinks lead to; None: absent
+    redacted: dict[str, bytes] = {}  # git's settings that hold a login, with their text less it
+    named: Sequence[str] = ()  # protected for their names
+    controls: Sequence[str] = ()  # hooks and settings within git folders
+    referenced: Sequence[str] = ()  # what those and symlinks lead to in the root; some are absent
     reasons: dict[str, str] = {}  # why each of those is protected, and the like outside the root
     repositories: Sequence[Repository] = ()
     stamps: Sequence[tuple[str, object]] = ()
@@ -44,82 +41,73 @@ class Survey(Struct, frozen=True, eq=False):
     def repository_of(self, path: str) -> Repository | None:
         return innermost(self.repositories, path)
 
-    def committed(self, paths: Sequence[str]) -> list[str]:
-        """The files at or below these paths that are just as the last commit has them."""
-        files: dict[str, str] = {}
-        for repository in self.repositories:
-            if group := [path for path in paths if self.repository_of(path) is repository]:
-                with suppress(GitError):
-                    files |= repository.committed(group)
-        return [file for file in files if holds(file, files[file])]
-
-    def committed_protected(self) -> list[str]:
-        paths = [*self.named, *filter(self.referenced.get, self.referenced)]
-        return self.committed([path for path in paths if os.path.basename(path) != ".git"])
-
 
 def take_survey(classes: Classes, found: Mapping[str, Kind], is_watched: bool) -> Survey:
     """`found` is what the index holds."""
-    root, stamps = classes.root, dict[str, object]()
+    root, stamps = classes.root, _Stamps()
+    named = [path for path in found if _is_protected(classes, path, found[path])]
+    tops = [path.removesuffix("/.git") for path in named if path.endswith("/.git")]
+    within = [Repository.at(worktree, classes.git) for worktree in tops]
+    enclosing = list(filter(None, [classes.repository(root)]))
+    stamps.take(folder for each in within + enclosing for folder in each.folders)
+    repositories = _trusted(within, root)
 
-    def note(paths: Sequence[str]) -> Sequence[str]:
-        stamps.update({path: stamp(path) for path in paths if path not in stamps})
-        return paths
-
-    named = _identities([path for path in found if _is_protected(classes, path, found[path])])
-    nested = [path.removesuffix("/.git") for path in named if path.endswith("/.git")]
-    nested_repositories = [Repository.at(worktree, classes.git) for worktree in nested]
-    top = list(filter(None, [classes.repository(root)]))
-    note([folder for each in nested_repositories + top for folder in each.folders])
-    repositories = _trusted(nested_repositories, root)
-    usable = [each for each in dict.fromkeys(repositories + top) if each.exists]
-    links = [path for path in named if found[path] is Kind.LINK]
-    reasons = {os.path.realpath(path): PROTECTED for path in links}
-    reasons = {path: PROTECTED for path in reasons if not is_within(root, path)}
-    for repository in usable:
-        note(
-            [f"{repository.common_folder}/hooks", *settings_files(repository.folders, classes.git)]
-        )
-        try:
-            for path in note(hooks.referenced(repository)):
-                reasons |= dict.fromkeys([os.path.realpath(path), *links_along(path)], PROTECTED)
-        except GitError as error:
-            reasons[max(repository.worktree, root)] = (
-                f"may be a git hook, for all that is known: {error}"
-            )
-    controls = _identities([path for each in repositories for path in hooks.controls(each)])
-    note(
-        [
-            f"{each.common_folder}/{name}"
-            for each in repositories
-            for name in ("worktrees", "modules")
-        ]
-    )
-    note([os.path.dirname(path) for path in controls])
-    settings = note([p for p in controls if os.path.basename(p).startswith("config")])
-    candidates = [path for path in found if classes.places.may_be_secret(path, root)]
-    note([path for path in candidates if not is_watched or found[path] is not Kind.FILE])
-    hidden, unreadable = _secrets(classes, candidates, found)
-    # What `.git` holds is covered as a whole, or by its controls.
-    inside = [
-        p for p in reasons if is_within(p, root) and not any(is_within(p, c) for c in controls)
+    targets = stamps.take(os.path.realpath(path) for path in named if found[path] is Kind.LINK)
+    reasons = {path: PROTECTED for path in targets if not is_within(root, path)}
+    for repository in dict.fromkeys(repositories + enclosing):
+        reasons |= _referenced(repository, root, stamps) if repository.exists else {}
+    controls = _controls(repositories, stamps)
+    # What lies in a git folder is held with that folder, or as one of its controls.
+    referenced = [
+        path
+        for path in reasons
+        if is_within(path, root)
+        and not any(is_within(path, control) for control in controls)
+        and ("/.git/" not in path or os.path.lexists(path))
     ]
+
+    candidates = [path for path in found if classes.places.may_be_secret(path, root)]
+    stamps.take(path for path in candidates if not is_watched or found[path] is not Kind.FILE)
+    settings = stamps.take(path for path in controls if os.path.basename(path).startswith("config"))
     return Survey(
         root,
-        hidden,
-        unreadable,
+        *_secrets(classes, candidates, found),
         {path: text for path in settings if (text := without_git_logins(path)) is not None},
         named,
         controls,
-        {
-            path: _identities([path]).get(path)
-            for path in inside
-            if "/.git/" not in path or os.path.lexists(path)
-        },
+        referenced,
         reasons,
         repositories,
         list(stamps.items()),
     )
+
+
+class _Stamps(dict[str, object]):
+    def take(self, paths: Iterable[str]) -> list[str]:
+        """Call it before reading them, so that a change in between shows. Gives the paths."""
+        listed = list(paths)
+        self.update({path: stamp(path) for path in listed if path not in self})
+        return listed
+
+
+def _referenced(repository: Repository, root: str, stamps: _Stamps) -> dict[str, str]:
+    """The paths that its settings make protected, each with the reason."""
+    stamps.take([f"{repository.common_folder}/hooks"])
+    stamps.take(settings_files(repository.folders, repository.environment))
+    try:
+        paths = stamps.take(hooks.referenced(repository))
+    except GitError as error:
+        stamps[repository.git_folder] = object()  # so that git is asked again
+        return {max(repository.worktree, root): f"may be a git hook, since {error}"}
+    return {each: PROTECTED for p in paths for each in (os.path.realpath(p), *links_along(p))}
+
+
+def _controls(repositories: Sequence[Repository], stamps: _Stamps) -> list[str]:
+    holders = ("worktrees", "modules")
+    stamps.take(f"{each.common_folder}/{name}" for each in repositories for name in holders)
+    controls = list(dict.fromkeys(path for each in repositories for path in hooks.controls(each)))
+    stamps.take(map(os.path.dirname, controls))
+    return controls
 
 
 def link_targets(classes: Classes, found: Mapping[str, Kind]) -> list[str]:
@@ -172,13 +160,3 @@ def _trusted(found: list[Repository], root: str) -> list[Repository]:
         if all(any(is_within(folder, area) for area in areas) for folder in each.folders)
         or (each.is_linked and each.exists and not is_within(each.git_folder, root))
     ]
-
-
-def _identities(paths: Sequence[str]) -> dict[str, Identity]:
-    """Of those that exist."""
-    found = {}
-    for path in paths:
-        with suppress(OSError):
-            os.lstat(path)
-            found[path] = identity(path)
-    return found

@@ -44,10 +44,6 @@ class Watcher:
             del self._folders[watch]
             self._inotify.forget(watch)
 
-    @property
-    def descriptor(self) -> int | None:
-        return self._inotify.descriptor if self._inotify else None
-
     def events(self) -> int | None:
         return os.dup(self._inotify.descriptor) if self._inotify else None
 

@@ -42,6 +42,8 @@ def linked_worktrees(git_folders: Iterable[str]) -> list[Worktree]:
 def other_worktrees(repository: Repository) -> list[str]:
     """The real folders of its main and linked worktrees, but for its own."""
     common = repository.common_folder
+    if repository.git_folder != common and not repository.is_linked:
+        return []  # a forged `.git` file could lead to any repository
     found = [each.path for each in linked_worktrees([common]) if each.is_genuine]
     if repository.is_linked and common.endswith("/.git"):
         found.append(os.path.dirname(common))

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from string import Template
 from typing import Any, Literal
 
@@ -111,5 +111,5 @@ class Protocols(Struct, frozen=True):
 
 @cache
 def protocols() -> Protocols:
-    text = resources.files(__package__).joinpath("formats.toml").read_text()
+    text = Path(__file__).with_name("formats.toml").read_text()
     return msgspec.convert(tomllib.loads(text), Protocols)

@@ -108,7 +108,7 @@ def _protect(masks: "_Masks", survey: Survey, grants: Grants) -> None:
     opens_git = grants.change_git or grants.rehearse_git
     named = [path for path in survey.named if not (opens_git and path in git_folders)]
     inner = list(survey.controls) if opens_git else git_folders
-    existing = [path for path, key in survey.referenced.items() if key is not None]
+    existing = list(filter(os.path.lexists, survey.referenced))
     if grants.change_git:
         # Git could not replace or remove a mount point.
         top = survey.repository_of(survey.root)
