@@ -15,6 +15,7 @@ from ecluse.agents.permissions.model import AgentRules
 from ecluse.agents.shell.request import ClientRequest
 from ecluse.api.verdict import Decision
 from ecluse.sessions.work import by_size
+from ecluse.threads import here_or_in_thread
 
 # Most agents let a call through when its hook times out. So at these shares of their timeout a
 # request expires, the whole call is denied, and the hook gives up on a daemon that hangs.
@@ -40,7 +41,8 @@ async def answer(
     conversation, permissions, process = await conversations.enter(caller, call, timeout * _REQUEST)
     writer.write(b"%f\n" % (timeout * _HOOK))
     call = rewriting.unwrapped(call, options.shell)
-    rules = AgentRules((*permissions.rules, *conversation.usual_rules), call.tool, call.arguments)
+    usual_rules = await here_or_in_thread(lambda: conversation.usual_rules)
+    rules = AgentRules((*permissions.rules, *usual_rules), call.tool, call.arguments)
     context = CallContext(
         conversation, call, rules, ceiling(call, permissions), process.is_headless
     )

@@ -10,6 +10,7 @@ from ecluse.agents.permissions.sources import AgentSetup
 from ecluse.api.verdict import Decision
 from ecluse.grants.knowledge import system, tools
 from ecluse.grants.user import User
+from ecluse_classifiers.blocking import about_to_block
 
 _READERS: dict[str, Callable[[AgentSetup], Permissions]] = {
     "claude": claude.read,
@@ -51,6 +52,7 @@ def agents_own_files(globs: list[str], home: str) -> AgentRule:
 
 
 def _installed_folders(user: User) -> Iterator[str]:
+    about_to_block()
     yield from (folder for folder in system().folders if folder != _SETTINGS_FOLDER)
     for tool in tools().values():
         yield from filter(user.may_show, user.paths([*tool.toolchains, *tool.stores]))

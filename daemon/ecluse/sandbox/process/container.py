@@ -321,10 +321,10 @@ class Container:
             self._forget(job)
         if self._listener is not None:
             await asyncio.to_thread(self._listener.close)
-        self._release()
+        await self._release()
         return failure
 
-    def _release(self) -> None:
+    async def _release(self) -> None:
         for descriptor in {self._process, self._namespace} - {-1}:
             os.close(descriptor)
-        self._launch.clear_up()
+        await self._launch.clear_up()

@@ -1,5 +1,6 @@
 """Starts the helper of a new sandbox, and clears up what that took."""
 
+import asyncio
 import os
 import tempfile
 
@@ -43,10 +44,10 @@ class Launch:
         child.send((notified, view.holds_reads, view.wide, rights))
         return child
 
-    def clear_up(self) -> None:
+    async def clear_up(self) -> None:
         self._scratch.release(self._held)
         for folder in self._overlays.values():
-            remove_tree(folder)
+            await asyncio.to_thread(remove_tree, folder)
 
     def _bubblewrap_options(self) -> list[str]:
         mounts = self._view.mounts

@@ -140,7 +140,7 @@ class Protection:
         with suppress(GitError):
             self._versions.remember_planted(lambda path: bool(self._reason(Effect(path, None))))
         known = [*self.guarded.survey.named, *self._made]
-        new = self.guarded.model.survey(at_once=False).named.keys() - known
+        new = set(self.guarded.model.survey(at_once=False).named).difference(known)
         unexplained = (
             p for p in sorted(new) if not any(is_within(p, each) for each in self._grants.protected)
         )
