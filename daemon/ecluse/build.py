@@ -52,7 +52,7 @@ class Build:
     @property
     def is_ours(self) -> bool:
         """Whether it runs the very code that this process does."""
-        return __file__ in self._stamps and not self.is_replaced
+        return _stamp(__file__) in self._stamps.values() and not self.is_replaced
 
 
 def forget() -> None:

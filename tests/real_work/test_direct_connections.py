@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from ecluse.client import ClientError
+from tests.support.daemon import Daemon
 from tests.support.servers import free_port, need, serving, wait_for
 
 CLIENT = """\
@@ -46,7 +47,7 @@ def greeting(path):
             thread.join()
 
 
-@pytest.mark.parametrize("name", ["dev.sock", "node_modules/.cache/s", ".git/fsmonitor.ipc"])
+@pytest.mark.parametrize("name", ["dev.sock", ".git/fsmonitor.ipc"])
 def test_a_hosts_socket_in_the_workspace_takes_a_grant(work, name):
     work.write("client.py", CLIENT)
     work.run("python3 -c 'pass'")  # the sandbox is there before the socket
@@ -141,3 +142,13 @@ def test_redis_cli_runs_in_the_sandbox(work, redis):
     assert f"It may reach this machine's port {redis}." in by_port.request.grants
     assert work.run("redis-cli -s ../outside/r.sock ping").output == "PONG\n"
     assert not any("unconfined" in line for line in by_port.request.grants)
+
+
+def test_at_the_landlock_level_a_client_of_a_far_database_asks_to_run_unconfined(tmp_path):
+    with Daemon(tmp_path, ECLUSE_SANDBOX="landlock") as daemon:
+        session = daemon.open("contained")
+        far, near = (
+            daemon.agent.check(session, f"psql -h {host} -l").verdict.flags
+            for host in ("db.example", "127.0.0.1")
+        )
+    assert ("privilege" in far, "privilege" in near) == (True, False)

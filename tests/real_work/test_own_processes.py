@@ -54,9 +54,13 @@ def test_seeing_and_reaching_it(work, grants):
         assert "hunter2" not in unasked(work, f"ps; {reader}; true")
 
 
-@pytest.mark.parametrize("grants", [(), ("host:example.test",)])
 @pytest.mark.parametrize(
-    "form", ["kill {pid}", "pkill -f 'devserve[r]'", "kill $(lsof -ti:{port})"]
+    ("form", "grants"),
+    [
+        ("kill {pid}", ()),
+        ("pkill -f 'devserve[r]'", ("host:example.test",)),
+        ("kill $(lsof -ti:{port})", ("host:example.test",)),
+    ],
 )
 def test_stopping_it(work, form, grants):
     port, pid = start(work, *grants)

@@ -46,6 +46,15 @@ def reached_by(analysis: Analysis, environment: Mapping[str, str], cwd: str) -> 
     return found
 
 
+def needs_own_network(analysis: Analysis, environment: Mapping[str, str], cwd: str) -> bool:
+    """Whether a database's client goes where only the full sandbox can lead it."""
+    return any(
+        server.sockets or not all(address.is_loopback for address in server.addresses)
+        for index, server in reached_by(analysis, environment, cwd).items()
+        if protocols()[analysis.invocations[index].program or ""].port
+    )
+
+
 def _server(
     call: Invocation, protocol: Protocol, hosts: list[str], variables: Mapping[str, str], cwd: str
 ) -> Server:

@@ -39,6 +39,7 @@ class DirectConnections:
         self._threads = ThreadPoolExecutor(_THREADS, "connect")
         self._listener = Listener(self._serve)
         self._opening = asyncio.Lock()
+        self._is_closed = False
         #: Sockets on their way to the listener, each with its command and its far end.
         self._expected: dict[Attempt, tuple[Caller, Streams, asyncio.Event]] = {}
 
@@ -54,7 +55,9 @@ class DirectConnections:
             return attempt.error
 
     async def close(self) -> None:
-        await self._listener.close()
+        self._is_closed = True
+        async with self._opening:
+            await self._listener.close()
         self._threads.shutdown(wait=False)
         self._sockets.close()
 
@@ -95,7 +98,7 @@ class DirectConnections:
         arrived = asyncio.Event()
         self._expected[attempt] = caller, server, arrived
         async with self._opening:
-            if not self._listener.port:
+            if not (self._listener.port or self._is_closed):
                 await self._listener.open(self._inside)
         await self._run(partial(attempt.redirect, self._listener.port))
         if attempt.error in (0, errno.EINPROGRESS):
@@ -111,6 +114,8 @@ class DirectConnections:
                     await splice(client, server)
 
     async def _run(self, work: Callable[[], T]) -> T:
+        if self._is_closed:
+            raise ConnectionAbortedError
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
 

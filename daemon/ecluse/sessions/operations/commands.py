@@ -11,9 +11,11 @@ from msgspec import structs
 from ecluse.api.calls import ExecuteRequest
 from ecluse.api.changes import Preview
 from ecluse.api.errors import InvalidError
+from ecluse.api.jobs import Level
 from ecluse.api.results import Decided, Detached, ExecuteEvent, Permit, Started
 from ecluse.api.verdict import Decision, Mode, Situation
 from ecluse.checkpoints.preview import preview
+from ecluse.grants import servers
 from ecluse.grants.judging import needed_at
 from ecluse.sandbox.model import Command
 from ecluse.sessions.operations import jobs, proposals
@@ -108,7 +110,12 @@ def propose(
     """Judges a command as Ecluse would run it."""
     grants = (*grants, *needed_at(session.shared.machine.level))
     running = running_in(session, situation.cwd)
-    return proposals.of_command(command, situation, session.policy(), grants, running)
+    proposal = proposals.of_command(command, situation, session.policy(), grants, running)
+    if session.shared.machine.level is Level.LANDLOCK and servers.needs_own_network(
+        proposal.analysis, session.options.environment, situation.cwd
+    ):
+        return proposals.of_command(command, situation, session.policy(), (*grants, "unconfined"))
+    return proposal
 
 
 def running_in(session: Session, cwd: str) -> Running:
