@@ -34,8 +34,7 @@ class Context(Struct, frozen=True):
         return self.given_facts or NameFacts(self.workspace, self.places, self.files)
 
     def is_scratch(self, path: str) -> bool:
-        """Whether a real path is in the sandbox's own /tmp, which is its /var/tmp too."""
-        if not self.sandboxed or not path.startswith(("/tmp/", "/var/tmp/")):
+        """Whether a real path is in the sandbox's own /tmp."""
+        if not self.sandboxed or not path.startswith("/tmp/"):
             return False
-        above, _, below = path.partition("/tmp/")
-        return self.files.kind(f"{above}/tmp/{below.partition('/')[0]}") is None
+        return self.files.kind("/".join(path.split("/", 3)[:3])) is None

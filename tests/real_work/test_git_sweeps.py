@@ -41,3 +41,12 @@ def test_a_submodule_goes_and_comes_back(work):
         assert ("error" in result.output, result.blocked) == (False, ())
     assert work.on_host("git status --short .gitmodules") == "M .gitmodules"
     assert (work.workspace / "lib/.vscode/settings.json").exists()
+
+
+@pytest.mark.parametrize("name", [".vscode/settings.json", ".gitignore"])
+def test_a_plain_stash_is_quiet(work, name):
+    work.write(name, ".env\n# mine")
+    for command, changed in (("git stash -q", ""), ("git stash pop -q", name)):
+        result = work.run(command)
+        assert (result.request, result.blocked) == (None, ())
+        assert work.on_host("git diff --name-only") == changed

@@ -16,8 +16,7 @@ def test_temporary_folders(work):
     assert work.run('echo hi > "$TMPDIR/x"; cd "$TMPDIR" && pwd; cat x').output == "/tmp\nhi\n"
     work.write("v.py", "import tempfile; tempfile.TemporaryFile(dir='/var/' + 'tmp')")
     assert work.run("python3 v.py").request is None
-    assert work.run("echo hi > /var/tmp/ecluse-test; cat /var/tmp/ecluse-test").request is None
-    assert (list(work.outside.iterdir()), os.path.exists("/var/tmp/ecluse-test")) == ([], False)
+    assert list(work.outside.iterdir()) == []
 
 
 @pytest.mark.parametrize(

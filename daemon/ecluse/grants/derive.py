@@ -10,9 +10,9 @@ from functools import cached_property
 
 from ecluse.grants import devices, outside, registries, servers
 from ecluse.grants.extra import published_ports
+from ecluse.grants.git.config import GitConfig
 from ecluse.grants.git.sweeps import Sweeps
 from ecluse.grants.git.worktrees import WorktreeChanges
-from ecluse.grants.git_config import GitConfig
 from ecluse.grants.installations import installation
 from ecluse.grants.knowledge import Tool, logins, system, tools
 from ecluse.grants.model import Grants, PathGrant, Reach

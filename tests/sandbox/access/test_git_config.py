@@ -1,6 +1,6 @@
 import pytest
 
-from ecluse.grants.git_config import GitConfig, record_branch_keys
+from ecluse.grants.git.config import GitConfig, record_branch_keys
 
 OLD = '[core]\n\tbare = false\n[remote "origin"]\n\turl = /x\n[branch "a"]\n\tremote = /y\n'
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 import msgspec
 
 from ecluse.disk.atomic import write_atomically
-from ecluse.grants.git_config import GitConfig
+from ecluse.grants.git.config import GitConfig
 from ecluse.grants.model import Grants
 from ecluse.grants.user import User
 from ecluse.sandbox.credentials import relay, ssh

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from urllib.parse import quote
 
-from ecluse.grants.git_config import GitConfig
+from ecluse.grants.git.config import GitConfig
 from ecluse.grants.knowledge import tools
 from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User, read_text

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from ecluse.disk.paths import stamp
 from ecluse.grants.devices import is_own_device
-from ecluse.grants.git_config import GitConfig
+from ecluse.grants.git.config import GitConfig
 from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, PathGrant, Reach
 from ecluse.grants.registries import ecosystems

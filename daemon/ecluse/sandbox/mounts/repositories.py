@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ecluse.disk.paths import stamp
-from ecluse.grants.git_config import GitConfig
+from ecluse.grants.git.config import GitConfig
 from ecluse.grants.model import Grants
 from ecluse.grants.user import User, read_text
 from ecluse.sandbox.mounts.copies import copy_of

@@ -21,7 +21,7 @@ from ecluse.api.jobs import Blocked, Obstacle
 from ecluse.disk.atomic import write_atomically
 from ecluse.disk.nofollow import open_parent
 from ecluse.disk.paths import between
-from ecluse.grants.git_config import record_branch_keys
+from ecluse.grants.git.config import record_branch_keys
 from ecluse.sandbox.model import Activity, Guarded, RefusedError
 from ecluse.sandbox.writes.calls import Verb, WriteCall
 from ecluse.sandbox.writes.git_versions import LARGEST, GitVersions
@@ -263,6 +263,8 @@ class Protection:
             is_open = is_own or (is_git and not is_top and self._grants.change_git)
             if is_open or self._is_approved(effect):
                 return None
+            if verb is Verb.REMOVE and control == ".git" and _is_folder(effect.status):
+                raise RefusedError(errno.ENOTEMPTY)  # `git stash` tries it, and expects that
         elif effect.kind == stat.S_IFDIR or (verb is Verb.MODE and control != "hooks"):
             return None
         elif effect.kind == stat.S_IFLNK or verb is Verb.LINK:

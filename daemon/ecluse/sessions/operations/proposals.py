@@ -100,7 +100,7 @@ def of_file(
     is_scratch = policy.context(situation).is_scratch
 
     def relocate(path: str) -> str:
-        return scratch + path.partition("/tmp")[2] if scratch and is_scratch(path) else path
+        return scratch + path.removeprefix("/tmp") if scratch and is_scratch(path) else path
 
     located = files.locate(request, situation.cwd, policy.places.home, relocate)
     judged = judge_files(located.accesses, situation, policy, _searched(request, situation))
