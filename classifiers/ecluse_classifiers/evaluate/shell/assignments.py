@@ -170,6 +170,8 @@ def _declare_one(
         return
     if local:
         _shadow(ev, name, letters)
+    elif "g" in letters and ev.calls and name in ev.state.variables:
+        ev.unknown(f"Sets the global {shown(name)}, which a local variable may hide.")
     _set_attributes(ev, name, letters.replace("r", ""))
     if equals:
         set_variable(ev, name, ANY_ELEMENTS if "[" in reference else value, reference.endswith("+"))
