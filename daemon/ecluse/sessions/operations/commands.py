@@ -13,6 +13,7 @@ from ecluse.api.changes import Preview
 from ecluse.api.errors import InvalidError
 from ecluse.api.jobs import Level
 from ecluse.api.results import Decided, Detached, ExecuteEvent, Permit, Started
+from ecluse.api.values import map_text
 from ecluse.api.verdict import Decision, Mode, Situation
 from ecluse.checkpoints.preview import preview
 from ecluse.grants import servers
@@ -125,8 +126,8 @@ def running_in(session: Session, cwd: str) -> Running:
 
 
 async def preview_of(session: Session, command: str, proposal: Proposal) -> Preview:
-    policy = proposal.policy
-    return await preview(session.sandbox(policy), command, proposal.situation.cwd)
+    found = await preview(session.sandbox(proposal.policy), command, proposal.situation.cwd)
+    return map_text(found, proposal.masker.mask) if proposal.masker.secrets else found
 
 
 def proposal_for(session: Session, call: ExecuteRequest, at_most: Mode | None = None) -> Proposal:
