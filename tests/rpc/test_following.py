@@ -6,9 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from ecluse.client import Answer, Mode, Request, SessionClosed, SessionInfo, TrailEntry
+from ecluse.client import Answer, Client, Mode, Request, SessionClosed, SessionInfo, TrailEntry
 from tests.support.calls import TOKEN, fails, meanwhile, run
 from tests.support.daemon import eventually
+from tests.support.hooks import SPEAKERS, hook
 
 
 def first(events, kind, test=lambda _: True):
@@ -131,3 +132,22 @@ def test_reading_a_job_waits_only_until_there_is_output(daemon, command):
     daemon.agent.write_job(session, job, close=True)
     assert reading.result().finished
     eventually(lambda: not daemon.agent.read_job(session, job, wait=1000).alive)
+
+
+def test_an_approver_that_takes_over_gets_the_questions_of_an_agents_own_prompt(daemon):
+    claude = SPEAKERS["claude"]
+
+    def judge():
+        call = claude.shell(daemon.workspace, "git push")
+        return claude.heard(hook(daemon, ["claude"], call))[0]
+
+    with daemon.answering() as asked:
+        assert (judge(), asked) == ("ask", [])
+    with Client(daemon.approver_socket) as editor:
+        meanwhile(list, editor.watch_requests(workspaces=(str(daemon.workspace),), take_over=True))
+        eventually(lambda: daemon.agent.get_status().approvers)
+        judging = meanwhile(judge)
+        editor.answer_request(daemon.request().id, True)
+        assert judging.result() == "allow"
+    eventually(lambda: not daemon.agent.get_status().approvers)
+    assert judge() == "ask"

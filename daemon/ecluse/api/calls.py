@@ -192,6 +192,7 @@ class GetDiffRequest(Struct, frozen=True):
 class WatchRequestsRequest(Struct, frozen=True):
     session_id: str = ""
     workspaces: tuple[str, ...] = ()
+    take_over: bool = False
 
 
 class ListRequestsRequest(Struct, frozen=True):

@@ -134,7 +134,7 @@ class Methods:
         """Yields each `Request` that waits or comes, and its `Reply` when it leaves the queue.
 
         While the generator runs, an approver counts as attached. With a `session_id`, it ends when
-        that session does.
+        that session does. With `take_over`, hooks ask here instead of in their agent's own prompt.
         """
 
     @unary(calls.ListRequestsRequest)

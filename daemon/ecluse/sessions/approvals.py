@@ -67,6 +67,7 @@ class Approvals:
     def __init__(self) -> None:
         self._pending: dict[str, Pending] = {}
         self._watchers: dict[asyncio.Event, SessionScope] = {}
+        self._taking_over: set[asyncio.Event] = set()
 
     @property
     def approvers(self) -> int:
@@ -74,6 +75,12 @@ class Approvals:
 
     def is_attended(self, asker: Asker) -> bool:
         return any(each.covers(asker.lineage, asker.workspace) for each in self._watchers.values())
+
+    def is_taken_over(self, asker: Asker) -> bool:
+        scopes = (
+            scope for changed, scope in self._watchers.items() if changed in self._taking_over
+        )
+        return any(scope.covers(asker.lineage, asker.workspace) for scope in scopes)
 
     def waiting(self, scope: SessionScope = _ALL) -> dict[str, Pending]:
         """Oldest first."""
@@ -130,7 +137,10 @@ class Approvals:
                 changed.set()
 
     async def watch(
-        self, scope: SessionScope, emit: Callable[[Request | Reply], Awaitable[None]]
+        self,
+        scope: SessionScope,
+        emit: Callable[[Request | Reply], Awaitable[None]],
+        take_over: bool = False,
     ) -> None:
         """Emits each request as it comes and its reply as it goes, until the scope's session ends.
 
@@ -138,6 +148,8 @@ class Approvals:
         """
         changed, known = asyncio.Event(), dict[str, Pending]()
         self._watchers[changed] = scope
+        if take_over:
+            self._taking_over.add(changed)
         try:
             while True:
                 changed.clear()
@@ -153,6 +165,7 @@ class Approvals:
                 await changed.wait()
         finally:
             self._watchers.pop(changed, None)
+            self._taking_over.discard(changed)
             for pending in self.waiting().values():
                 self._settle_if_unattended(pending)
 

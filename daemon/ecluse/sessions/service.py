@@ -173,7 +173,9 @@ class ApproverService:
     ) -> None:
         if call.session_id:
             self._sessions.get(call.session_id)
-        await self._approvals.watch(scope_of(call.session_id, call.workspaces), emit)
+        await self._approvals.watch(
+            scope_of(call.session_id, call.workspaces), emit, call.take_over
+        )
 
     async def list_requests(self, call: calls.ListRequestsRequest) -> tuple[Request, ...]:
         waiting = self._approvals.waiting(scope_of(call.session_id, call.workspaces))

@@ -185,6 +185,10 @@ class Session:
         """Whether an approver would see this session's requests now."""
         return self.shared.approvals.is_attended(self._asker())
 
+    def is_taken_over(self) -> bool:
+        """Whether an approver wants the questions that the agent would show in its own prompt."""
+        return self.shared.approvals.is_taken_over(self._asker())
+
     async def ask(
         self,
         request: Request,

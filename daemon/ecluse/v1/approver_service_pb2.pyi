@@ -31,8 +31,13 @@ class WatchRequestsRequest(_message.Message):
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
     WORKSPACES_FIELD_NUMBER: _builtins.int
+    TAKE_OVER_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """Only this session and its sub-agents. Empty for all."""
+    take_over: _builtins.bool
+    """While this call lasts, the hooks of the sessions that it covers put their questions in the queue,
+    even for an agent that could show them in its own prompt.
+    """
     @_builtins.property
     def workspaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only sessions whose workspace is one of these folders, lies in one or holds one. Empty for all."""
@@ -42,10 +47,11 @@ class WatchRequestsRequest(_message.Message):
         *,
         session_id: _builtins.str = ...,
         workspaces: _abc.Iterable[_builtins.str] | None = ...,
+        take_over: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "workspaces", b"workspaces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "take_over", b"take_over", "workspaces", b"workspaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

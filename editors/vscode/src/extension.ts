@@ -35,6 +35,7 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.workspace.onDidChangeWorkspaceFolders(() => connection.reconnect()),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("ecluse.path")) connection.lookAgain();
+      if (change.affectsConfiguration("ecluse.takeOverPrompts")) connection.reconnect();
     }),
   );
   void begin(context, connection);

@@ -270,6 +270,11 @@ step("a policy file has errors from the checker, and completion from the schema"
   await editor.shoot("policy");
   await editor.page.keyboard.press("Enter");
   await editor.page.locator(".view-line", { hasText: /^flag\s=\s"git-push"$/ }).waitFor();
+  await editor.page.keyboard.press("Control+a");
+  await editor.page.keyboard.insertText("version = 1\n");
+  await editor.page.keyboard.press("Control+s");
+  await eventually("it is saved", () => machine.read(".ecluse.toml") === "version = 1\n");
+  await editor.page.locator(".squiggly-error").waitFor({ state: "detached" });
 });
 
 step("the walkthrough checks the sandbox and guards an agent", async () => {
@@ -299,4 +304,19 @@ step("the walkthrough checks the sandbox and guards an agent", async () => {
   await editor.dialog.getByText("The hooks are installed.").waitFor();
   await editor.confirm("OK");
   assert.match(machine.read("../.claude/settings.json") ?? "", /ecluse-hook/);
+});
+
+step("the installed hook asks in the editor instead of in the agent's own prompt", async () => {
+  const settings = JSON.parse(machine.read("../.claude/settings.json") ?? "") as {
+    hooks: { PreToolUse: [{ hooks: [{ command: string }] }] };
+  };
+  const call = { hook_event_name: "PreToolUse", session_id: "one", cwd: machine.project };
+  const tool = { tool_name: "Bash", tool_input: { command: "git push" } };
+  machine.write("../call.json", JSON.stringify({ ...call, ...tool }));
+  const hook = `${settings.hooks.PreToolUse[0].hooks[0].command} < ../call.json`;
+  const asking = machine.run("sh", "-c", hook);
+  await editor.button("Say why not…").click();
+  await editor.requests.locator("textarea").fill("Open a pull request.");
+  await editor.button("Reject").click();
+  assert.match(await asking, /"deny".*Open a pull request\./);
 });

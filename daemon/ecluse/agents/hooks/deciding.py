@@ -47,9 +47,10 @@ class CallContext(Struct, frozen=True):
         return self.conversation.session
 
     @property
-    def is_heard(self) -> bool:
-        """Whether a question that the agent is told to ask would reach somebody, or else fail."""
-        return not (self.is_headless and self.call.format.hangs_headless)
+    def agent_may_ask(self) -> bool:
+        """Not if its question would hang with nobody there, or an editor is to show it instead."""
+        hangs = self.is_headless and self.call.format.hangs_headless
+        return not (hangs or self.session.is_taken_over())
 
 
 async def decide(context: CallContext) -> Ruling:
@@ -170,7 +171,7 @@ async def _clear(context: CallContext, action: Action) -> tuple[Operation, Permi
         file=None if isinstance(action, str | ToolCall) else action,
         tool=action if isinstance(action, ToolCall) else None,
         cwd=cwd,
-        client_asks=context.call.can_ask and context.is_heard,
+        client_asks=context.call.can_ask and context.agent_may_ask,
         at_most=context.at_most,
     )
     return await clear_for_client(session, request, context.rules.adjust)

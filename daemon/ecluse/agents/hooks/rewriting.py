@@ -64,7 +64,7 @@ async def to_ticket(context: CallContext, rewrite: Rewrite, command: str) -> byt
     conversation, call = context.conversation, context.call
     in_full = wording.in_full(command)
     mode = call.payload.get("permission_mode")
-    may_ask = bool(rewrite.ask and in_full) and context.is_heard
+    may_ask = bool(rewrite.ask and in_full) and context.agent_may_ask
     may_ask &= not rewrite.asks_in or mode in rewrite.asks_in
     try:
         ticket = _accepted(context, command) or await _judged(context, rewrite, command, may_ask)

@@ -69,7 +69,7 @@ export class Connection implements vscode.Disposable {
     this.wake?.();
   }
 
-  /** For when the window's folders have changed. */
+  /** For when what is to be watched has changed. */
   reconnect(): void {
     this.connected?.close();
     this.lookAgain();
@@ -118,7 +118,9 @@ export class Connection implements vscode.Disposable {
   }
 
   private async followRequests(client: Client, workspaces: string[]): Promise<void> {
-    for await (const { added, removed } of client.stream("WatchRequests", { workspaces })) {
+    const takeOver = vscode.workspace.getConfiguration("ecluse").get<boolean>("takeOverPrompts");
+    const events = client.stream("WatchRequests", { workspaces, takeOver });
+    for await (const { added, removed } of events) {
       if (client !== this.connected) return;
       if (added) this.requests.set(added.id, added);
       if (removed) this.requests.delete(removed.requestId);
