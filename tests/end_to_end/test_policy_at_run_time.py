@@ -53,13 +53,13 @@ def hidden(daemon, script, mode="skip"):
     ("script", "refusing"),
     [
         ("bin/kubectl --context dev get pods", None),
-        ("echo 'current-context: dev' > /tmp/k; KUBECONFIG=/tmp/k bin/kubectl get pods", None),
-        ("echo 'current-context: prod' > /tmp/k; KUBECONFIG=/tmp/k bin/kubectl get pods", "prod"),
+        ("echo 'current-context: dev' > k; KUBECONFIG=k bin/kubectl get pods", None),
+        ("echo 'current-context: prod' > k; KUBECONFIG=k bin/kubectl get pods", "prod"),
         ("bin/kubectl --context dev --server https://cluster.invalid get pods", "prod"),
         ("git push origin HEAD:topic && echo ran", None),
         ("git push -u origin HEAD", "main"),
         ("git -c remote.origin.push=HEAD:main -c alias.p=push p", "main"),
-        ("echo No_Such > /tmp/r; bin/pip install -r /tmp/r", "package"),
+        ("echo No_Such > r; bin/pip install -r r", "package"),
         ("bin/pip install other", None),
     ],
 )
@@ -68,6 +68,12 @@ def test_a_ban_holds_for_what_a_program_starts(guarded, script, refusing):
     assert ("ran\n" in said) == (refusing is None), said
     assert refusing is None or f"rule `{refusing}`" in said
     assert not (guarded.workspace / "remote.git/refs/heads/main").exists()
+
+
+def test_a_settings_file_is_read_as_the_program_would_see_it(guarded):
+    script = "k=$(mktemp); echo 'current-context: dev' > $k; KUBECONFIG=$k bin/kubectl get pods"
+    with guarded.answering():  # here /tmp is the sandbox's own
+        assert hidden(guarded, script, "contained") == "ran\n"
 
 
 def test_an_unknown_target_runs_only_when_a_person_has_accepted_that(guarded):

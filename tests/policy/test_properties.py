@@ -57,7 +57,12 @@ COMMANDS = [
         "pip install y",
         "cd src; cat a",
     ],
-    *["kubectl --context prod get po", "kubectl --context dev get po", "kubectl get po"],
+    *[
+        "kubectl --context prod get po",
+        "kubectl --context dev get po",
+        "kubectl get po",
+        "curl a.test",
+    ],
 ]
 WAIVERS = [[], ["network"], [flag.value for flag in Flag if flag is not Flag.UNPARSED]]
 

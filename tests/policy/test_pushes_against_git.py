@@ -10,8 +10,8 @@ import shutil
 import subprocess
 
 from ecluse.policy.rules.patterns import glob_fits
+from ecluse.policy.targets.call_context import CallContext
 from ecluse.policy.targets.resolving import resolve
-from ecluse.policy.targets.surroundings import Surroundings
 from ecluse_classifiers import analyse
 
 PUSHES = int(os.environ.get("ECLUSE_PUSHES", "60"))
@@ -113,7 +113,7 @@ def test_every_branch_that_a_push_changes_is_a_target(desk):
         repositories.reset(branch, settings)
         context = desk.policy.context(desk.situation())
         analysis = analyse(shlex.join(words), context)
-        targets = resolve(Surroundings(analysis.invocations[0], analysis, context)).targets
+        targets = resolve(CallContext(analysis.invocations[0], analysis, context)).targets
         before = repositories.branches()
         repositories.run(words)
         changed = {name for name, _ in before.items() ^ repositories.branches().items()}

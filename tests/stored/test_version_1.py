@@ -12,6 +12,8 @@ from ecluse.checkpoints.model import Caps, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.policy.harness.runner import run_suite, unreached
 from ecluse.policy.harness.suite import Suite
+from ecluse.policy.installation import Installation
+from ecluse.policy.loading.store import PolicyStore
 from ecluse.workspace.model import Workspace
 from ecluse_classifiers.places import Places
 from tests.support.checkpoints import actions
@@ -45,6 +47,8 @@ def test_an_audit_trail_is_read_and_carried_on(tmp_path):
     assert (decision.command, decision.verdict, decision.answer) == ("git push", "ask", "accepted")
     with closing(audit.AuditTrail(path)) as trail:
         assert trail.append(audit.Record(event=audit.Event.CLOSED)) == 4
+        policy = PolicyStore(Installation.with_home(str(tmp_path)), [str(SAMPLES / "policy.toml")])
+        assert trail.append(audit.Record(event=audit.Event.CLOSED), policy.policy()) > 5
     assert audit.verify(path).problems == ()
 
 

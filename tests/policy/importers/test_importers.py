@@ -90,7 +90,7 @@ def test_a_lost_rule_takes_only_the_allows_that_it_concerns(desk):
 
 
 def test_a_mode_that_claude_switches_off_is_forbidden(desk):
-    assert adopt(desk, claude, permissions(disableBypassPermissionsMode="disable")) == []
+    assert adopt(desk, claude, permissions(disableBypassPermissionsMode="Disable ")) == []
     assert (desk.decision("ls", "skip"), desk.decision("ls", "autonomous")) == ("deny", "allow")
 
 

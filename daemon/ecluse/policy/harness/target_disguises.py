@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
+from ecluse.policy.targets.call_context import CallContext
 from ecluse.policy.targets.lookups import lookup_of
 from ecluse.policy.targets.pushes import BRANCHES, refspecs_of
 from ecluse.policy.targets.resolving import resolve
-from ecluse.policy.targets.surroundings import Surroundings
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import Invocation
 from ecluse_classifiers.context import Context
@@ -20,7 +20,7 @@ def target_disguises(command: str, context: Context) -> list[str]:
     analysis = analyse(command, context)
     if len(analysis.invocations) != 1 or None in (call := analysis.invocations[0]).argv:
         return []
-    keys, found = lookup_of(call, context.programs), resolve(Surroundings(call, analysis, context))
+    keys, found = lookup_of(call, context.programs), resolve(CallContext(call, analysis, context))
     if keys is None or found is None or found.targets.doubt or len(found.targets.sure) != 1:
         return []
     target = found.targets.sure[0]

@@ -48,7 +48,8 @@ def translate(path: str, text: str, into: Translation) -> None:
     if settings.keys().isdisjoint(["permissions", *_SWITCHED_OFF]):
         raise DocumentError(DocumentProblem(path, None, "it has no `permissions`"))
     for key, mode in _SWITCHED_OFF.items():
-        if any(each in ("disable", True) for each in (permissions.pop(key, ""), settings.get(key))):
+        # Its only value is "disable", so a misspelt one means that too.
+        if any([permissions.pop(key, ""), settings.get(key)]):
             into.forbidden_modes.add(mode)
     for key in permissions:
         into.leave_out(f"permissions.{key}", _HINTS.get(key, "only allow, ask and deny are rules"))

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from ecluse.policy.loading.schema import RuleEntry
 from ecluse.policy.rules.patterns import PatternError, glob_fits, split_command
+from ecluse.policy.targets.call_context import entry_of
 from ecluse.policy.targets.resolving import named_targets
-from ecluse.policy.targets.surroundings import entry_of
 from ecluse_classifiers.programs import BUILT_IN
 
 _MOST_COMMANDS = 50

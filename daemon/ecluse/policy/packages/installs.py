@@ -9,8 +9,8 @@ from itertools import pairwise
 from ecluse.policy.packages.ecosystems import by_program, ecosystems, hosts_in
 from ecluse.policy.packages.manifests import format_of, requirements_in
 from ecluse.policy.rules.index import ancestors
+from ecluse.policy.targets.call_context import CallContext, outline
 from ecluse.policy.targets.model import Doubt
-from ecluse.policy.targets.surroundings import Surroundings, outline
 from ecluse_classifiers.analysis import Analysis, Flag, Resource
 from ecluse_classifiers.places import is_within
 
@@ -56,7 +56,7 @@ def interpreted_installer(argv: Sequence[str]) -> list[str]:
 
 
 class Install:
-    def __init__(self, ecosystem: str, around: Surroundings) -> None:
+    def __init__(self, ecosystem: str, around: CallContext) -> None:
         self.name, self.ecosystem = ecosystem, ecosystems()[ecosystem]
         #: The requirements that the command asks for, itself or in files that it names.
         self.asked: list[str] = []

@@ -13,10 +13,10 @@ from ecluse.policy.rules.conditions import Narrowing, covered
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import Fact, RuleMatch
 from ecluse.policy.rules.patterns import WORKSPACE, CommandPattern, Fit, glob_fits, globs_overlap
+from ecluse.policy.targets.call_context import CallContext
 from ecluse.policy.targets.model import Doubt, NamedTargets, Targets, is_redirected
 from ecluse.policy.targets.pushes import CURRENT
 from ecluse.policy.targets.resolving import Resolved, resolve
-from ecluse.policy.targets.surroundings import Surroundings
 from ecluse_classifiers.analysis import SHELL, Analysis, Invocation
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within
@@ -82,8 +82,8 @@ class Inspection:
         is_certain = match.certain and not doubt
         return RuleMatch(rule, match.fact, is_certain, doubt=doubt, note=note)
 
-    def _around(self, call: Invocation) -> Surroundings:
-        return Surroundings(call, self._analysis, self._context)
+    def _around(self, call: Invocation) -> CallContext:
+        return CallContext(call, self._analysis, self._context)
 
     def _call_of(self, fact: Fact) -> Invocation | None:
         if isinstance(fact, Invocation):

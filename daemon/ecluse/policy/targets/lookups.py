@@ -8,8 +8,8 @@ from itertools import product
 
 import msgspec
 
+from ecluse.policy.targets.call_context import CallContext, entry_of, outline
 from ecluse.policy.targets.model import COMPUTED, OPAQUE, POSSIBLY_ANY, Doubt, Targets
-from ecluse.policy.targets.surroundings import Surroundings, entry_of, outline
 from ecluse_classifiers.analysis import Invocation
 from ecluse_classifiers.programs import BUILT_IN, Catalogue
 from ecluse_classifiers.programs.program import Option, Program
@@ -42,7 +42,7 @@ def _shared(name: str) -> LookupKeys:
     return BUILT_IN.entry("_targets").keys.lookups[name]
 
 
-def looked_up(keys: LookupKeys, around: Surroundings) -> Targets:
+def looked_up(keys: LookupKeys, around: CallContext) -> Targets:
     call = around.invocation
     text = outline(call)
     is_probe = call.argv[-1] in _PROBES and not around.is_flagged
@@ -64,7 +64,7 @@ def _abbreviates(given: str, option: str) -> bool:
     return len(given) > 3 and option.startswith(given) and option[len(given) :][:1].isalpha()
 
 
-def _value(keys: LookupKeys, around: Surroundings, known: Mapping[str, Option]) -> Targets:
+def _value(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets:
     given = list(option_values(keys, around.invocation, known))
     if not given:
         return _inherited(keys, around, known)
@@ -109,7 +109,7 @@ def option_values(
             yield None, False
 
 
-def _inherited(keys: LookupKeys, around: Surroundings, known: Mapping[str, Option]) -> Targets:
+def _inherited(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets:
     values = [around.variable(name) for name in keys.variables.split()]
     if None in values:
         return COMPUTED
@@ -121,7 +121,7 @@ def _inherited(keys: LookupKeys, around: Surroundings, known: Mapping[str, Optio
     return after_changes(stored, keys, around)
 
 
-def after_changes(stored: Targets, keys: LookupKeys, around: Surroundings) -> Targets:
+def after_changes(stored: Targets, keys: LookupKeys, around: CallContext) -> Targets:
     """What is stored, once other parts of the command have selected another. They may fail."""
     for name, is_before in around.changes(keys.changed_by) if keys.changed_by else ():
         selected = COMPUTED if name is None else Targets((name,))
@@ -129,7 +129,7 @@ def after_changes(stored: Targets, keys: LookupKeys, around: Surroundings) -> Ta
     return stored
 
 
-def _stored(keys: LookupKeys, around: Surroundings, known: Mapping[str, Option]) -> Targets | None:
+def _stored(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets | None:
     """From the first of its files that has the setting."""
     pieces = _REFERENCE.split(keys.file)
     parts = [_value(_shared(name), around, known) for name in pieces[1::2]]

@@ -6,8 +6,8 @@ from functools import reduce
 from itertools import pairwise, takewhile
 from operator import or_
 
+from ecluse.policy.targets.call_context import CallContext
 from ecluse.policy.targets.model import COMPUTED, OPAQUE, POSSIBLY_ANY, Targets
-from ecluse.policy.targets.surroundings import Surroundings
 from ecluse_classifiers.analysis import Invocation
 from ecluse_classifiers.facts import GitSettings
 from ecluse_classifiers.programs.schema import LookupKeys
@@ -25,7 +25,7 @@ def refspecs_of(call: Invocation) -> tuple[str | None, ...]:
     return call.words[call.subcommands + 1 :]
 
 
-def pushed(keys: LookupKeys, around: Surroundings) -> tuple[Targets, set[str] | None]:
+def pushed(keys: LookupKeys, around: CallContext) -> tuple[Targets, set[str] | None]:
     """The references, and the names of the remote. None is a remote that is not known."""
     push = _Push(around, is_plumbing=keys.reader == "send-pack")
     found = push.targets()
@@ -44,7 +44,7 @@ def pushed(keys: LookupKeys, around: Surroundings) -> tuple[Targets, set[str] | 
 class _Push:
     def __init__(
         self,
-        around: Surroundings,
+        around: CallContext,
         is_plumbing: bool,
         branch: str | None = None,
         is_lost: bool = False,
@@ -236,7 +236,7 @@ def _through(source: str, destination: str, name: str) -> str | None:
     return destination.replace("*", name[len(start) : len(name) - len(end)], 1)
 
 
-def _given_settings(around: Surroundings) -> Iterator[tuple[str, str] | None]:
+def _given_settings(around: CallContext) -> Iterator[tuple[str, str] | None]:
     """Those of its variables and then of its `-c` options. None is one that is computed."""
     count, inherited = map(around.variable, ("GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"))
     if count is None or inherited is None or len(count) > 3:

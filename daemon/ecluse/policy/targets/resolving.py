@@ -2,10 +2,10 @@
 
 from msgspec import Struct, structs
 
+from ecluse.policy.targets.call_context import CallContext, entry_of
 from ecluse.policy.targets.lookups import looked_up, lookup_in, lookup_of, option_values
 from ecluse.policy.targets.model import NamedTargets, Targets, is_redirected
 from ecluse.policy.targets.pushes import BRANCHES, pushed, refspecs_of
-from ecluse.policy.targets.surroundings import Surroundings, entry_of
 from ecluse_classifiers.analysis import Invocation
 from ecluse_classifiers.programs import Catalogue
 from ecluse_classifiers.programs.program import Program
@@ -17,7 +17,7 @@ class Resolved(Struct, frozen=True):
     remotes: set[str] | None = None  # of a push, if they are known
 
 
-def resolve(around: Surroundings) -> Resolved | None:
+def resolve(around: CallContext) -> Resolved | None:
     """None for a program that has no such thing as a target."""
     keys = lookup_of(around.invocation, around.context.programs)
     if keys is None:

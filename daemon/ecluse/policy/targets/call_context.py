@@ -31,7 +31,7 @@ def outline(invocation: Invocation) -> str:
     return " ".join("?" if word is None else word for word in words)[:_LONGEST_OUTLINE]
 
 
-class Surroundings:
+class CallContext:
     def __init__(self, invocation: Invocation, analysis: Analysis, context: Context) -> None:
         self.invocation = invocation
         self.analysis = analysis
