@@ -27,6 +27,7 @@ DIFFERENT = [
     "for path in a; do ls; done",
     "cd src docs",
     "cd +1",
+    "f=.env; f=README.md < missing; cat $f",
     "touch {a..e..2}",
     "touch k=~/a",
     'touch $"a"',

@@ -61,6 +61,8 @@ def _readings(node: tree.Node, text: str) -> Iterator[str]:
         yield "an empty `<()` as a path"
     elif isinstance(node, tree.Simple) and not node.words and any(map(_is_heredoc, node.redirects)):
         yield "a heredoc with no command as one for `cat`"
+    elif isinstance(node, tree.Simple) and not node.words and _assigns_and_opens(node):
+        yield "an assignment as one to skip if its redirect fails"
     elif isinstance(node, tree.Simple) and _is_other_cd(node.words):
         yield "these operands of `cd` as another folder"
     else:
@@ -112,6 +114,10 @@ def _is_other_cd(words: list[tree.Word]) -> bool:
         return False
     operands = [word.literal or "" for word in words[1:] if word.literal not in ("--", "-P", "-L")]
     return len(operands) > 1 or any(re.fullmatch(r"[+-]\w+", operand) for operand in operands)
+
+
+def _assigns_and_opens(node: tree.Simple) -> bool:
+    return bool(node.assignments) and any(r.target.literal != "/dev/null" for r in node.redirects)
 
 
 def _is_heredoc(redirect: tree.Redirect) -> bool:
