@@ -119,13 +119,14 @@ def still_asking(drafts: Iterable[Draft]) -> Iterator[str]:
 
 def _instances(command: str) -> list[str]:
     """The command, and where a wildcard follows it, each of its subcommands."""
-    start, whole = command.partition("*")[0].strip(), command.removesuffix(" *").replace("*", "a")
+    start, text = command.partition("*")[0].strip(), command.removesuffix(" *")
+    filled = [text.replace("*", filling) for filling in ("", "a")]
     with suppress(PatternError):
         named = BUILT_IN.read(split_command(start))
         entry = entry_of(named, BUILT_IN)
         if "*" in command and entry and len(named.words) == named.subcommands:
-            return [whole, start, *(f"{start} {word}" for word in entry.children)]
-    return [whole]
+            return [*filled, start, *(f"{start} {word}" for word in entry.children)]
+    return filled
 
 
 def _flags(command: str) -> frozenset[Flag]:
