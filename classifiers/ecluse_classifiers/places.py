@@ -17,6 +17,8 @@ _COPY_ENDINGS = ("~", "#", " copy", ".bak", ".backup", ".old", ".orig", ".save",
 _COPY_MARKS = re.compile(
     rf"(?:\.un~|\.~\d+~|{'|'.join(map(re.escape, _COPY_ENDINGS))}){{1,3}}(?=/|$)|(?<=/)#", re.I
 )
+#: What file managers, browsers and an editor's local history put before a copy's extension.
+_NUMBERING = re.compile(r"(/\.?[^/.]+?)(?: copy(?: \d+)?| \([\w ]+\)|_2\d{13})(?=[./]|$)", re.I)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -71,9 +73,13 @@ class PathPatterns:
         return any(matched_lengths(parts, names[-len(parts) :]) for parts in self._parts)
 
 
+def _is_numbered(path: str, start: int) -> bool:
+    return (" " in path or "_2" in path) and _NUMBERING.search(path, start) is not None
+
+
 def _originals(path: str, start: int) -> list[str]:
     """What the path may be a copy of. Vim also puts a dot before the name."""
-    plain = path[:start] + _COPY_MARKS.sub("", path[start:])
+    plain = path[:start] + _COPY_MARKS.sub("", _NUMBERING.sub(r"\1", path[start:]))
     folder, _, name = plain.rpartition("/")
     return [plain, f"{folder}/{name[1:]}"] if name[:1] == "." else [plain]
 
@@ -107,7 +113,7 @@ class Places:
     def is_secret(self, path: str, workspace: str = "") -> bool:
         """Whether it is named like a secret or its copy. The workspace's name does not count."""
         start = len(workspace) if is_within(path, workspace) else 0
-        if _COPY_MARKS.search(path, start) is None:
+        if _COPY_MARKS.search(path, start) is None and not _is_numbered(path, start):
             return self._is_secret(path, start)
         originals = _originals(path, start)
         is_shared = os.path.basename(originals[0]) in self._not_secret
@@ -116,7 +122,7 @@ class Places:
     def may_hold_login(self, path: str) -> bool:
         """Whether it is named like a settings file that is secret if it does."""
         name = path[path.rfind("/") :].lower()
-        if not name.endswith(_COPY_ENDINGS):
+        if not name.endswith(_COPY_ENDINGS) and not _is_numbered(name, 0):
             return name[1:] in self.secret_if_login
         return any(each[1:] in self.secret_if_login for each in _originals(name, 0))
 
@@ -139,6 +145,9 @@ class Places:
         """Name patterns, one of which a path has wherever it begins to be secret or protected."""
         lists = self.secret.names, self.protected.names, self.protected_parents
         copies = [f"*{ending}" for ending in _COPY_ENDINGS]
+        secret = [*self.secret.names.patterns, *self.secret_if_login]
+        stems = {name[0] + name[1:].partition(".")[0] for name in secret if name[0] != "*"}
+        copies += [stem + mark for stem in sorted(stems) for mark in (" *", "_2*")]
         named = [pattern for names in lists for pattern in names.patterns]
         return [*named, *self.secret_if_login, *self.packages, *copies]
 
