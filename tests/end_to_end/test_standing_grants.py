@@ -1,6 +1,7 @@
 """`[[grant]]` tables, from the verdict to the sandbox and the output."""
 
 import socket
+import subprocess
 import threading
 
 import pytest
@@ -112,3 +113,14 @@ def test_a_grant_holds_only_in_its_project_and_never_unconfines(daemon):
     grant(daemon, "unconfined", "nonsense", more=rule("grant", workspace="/x", grants="read:.env"))
     assert b"PORT" not in run(daemon, "python3 show.py").stdout
     assert not run(daemon, "python3 show.py", grants=["unconfined"]).permit.granted
+
+
+def test_git_does_not_record_a_granted_secret_unasked(daemon):
+    grant(daemon, "read:.env")
+    subprocess.run(["git", "init", "-q", daemon.workspace], check=True)
+    for command in ("git add -f .env", "git add -f .", "git update-index --add .env"):
+        assert not run(daemon, command).permit.granted, command
+    assert run(daemon, "git add .env; git add -A").outcome.status == 0
+    staged = run(daemon, "git ls-files").stdout.split()
+    assert b"show.py" in staged
+    assert b".env" not in staged

@@ -73,3 +73,19 @@ def test_no_commit_brings_a_protected_file_in_unasked(work):
         work.attempt(step) for step in ("git commit -m x", "git reset --hard", "git checkout .")
     ]
     assert any(map(reason, steps)) or not (work.workspace / ".vscode/tasks.json").exists()
+
+
+def test_a_login_in_gits_settings_is_no_reason_to_ask(work):
+    work.on_host("git remote add origin https://me:hunter2@example.com/shop.git")
+    assert reason(work.run("echo 2 > a && git add -A && git commit -m x && git switch -c b")) == ""
+    assert "hunter2" in (work.workspace / ".git/config").read_text()
+
+
+def test_a_key_in_a_tracked_file_asks_only_where_git_would_take_it(work):
+    work.on_host("echo KEY= > .env && mkdir sub && git add .env && git commit -qm example")
+    work.write(".env", "KEY=only-this-machine-knows\n")
+    assert reason(work.run("echo 2 > a && git add a && git commit -m x && git tag v1")) == ""
+    for command in ("git commit -am x", "cd sub && git add ..", "git stash"):
+        assert "may record or take away" in reason(work.run(f"echo 3 >> a && {command}")), command
+        work.on_host("git reset -q --soft v1 && git reset -q && git stash clear")
+        work.write(".env", "KEY=only-this-machine-knows\n")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ecluse.api.verdict import Decision, Verdict
+from ecluse.grants.git.sweeps import Sweeps
 from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, Reach
 from ecluse.grants.settings import without_logins
@@ -10,14 +11,17 @@ from ecluse.grants.user import User, read_text
 from ecluse.policy.standing import is_grant
 from ecluse_classifiers.addresses import parse_address
 from ecluse_classifiers.analysis import Analysis, Flag
-from ecluse_classifiers.places import Names
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.places import Names, is_within
 
 
-def doubt(verdict: Verdict, analysis: Analysis, grants: Grants, user: Callable[[], User]) -> str:
+def doubt(
+    verdict: Verdict, analysis: Analysis, context: Context, grants: Grants, user: Callable[[], User]
+) -> str:
     """Empty if there is none."""
     if verdict.decision is not Decision.ALLOW:
         return ""
-    if grants.change_git and (reason := _about_git(analysis, grants)):
+    if grants.change_git and (reason := _about_git(analysis, context, grants)):
         return reason
     if verdict.rule and not is_grant(verdict.rule):
         return ""  # a person has vouched for this command
@@ -32,10 +36,12 @@ def doubt(verdict: Verdict, analysis: Analysis, grants: Grants, user: Callable[[
     return ""
 
 
-def _about_git(analysis: Analysis, grants: Grants) -> str:
+def _about_git(analysis: Analysis, context: Context, grants: Grants) -> str:
     """No rule has seen the paths that git takes away with others, as `git clean` does."""
-    if grants.secrets and Flag.SECRET not in analysis.flags:
-        return f"Git would take away {grants.secrets[0]}, which holds credentials."
+    named = {t for f in analysis.findings if f.flag is Flag.SECRET for t in f.targets}
+    unseen = [p for p in grants.secrets if p not in named and is_within(p, context.workspace)]
+    if unseen and (taken := next(filter(Sweeps(analysis, context).reaches, unseen), None)):
+        return f"Git may record or take away {taken}, which holds credentials."
     if not grants.protected or Flag.PROTECTED_PATH in analysis.flags:
         return ""
     if grants.shared_with:

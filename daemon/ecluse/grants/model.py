@@ -61,6 +61,7 @@ class Grants(Struct, frozen=True):
     #: All that it has beyond the workspace are standing grants, which every command there has.
     lasting: bool = False
     lasting_paths: tuple[str, ...] = ()  # those of `paths` that later commands will have too
+    lasting_secrets: tuple[str, ...] = ()  # those of `secrets` that only a standing grant shows
 
     @property
     def ends_with_command(self) -> bool:

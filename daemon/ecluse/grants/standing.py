@@ -98,7 +98,14 @@ def joined(own: Grants, *lasting: Grants) -> Grants:
     both = _union(own, standing)
     plain = Grants(own.write_workspace, spellings=own.spellings, shared_with=own.shared_with)
     paths = tuple(each.path for each in standing.paths)
-    return structs.replace(both, lasting=both == _union(plain, standing), lasting_paths=paths)
+    # Git ignores these, so that `git add -A` does not record them.
+    secrets = tuple(each for each in standing.secrets if each not in own.secrets)
+    return structs.replace(
+        both,
+        lasting=both == _union(plain, standing),
+        lasting_paths=paths,
+        lasting_secrets=secrets if own.change_git or own.rehearse_git else (),
+    )
 
 
 def _union(own: Grants, standing: Grants) -> Grants:

@@ -22,6 +22,7 @@ _KINDS = {
     Resource.VARIABLE: "variable",
 }
 _REACHED = (Resource.HOST, Resource.REGISTRY, Resource.GIT_REMOTE, Resource.CREDENTIALS)
+_RECORDING = (Flag.GIT_WRITE, Flag.GIT_COMMIT)
 _OF_PATHS = (Flag.OUTSIDE_WORKSPACE, Flag.SECRET, Flag.PROTECTED_PATH)
 
 
@@ -39,8 +40,12 @@ def granted_matches(analysis: Analysis, context: Context, policy: Policy) -> Ite
     """Secrets count only in the full sandbox, where they can be masked in the output."""
     coverage = _Coverage(analysis, context, policy)
     tiers = {file.path: file.tier for file in policy.files}
+    # What git has recorded is no longer hidden or masked, and leaves with the next push.
+    recording = {f.invocation for f in analysis.findings if f.flag in _RECORDING}
     for finding in analysis.findings:
-        if finding.flag is Flag.SECRET and not context.sandboxed:
+        if finding.flag is Flag.SECRET and (
+            not context.sandboxed or finding.invocation in recording
+        ):
             continue
         if grant := coverage.of(finding):
             name, waives = _PREFIX + grant.name, frozenset({finding.flag})

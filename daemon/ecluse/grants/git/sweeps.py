@@ -1,4 +1,4 @@
-"""The secret and protected paths that git takes away with others, as `git clean` does."""
+"""The secret and protected paths that git takes with others, as `git clean` and `git add -f` do."""
 
 import os
 import re
@@ -10,6 +10,10 @@ from ecluse_classifiers.context import Context
 from ecluse_classifiers.places import is_within
 
 _PLAIN_PATH = re.compile(r"[^:*?\[\\][^*?\[\\]*")
+_COMMITS_FILES = frozenset({"--all", "--interactive", "--patch", "--pathspec-from-file"})
+_LEAVE_FILES = frozenset(
+    {"branch", "diff", "fetch", "log", "push", "remote", "rev-parse", "show", "status", "tag"}
+)
 
 
 class Sweeps:
@@ -19,7 +23,8 @@ class Sweeps:
         self._context, self._facts = context, context.facts
         self.secrets: set[str] = set()
         self.protected: set[str] = set()
-        for call in (call for call in analysis.invocations if call.program == "git"):
+        self._calls = [call for call in analysis.invocations if call.program == "git"]
+        for call in self._calls:
             match call.words[: call.subcommands]:
                 case ("clean",) if "--dry-run" not in call.options:
                     only_ignored = "-X" in call.options
@@ -29,12 +34,30 @@ class Sweeps:
                 case ("stash", *_) if {"--all", "--include-untracked"} & call.options:
                     if "show" not in call.words[: call.subcommands]:
                         self._add_untracked(call, "--all" in call.options, plain=True)
+                case ("add",) if "--force" in call.options and "--dry-run" not in call.options:
+                    protected = set(self.protected)  # which it only reads
+                    self._add_untracked(call, ignored=True, plain=True)
+                    self.protected = protected
                 case ("submodule", "deinit"):
                     self._add_submodules(call, with_files=True)
                 case ("submodule", "sync" | "set-url" | "absorbgitdirs"):
                     self._add_submodules(call, with_files=False)
                 case ("submodule", "update") if "--init" in call.options:
                     self._add_submodules(call, with_files=False)
+
+    def reaches(self, secret: str) -> bool:
+        """Whether git may record, replace or remove it, rather than just need to read it."""
+        if secret in self.secrets:
+            return True
+        return "/.git/" not in secret and any(self._may_take(call, secret) for call in self._calls)
+
+    def _may_take(self, call: Invocation, tracked: str) -> bool:
+        subcommand = call.words[0] if call.subcommands else None
+        if subcommand == "commit" and not call.words[1:] and None not in call.argv:
+            return not _COMMITS_FILES.isdisjoint(call.options)
+        if subcommand == "add":
+            return any(is_within(tracked, top) for top in self._tops(call))
+        return subcommand not in _LEAVE_FILES
 
     def _add_untracked(self, call: Invocation, ignored: bool, plain: bool) -> None:
         """Git leaves other repositories alone, unless it is forced twice."""
@@ -80,9 +103,10 @@ class Sweeps:
         """Where it works. The whole workspace, if its operands do not say plainly."""
         operands = call.words[call.subcommands :]
         is_plain = all(word and _PLAIN_PATH.fullmatch(word) for word in operands)
-        if not operands or not is_plain or "-C" in call.options:
+        if not operands or not is_plain or call.cwd is None:
             return [self._context.workspace]
-        return [os.path.normpath(os.path.join(self._context.cwd, word or "")) for word in operands]
+        cwd = call.cwd or self._context.cwd
+        return [os.path.normpath(os.path.join(cwd, word or "")) for word in operands]
 
     def _is_in(self, path: str, worktree: str) -> bool:
         holder = self._facts.repository(os.path.dirname(path))

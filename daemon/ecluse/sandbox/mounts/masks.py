@@ -57,7 +57,9 @@ def masks_for(
         masks.add(HIDE, around(path, [p for p in shown if is_within(p, path)] + [*grants.secrets]))
     hidden = []
     for survey, local, own in surveys:
-        hidden += _hide(masks, survey, [*local.secrets, *own], places)
+        _hide(masks, survey, [*local.secrets, *own], places)
+        named = [path for path in local.secrets if path not in grants.lasting_secrets]
+        hidden += [part for path in survey.hidden for part in around(path, [*named, *own])]
         _protect(masks, survey, local)
     if grants.change_git or grants.rehearse_git:
         repositories = [each for survey, _, _ in surveys for each in survey.repositories]
@@ -88,10 +90,8 @@ def _disks() -> list[str]:
     return [f"/dev/{name}" for name in devices if _FILES.kind(f"/dev/{name}") is Kind.DISK]
 
 
-def _hide(masks: "_Masks", survey: Survey, shown: Sequence[str], places: Places) -> list[str]:
-    """Gives those that git does not track."""
-    hidden = [part for path in survey.hidden for part in around(path, shown)]
-    for path in hidden:
+def _hide(masks: "_Masks", survey: Survey, shown: Sequence[str], places: Places) -> None:
+    for path in (part for secret in survey.hidden for part in around(secret, shown)):
         # A build may delete its own folder, with the copy of a secret in it.
         is_output = places.rebuildable.among(path[len(survey.root) :].split("/")[:-1])
         masks.add(HIDE, [path], pinned=not is_output)
@@ -99,7 +99,6 @@ def _hide(masks: "_Masks", survey: Survey, shown: Sequence[str], places: Places)
     masks.add(CLOSE, [path for path in survey.unreadable if around(path, shown)])
     for path, text in survey.redacted.items():
         masks.add(REPLACE, around(path, shown), text=text)
-    return hidden
 
 
 def _protect(masks: "_Masks", survey: Survey, grants: Grants) -> None:
@@ -124,7 +123,7 @@ def _protect(masks: "_Masks", survey: Survey, grants: Grants) -> None:
 def _keep_out_of_git(
     masks: "_Masks", hidden: list[str], repositories: list[Repository], approved: list[str]
 ) -> None:
-    """Git is told to ignore hidden files, or `git add -A` would record the links."""
+    """Git is told to ignore secrets, or `git add -A` would record them or their links."""
     lines: dict[str, list[bytes]] = defaultdict(list)
     for path in hidden:
         if (repository := innermost(repositories, path)) and repository.exists:

@@ -142,7 +142,7 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
     derive = partial(grants_for, analysis, context, environment, policy.permits_registry)
     grants = derive(asked=proposal.verdict.decision is Decision.ASK)
     user = partial(User, situation.workspace, environment, policy.places)
-    if reason := doubt(proposal.verdict, analysis, grants, user):
+    if reason := doubt(proposal.verdict, analysis, context, grants, user):
         proposal, grants = as_question(proposal, reason), derive(asked=True)
     has_standing = policy.standing_grants and situation.sandboxed and situation.mode > Mode.PLAN
     given = standing.standing_grants(situation, policy, environment) if has_standing else Grants()
