@@ -12,7 +12,8 @@ def main() -> None:
         case _:
             from ecluse.cli.main import main as parse
 
-            return parse(prog_name="ecluse")
+            parse(prog_name="ecluse")
+            return
     from ecluse.cli.runner.link import run
 
-    return run([("word", word) for word in words])
+    run([("word", word) for word in words])

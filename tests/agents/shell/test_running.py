@@ -101,7 +101,11 @@ def test_what_a_command_leaves_running_lasts_until_the_agent_quits(shell):
 
 def test_the_file_tools_and_the_commands_have_one_tmp(daemon, shell):
     name = f"/tmp/{uuid.uuid4().hex}"
-    moved = shell.call("Write", {"file_path": name, "content": "a"})["input"]
+    answer = shell.call("Write", {"file_path": name, "content": "a"})
+    assert (
+        answer["decision"] is None
+    )  # with an allow, a dropped rewrite would write the host's /tmp
+    moved = answer["input"]
     with open(moved["file_path"], "w") as file:
         file.write(moved["content"])
     assert shell.run(f"cat {name}")[1] == "a"

@@ -153,3 +153,12 @@ def test_a_patch_of_several_files_is_undone_as_one(daemon):
     codex.call("apply_patch", patch, "--event", "done")
     daemon.cli("undo", "--yes")
     assert not list(daemon.workspace.glob("[ab]"))
+
+
+def test_an_edit_that_follows_a_rejected_one_does_not_claim_what_came_between(daemon, shell):
+    path = daemon.workspace / ".mcp.json"
+    shell.call("Write", {"file_path": str(path), "content": "new"})
+    path.write_text("the person's")
+    edit(shell, ".mcp.json", "done")
+    daemon.cli("undo", "--yes")
+    assert path.read_text() == "the person's"

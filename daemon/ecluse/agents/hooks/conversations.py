@@ -26,6 +26,7 @@ from ecluse.sessions.registry import Sessions
 from ecluse.sessions.session import Session
 from ecluse.threads import here_or_in_thread
 from ecluse.workspace.facts import Facts
+from ecluse.workspace.git import GitError
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
 
 #: Not every agent says that a conversation has ended, so the one unused for longest gives way.
@@ -48,8 +49,8 @@ class Conversation:
         self.options = caller.options
         self.project = _project(caller, call)
         self.tickets = Tickets()
-        #: The calls that the agent is carrying out itself, each with its `subject`.
-        self.delegated: list[tuple[object, Delegation]] = []
+        #: The calls that the agent is carrying out itself.
+        self.delegated: list[tuple[HookCall, Delegation]] = []
         #: The agent's own folder, and where a `cd` has led since it was that.
         self.folder = ("", "")
         #: The real place of the last file in /tmp that a file tool was sent to.
@@ -183,4 +184,7 @@ def _own_paths(
 
 
 def _is_tracked(policy: Policy, workspace: str, path: str) -> bool:
-    return bool(Facts(policy.workspace(workspace)).tracked([os.path.realpath(path)]))
+    try:
+        return bool(Facts(policy.workspace(workspace)).tracked([os.path.realpath(path)]))
+    except GitError:
+        return True  # so it only tightens

@@ -111,7 +111,7 @@ async def _authorize(context: CallContext, actions: tuple[Action, ...]) -> Rulin
     will_report = conversation.options.reports and context.call.format_name == conversation.name[0]
     if followed := await delegation.delegate(cleared, will_report):
         still_open = [each for each in conversation.delegated if each[1].is_open]
-        conversation.delegated = [*still_open, (context.call.subject, followed)]
+        conversation.delegated = [*still_open, (context.call, followed)]
     decision = max(decision for decision, _ in rulings)
     return decision, " ".join(dict.fromkeys(why for each, why in rulings if each is decision))
 

@@ -38,7 +38,7 @@ class Rewrite(Struct, frozen=True):
     echoes: bool = False
     keeps_folder: bool = False
     permit: Json = {}
-    moved: Json = {}
+    file_tools: tuple[str, ...] = ()
 
 
 class Format(Struct, frozen=True):

@@ -103,10 +103,14 @@ def _note_dropped_rewrite(conversation: Conversation, command: object) -> None:
 
 
 async def _conclude(conversation: Conversation, call: HookCall, ending: Ending) -> None:
-    subject = call.subject
-    waiting = [each for about, each in conversation.delegated if about == subject and each.is_open]
+    """Of several calls on the same files, the earlier ones were probably rejected."""
+    waiting = [
+        (earlier.actions == call.actions, index, delegation)
+        for index, (earlier, delegation) in enumerate(conversation.delegated)
+        if delegation.is_open and earlier.subject == call.subject
+    ]
     if waiting:
-        await waiting[0].conclude(ending)
+        await max(waiting)[-1].conclude(ending)
 
 
 def _error_in(call: HookCall) -> str:

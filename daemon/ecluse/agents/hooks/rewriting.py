@@ -91,7 +91,7 @@ async def to_scratch(context: CallContext, rewrite: Rewrite) -> bytes | None:
     """The agent's file tools must find the /tmp that its commands have. None for other paths."""
     session, call, request = context.session, context.call, context.call.actions[0]
     fields = [name for name in protocols().fields["path"] if name in call.arguments]
-    if not (rewrite.moved and len(call.actions) == len(fields) == 1):
+    if not (call.tool in rewrite.file_tools and len(call.actions) == len(fields) == 1):
         return None
     if not isinstance(request, files.Read | files.Write | files.Patch):
         return None
@@ -116,7 +116,7 @@ async def to_scratch(context: CallContext, rewrite: Rewrite) -> bytes | None:
     if not permit.granted or not operation.proposal.file:
         return call.format.encode(*ruling_of(permit))
     context.conversation.moved_path = real = operation.proposal.file.path
-    return filled(rewrite.moved, input=call.arguments | {fields[0]: real})
+    return filled(rewrite.run, input=call.arguments | {fields[0]: real})
 
 
 def _accepted(context: CallContext, command: str) -> Ticket | None:

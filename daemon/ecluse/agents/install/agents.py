@@ -20,7 +20,7 @@ from ecluse.agents.install.known import Agent, Place, known
 #: The seconds that `agents.toml` has each agent wait for the hook.
 TIMEOUT = 600
 _HOOK = re.compile(r"(?<![\w.-])ecluse-hook['\"]?(\s|$)")
-_CLIENT = re.compile(r"/ecluse/shell'? ")
+_LISTED = re.compile(r"/ecluse/(shell'? |sessions/\*/tmp/)")
 _MANAGED_CLIENT = "/etc/ecluse/shell"
 
 
@@ -34,6 +34,12 @@ class SettingsScope(Struct, frozen=True):
     def client(self) -> str:
         """Where the agent finds the client. Only a person may change a file in either folder."""
         return _MANAGED_CLIENT if self.managed else os.path.join(locations.state_folder(), "shell")
+
+    @property
+    def scratch(self) -> str:
+        """As Claude Code writes paths, where `//` is the top."""
+        state = "~/.local/state/ecluse" if self.managed else f"/{locations.state_folder()}"
+        return f"{state}/sessions/*/tmp"
 
     def rooted(self, path: str) -> str:
         return os.path.join(self.root, path.lstrip("/"))
@@ -61,7 +67,7 @@ def installing(
     if agent.hooks:
         with files.editing(scope.path(agent.hooks)) as document:
             _put_hooks(document, agent.hooks, hook)
-            _put_in_lists(document, agent.hooks, client)
+            _put_in_lists(document, agent.hooks, scope if wraps else None)
     for place in agent.files:
         is_needed = wraps or not place.for_shell
         files.write(scope.path(place), _from_templates(place, hook, client) if is_needed else None)
@@ -81,7 +87,7 @@ def uninstalling(agent: Agent, scope: SettingsScope) -> list[Edit]:
     if agent.hooks and os.path.exists(path := scope.path(agent.hooks)):
         with files.editing(path) as document:
             _remove_hooks(document, agent.hooks)
-            _put_in_lists(document, agent.hooks, "")
+            _put_in_lists(document, agent.hooks, None)
         if document.data == agent.hooks.base and path.endswith("/ecluse.json"):
             files.write(path, None)
     for place in agent.files:
@@ -162,16 +168,18 @@ def _put_hooks(document: Document, place: Place, hook: str) -> None:
             document.put((place.at, event, len(_listed(document, (place.at, event)))), entry)
 
 
-def _put_in_lists(document: Document, place: Place, client: str) -> None:
-    """Without a client, it only takes ours out."""
-    for key, template in place.lists.items():
+def _put_in_lists(document: Document, place: Place, scope: SettingsScope | None) -> None:
+    """Without a scope, it only takes ours out."""
+    values = {"client": shlex.quote(scope.client), "scratch": scope.scratch} if scope else {}
+    for key, templates in place.lists.items():
         route = tuple(key.split("."))
-        wanted = client and template.format(client=shlex.quote(client))
+        wanted = [template.format_map(values) for template in templates] if scope else []
         for index, entry in reversed(list(enumerate(_listed(document, route)))):
-            if entry != wanted and _CLIENT.search(str(entry)):
+            if entry not in wanted and _LISTED.search(str(entry)):
                 _prune(document, place, (*route, index))
-        if wanted and wanted not in (listed := _listed(document, route)):
-            document.put((*route, len(listed)), wanted)
+        for entry in wanted:
+            if entry not in (listed := _listed(document, route)):
+                document.put((*route, len(listed)), entry)
 
 
 def _put_server(document: Document, place: Place, options: Sequence[str]) -> None:

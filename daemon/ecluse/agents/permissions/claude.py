@@ -1,4 +1,4 @@
-"""Claude Code's rules. It applies them to its other tools itself, whatever the hook answers."""
+"""Claude Code's rules on commands and paths. It applies those on whole tools itself."""
 
 import glob
 import json
@@ -113,7 +113,7 @@ def _rule(decision: Decision, text: str, origin: str, home: str, base: str) -> A
     path = path_pattern(specifier, glob.escape(base))
     if decision is not Decision.ALLOW:
         accesses = [Access.READ] if tool == "Read" else CHANGES
-        return AgentRule(decision, name, _SHELLS, paths=path_patterns(path, accesses, home))
+        return AgentRule(decision, name, paths=path_patterns(path, accesses, home))
     if specifier.startswith(("/", "~/")):  # the others lie in the project
         return AgentRule(decision, name, paths=path_patterns(path, access_of(tool == "Edit"), home))
     return None

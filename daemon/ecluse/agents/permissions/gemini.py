@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -30,7 +31,7 @@ _LISTS = {
 
 
 class _GeminiRule(Struct, rename="camel"):
-    decision: str
+    decision: Literal["allow", "ask_user", "deny"]
     tool_name: str | list[str] = "*"
     priority: int = 0
     command_prefix: str | list[str] = []
@@ -120,7 +121,7 @@ def _applies(rule: _GeminiRule, tier: int, is_headless: bool) -> bool:
 
 
 def _rules(rule: _GeminiRule, name: str, rank: float) -> Iterator[AgentRule]:
-    decision = _DECISIONS.get(rule.decision, Decision.ASK)
+    decision = _DECISIONS[rule.decision]
     tools = tuple(f"mcp_{rule.mcp_name}_{t}" if rule.mcp_name else t for t in _many(rule.tool_name))
     if prefixes := _many(rule.command_prefix):
         for prefix in prefixes:

@@ -39,7 +39,8 @@ export const Ecluse = async ({ client, directory }) => {
       if (!["title", "summary", "compaction"].includes(name)) agents.set(sessionID, name);
     },
     async "tool.execute.before"({ tool, sessionID }, { args }) {
-      const rules = tool === "bash" ? await rulesOf(sessionID) : [];
+      const mayChange = tool === "bash" || args.filePath?.startsWith("/tmp/");
+      const rules = mayChange ? await rulesOf(sessionID) : [];
       const answer = await hook({ ...call(sessionID, tool, args), rules });
       if (answer.decision && answer.decision !== "allow") throw new Error(answer.reason);
       Object.assign(args, answer.input);
