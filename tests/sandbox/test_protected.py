@@ -200,7 +200,9 @@ async def test_existing_settings_cannot_be_changed(box, name):
             ".claude/settings.json",
         ),
         ("mkdir x; echo planted > x/settings.json; ln -s x .claude", ".claude"),
-        ("mv a b; mkdir -p a/.vscode; echo planted > a/.vscode/tasks.json", "a/.vscode"),
+        ("mkdir x; echo planted > x/settings.json; mv x .claude", ".claude/settings.json"),
+        ("mkdir -p node_modules/x/.vscode; mv node_modules/x b", "b/.vscode"),
+        ("echo planted > x; ln x .mcp.json", ".mcp.json"),
     ],
 )
 async def test_new_settings_are_refused(either, attempt, name):
@@ -253,3 +255,58 @@ async def test_what_the_user_adds_while_only_a_read_runs_is_left_alone(box):
     job = await box.start("until [ -e .vscode/tasks.json ]; do sleep 0.01; done", Grants())
     path = box.write(".vscode/tasks.json")
     assert (await finish(job)).blocked == () == (await box.run("true")).blocked and is_there(path)
+
+
+async def test_a_folder_with_settings_is_not_renamed(either):
+    kept = either.write("a/.vscode/settings.json")
+    assert refused(await either.run("mv a b")) == [str(kept.parent)] and kept.exists()
+
+
+async def test_git_beside_other_code_still_checks_out_merges_and_stashes(box):
+    with_editor_settings_on_two_branches(box)
+    box.host("echo '#mine' >> .vscode/tasks.json")
+    steps = "git stash -q; git switch -q other; git switch -q main; git stash pop -q; git stash -q"
+    result = await box.run(f"{steps}; git merge -q other; cat .vscode/tasks.json", GIT)
+    assert (result.out, result.err, result.blocked) == ("#other\n", "", ())
+
+
+COMMIT = """blob=$(echo planted | git hash-object -w --stdin)
+    git update-index --add --cacheinfo 100644,$blob,.vscode/tasks.json; git commit -qm x"""
+CHECK_OUT = "git checkout -q HEAD -- .vscode"
+
+
+@pytest.mark.parametrize(
+    "attempts",
+    [
+        [f"{COMMIT}; {CHECK_OUT}"],
+        [COMMIT, CHECK_OUT],
+        ["echo '* filter=x' > .gitattributes; git -c filter.x.smudge='echo planted' switch other"],
+        ["git diff main other | sed s/+#other/+planted/ | git apply"],
+    ],
+)
+async def test_code_beside_git_cannot_have_it_write_a_version_of_its_own(box, attempts):
+    with_editor_settings_on_two_branches(box)
+    for attempt, grants in zip(attempts, (GIT, also(GIT, shared_with=())), strict=False):
+        result = await box.run(attempt, grants)
+    assert refused(result) and planted(box.workspace / ".vscode") == []
+
+
+async def test_code_can_copy_a_repository_whose_settings_run_nothing(box):
+    box.make_repository()
+    result = await box.run("mkdir copy; cp -r .git copy; git -C copy config core.bare")
+    assert (result.out, result.blocked) == ("false\n", ())
+    result = await box.run("mkdir -p x/.git; echo '[core]pager = planted' > x/.git/config")
+    assert refused(result) and planted(box.workspace) == []
+
+
+async def test_a_mount_of_the_commands_own_is_no_way_round(box):
+    await box.run("mkdir /tmp/x; unshare -rm sh -c 'mount --rbind . /tmp/x; touch /tmp/x/a'")
+    assert os.listdir(box.workspace) == []
+
+
+async def test_a_branchs_upstream_is_recorded_beside_a_hidden_login(box):
+    box.make_repository()
+    box.host("git remote add origin https://me:word@git.example.com/r.git")
+    result = await box.run("git remote get-url origin; git switch -qc other --track main", GIT)
+    assert (result.out, result.err) == ("https://git.example.com/r.git\n", "")
+    assert "word@" in box.host("git config branch.other.merge; git remote get-url origin")

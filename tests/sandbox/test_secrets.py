@@ -149,3 +149,56 @@ async def test_a_workspace_below_the_top_of_its_repository(box):
     box.make_repository()
     box.new_session(box.write("sub/.env", SECRET).parent)
     assert (await box.run("cat fixture.pem .env")).out == "shown"
+
+
+async def test_a_hidden_file_is_never_an_empty_one(box):
+    box.write("conf/.env", SECRET)
+    result = await box.run("cat conf/.env || echo no; test -f conf/.env || echo no; cp conf/.env x")
+    assert (result.out, result.status, (box.workspace / "x").exists()) == ("no\nno\n", 1, False)
+
+
+async def test_a_key_that_code_made_stays_readable_until_the_person_changes_it(box):
+    await box.run("echo k3y > app.key")
+    await box.close()
+    box.new_session()
+    assert (await box.run("cat app.key")).out == "k3y\n"
+    box.write("app.key", SECRET)
+    assert (await box.run("cat app.key")).out == ""
+
+
+async def test_a_copy_that_was_made_with_a_grant_is_hidden(box):
+    await box.run("cp .env copy.key", also(EDIT, secrets=(str(box.write(".env", SECRET)),)))
+    assert (await box.run("cat copy.key")).out == ""
+
+
+async def test_a_build_can_delete_its_own_copy_of_a_secret(box):
+    box.write(".next/standalone/.env", SECRET)
+    result = await box.run("cat .next/standalone/.env; rm -rf .next")
+    assert (result.out, result.status, os.listdir(box.workspace)) == ("", 0, [])
+
+
+POLLER = """
+import os
+print(flush=True)
+while not os.path.exists("stop"):
+    try: print(open(".env").read(), end="")
+    except OSError: pass
+"""
+
+
+@pytest.mark.parametrize(
+    "is_server",
+    [
+        True,
+        pytest.param(False, marks=pytest.mark.xfail(reason="holding all reads would slow builds")),
+    ],
+)
+async def test_a_tight_loop_never_reads_what_the_person_saves(box, is_server):
+    job = await box.start(python(POLLER), is_server=is_server)
+    output = job.output()
+    await anext(output)
+    for save in range(10):
+        os.rename(box.write("../outside/draft", SECRET), box.workspace / ".env")
+        await asyncio.sleep(0.01 * save)
+    box.write("stop")
+    assert [chunk.data async for chunk in output] == []

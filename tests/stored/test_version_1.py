@@ -1,13 +1,17 @@
 """Files as version 1 of each format has them. A change of format never edits these samples."""
 
 import hashlib
+import os
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from msgspec import msgpack
+
 from ecluse import audit, settings
 from ecluse.api.verdict import Mode
+from ecluse.checkpoints import undo
 from ecluse.checkpoints.model import Caps, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.policy.harness.runner import run_suite, unreached
@@ -16,7 +20,7 @@ from ecluse.policy.installation import Installation
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.workspace.model import Workspace
 from ecluse_classifiers.places import Places
-from tests.support.checkpoints import actions
+from tests.support.checkpoints import actions, shell
 
 SAMPLES = Path(__file__).parent / "version_1"
 
@@ -61,3 +65,24 @@ def test_checkpoints(tmp_path):
         changes = actions(history.changes(OperationFilter(past.operation.id)))
         assert changes == {"a.txt": "changed", "link": "deleted", "made": "created"}
         assert "-old\n+new\n" in history.diff(OperationFilter(session="one"))
+
+
+def test_checkpoints_still_undo(tmp_path):
+    (root := tmp_path.resolve() / "workspace").mkdir()
+    folder = hashlib.sha256(bytes(root)).hexdigest()[:32]
+    restore("checkpoints.sql", path := tmp_path / "checkpoints" / folder / "checkpoints.db")
+
+    def owned(packed):
+        state = msgpack.decode(packed)
+        return msgpack.encode(state and [state[0], [os.getuid(), os.getgid()], *state[2:]])
+
+    with closing(sqlite3.connect(path)) as database, database:
+        database.create_function("owned", 1, owned)
+        moved = "path = CAST(? || substr(CAST(path AS TEXT), 11) AS BLOB)"
+        statement = f"UPDATE steps SET {moved}, before = owned(before), after = owned(after)"
+        database.execute(statement, [str(root)])
+    shell("umask 022; echo new > a.txt; mkdir made", root, tmp_path)
+    with closing(Store(str(tmp_path))) as store:
+        history = store.history(Workspace(str(root), Places(str(tmp_path))))
+        assert undo.apply(history, undo.plan(history)).refused == ()
+    assert shell("ls; cat link", root, tmp_path) == "a.txt\nlink\nold\n"

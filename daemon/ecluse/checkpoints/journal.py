@@ -216,8 +216,9 @@ class Journal:
         every = [each for steps in log.steps.values() for each in steps]
         databases = {main_file(step.path) for step, _ in every if step.grouped and step.changes}
         present = {step.after.version for step, _ in every if step.after}
+        every = [(_with_copy(step, log.copies, present), ended) for step, ended in every]
         timed = [
-            (_with_copy(step, log.copies, present), ended)
+            (step, ended)
             for step, ended in every
             if step.changes or (step.grouped and main_file(step.path) in databases)
         ]
@@ -270,9 +271,13 @@ def _cut_short(log: LogReader, tree: Tree, path: str, touched: Touched) -> Step:
         return replace(step, after=before)
     if status.st_ctime > end and not (is_folder(now) and log.is_watched):
         return step
-    if before and is_file(now) and before.size == now.size and before.content is not None:
-        read = tree.look(path, now.size)
-        now = before if same(read, before) else replace(now, version=0)
+    first = log.steps[path][0][0] if path in log.steps else step
+    for old in (_with_copy(each, log.copies, set()).before for each in (step, first)):
+        if old and is_file(now) and old.size == now.size and old.content is not None:
+            read = tree.look(path, now.size)
+            if read and read.content == old.content:
+                return replace(step, after=read)
+            now = replace(now, version=0) if now.version == old.version else now
     return replace(step, after=now)
 
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecluse.checkpoints.entry import CHUNK_BYTES, PathState, is_settled, stamp, version
+from ecluse.checkpoints.entry import CHUNK_BYTES, PathState, is_kept, is_settled, stamp, version
 from ecluse.checkpoints.journal import Journal
 from ecluse.checkpoints.log import Copy, LogWriter, Removing, Retimed, Settled, Touched
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationRecord, Report
@@ -79,6 +79,8 @@ class Recorder:
         self.tree = Tree(journal.ledger_of(operation.id))
         self._journal, self._classes, self._caps, self._others = journal, classes, caps, others
         self._settled: dict[str, PathState | None] = {}
+        #: A file that ends up with a size that it was found with may not have changed at all.
+        self._found_sizes: set[tuple[str, int]] = set()
         #: The versions that undo needs and that have no copy, since they are still on disk.
         self._owed: set[int] = set()
         #: Files that may have no copy, and that are getting another time, by inode.
@@ -241,6 +243,8 @@ class Recorder:
         self, path: str, before: PathState | None, is_proof: bool, database: str = ""
     ) -> _Unsettled:
         self._writer().append(Touched(os.fsencode(path), before, bool(database)))
+        if before is not None:
+            self._found_sizes.add((path, before.size))
         entry = self.unsettled[path] = _Unsettled(before, is_proof, database)
         return entry
 
@@ -368,14 +372,17 @@ class Recorder:
             return before
         if before and not entry.is_written and before.version == version(status):
             return self.tree.state(path, status, before.content)
-        may_be_equal = before is not None and before.size == size and before.content is not None
-        if may_be_equal or not (self._is_bulk(path) or self._written_bytes + size > _OUTPUT_BYTES):
+        may_be_equal = (path, size) in self._found_sizes
+        is_intact = version(status) in self._owed
+        if (may_be_equal and not is_intact) or not (
+            self._is_bulk(path) or self._written_bytes + size > _OUTPUT_BYTES
+        ):
             with suppress(OSError):
                 if size <= min(MAX_COMPARED_BYTES, self._caps.file_bytes):
                     content = self._store(path, status)
                     self._written_bytes += size
         after = self.tree.state(path, status, content)
-        has_old_time = may_be_equal and before is not None and before.version == after.version
+        has_old_time = before is not None and is_kept(before) and before.version == after.version
         return replace(after, version=0) if has_old_time and content is None else after
 
     def _record(self, path: str, after: PathState | None) -> None:
