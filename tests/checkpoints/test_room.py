@@ -15,7 +15,6 @@ trap 'ecluse stop >/dev/null' EXIT
 echo 1 > app.py
 ecluse run --mode contained 'echo 2 > app.py; head -c 200M /dev/zero > runaway.log'
 [ $(free) -ge 3 ] && echo room
-until [ -e "$XDG_STATE_HOME/ecluse/spare-space" ]; do sleep 0.1; done
 cat /dev/zero > ../filler
 ecluse undo --yes >&2 && echo undone $(ls; cat app.py)
 ecluse run --mode contained 'head -c 200M /dev/zero > /tmp/x'

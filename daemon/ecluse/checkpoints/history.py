@@ -19,7 +19,7 @@ from ecluse.checkpoints.review import Review
 from ecluse.checkpoints.tree import Tree
 from ecluse.disk.atomic import write_atomically
 from ecluse.disk.paths import descendants, outermost
-from ecluse.disk.room import release_spare
+from ecluse.disk.room import hold_spare, release_spare
 from ecluse.disk.sqlite_files import main_file
 from ecluse.sandbox.model import Intent, NotKeptError
 from ecluse.text.diffs import MAX_COMPARED_BYTES
@@ -60,6 +60,7 @@ class History:
             with self.database.transaction():  # so that a store that cannot work is known now
                 if not os.path.isdir(self.root):
                     raise CheckpointError(f"The workspace {self.root} is gone")
+                hold_spare(self._state_folder)
         if not os.path.exists(name := os.path.join(self.database.folder, NAME_FILE)):
             with suppress(OSError):  # as on a full disk; only a list of all workspaces needs it
                 write_atomically(name, os.fsencode(self.root), mode=0o600)

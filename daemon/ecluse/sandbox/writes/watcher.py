@@ -74,6 +74,8 @@ class _Folder(Struct, gc=False):
     #: Writes reach the host at the same path.
     is_real: bool = False
     is_recorded: bool = False
+    #: It is the session's own, as its /tmp is.
+    is_private: bool = False
     protection: Protection | None = None
     secrets: Secrets | None = None
     #: Even a path with an ordinary name needs a closer look here.
@@ -195,6 +197,8 @@ class WriteWatcher:
             return error
         if verb is Verb.OPEN and self.space.is_tight:
             self.space.before_open(call.held.pid, target.status)
+        if folder.is_private and not (source and self._folder_of(source.path).is_real):
+            return None
         effects = list(self._effects(call))
         is_shared = self._add_other_names(call, folder, effects)
         work = [each for effect, _ in effects if (each := self._check(call, effect))]
@@ -357,7 +361,8 @@ class WriteWatcher:
         else:
             is_real = mount.kind is MountKind.WRITE and mount.source == mount.target
             is_recorded = is_real and any(is_within(folder, top) for top in self._watched)
-            found = _Folder(True, is_real, is_recorded)
+            is_private = is_within(mount.source, self._around.scratch) and not mount.screened
+            found = _Folder(True, is_real, is_recorded, is_private and not is_real)
         if found.is_recorded or (mount and not found.is_writable and mount.source == mount.target):
             self._add_guards(folder, found)
         return found
