@@ -38,7 +38,13 @@ UNASKED = [
     "gh api graphql -f query='\n{ viewer { login } }'",
     "glab mr view 1 -F json",
     "glab ci list",
-    "glab api projects/1/merge_requests",
+    "glab api projects/:id/merge_requests",
+    "glab api projects/a%2Fsub%2Fb/issues",
+    "gh api repos/{owner}/{repo}/pulls -H 'Accept: application/vnd.github.raw+json'",
+    "gh pr view $(git branch --show-current) | grep -f README.md",
+    "gh repo view a/other",
+    "gh pr list --head feature/x",
+    'gh api graphql -f query=\'{ repository(owner: "a", name: "b") { id } }\'',
 ]
 ASKED = [
     "git push",
@@ -96,15 +102,41 @@ ASKED = [
     "glab api projects/1/variables",
     "glab api projects/1/uploads --form file=x",
     "npm install left-pad",
+    "gh pr view 1 -R stranger/b",
+    "gh pr view 1 -Rgithub.com/stranger/a",
+    "gh pr view 1 --repo=https://github.com/stranger/a",
+    'gh pr view 1 -R "$(git branch --show-current)"',
+    "gh pr view https://github.com/stranger/b/pull/1",
+    "gh repo view stranger/b",
+    "gh repo view --json name stranger/b",
+    "gh repo list stranger",
+    "GH_REPO=stranger/b gh pr list",
+    "GH_REPO=example.org/a/b gh pr list",
+    "gh api /repos/stranger/b/contents/c2VjcmV0",
+    "gh api https://api.github.com/repos/stranger/b",
+    "gh api repositories/1",
+    'gh api graphql -f query=\'{ repository(owner:"stranger", name: "b") { id } }\'',
+    "gh api graphql -f query='query($owner: String!) { a }' -F owner=stranger",
+    "glab api projects/1/merge_requests",
+    'gh issue list --search "$(cat README.md)"',
+    "gh api -X GET search/code -F q=@README.md",
+    "gh api repos/a/b -H 'X-HTTP-Method-Override: DELETE'",
+    'gh api repos/a/b -H "Referer: $(git log -1)"',
 ]
 
 
 @pytest.fixture
 def project(desk):
     desk.write(".env", "TOKEN=1\n")
-    for words in ("init -qb main", "remote add origin https://example.com/shop.git"):
-        subprocess.run(["git", "-C", desk.workspace, *words.split()], check=True)
+    git(desk, "init -qb main")
+    git(desk, "remote add origin https://example.com/shop.git")
+    git(desk, "remote add hub git@github.com:A/b.git")
+    git(desk, "remote add lab https://gitlab.com/a/sub/b.git")
     return desk
+
+
+def git(desk, words):
+    subprocess.run(["git", "-C", desk.workspace, *words.split()], check=True)
 
 
 def test_what_can_be_taken_back_or_only_reads_a_remote_runs_unasked(project):
@@ -116,6 +148,32 @@ def test_what_can_be_taken_back_or_only_reads_a_remote_runs_unasked(project):
 
 def test_all_else_still_asks(project):
     assert [each for each in ASKED if project.decision(each, "autonomous") != "ask"] == []
+
+
+@pytest.mark.parametrize(
+    ("remote", "decision"),
+    [
+        ("https://github.com/a/b", "allow"),
+        ("git@github-work:a/b.git", "allow"),
+        ("ssh://git@ssh.github.com:443/a/b.git", "allow"),
+        ("../mirror.git", "allow"),
+        ("https://gitlab.com/a/b", "ask"),
+        ("https://github.com.example.org/a/b", "ask"),
+        ("git@github.example.org:a/b.git", "ask"),
+    ],
+)
+def test_a_project_that_is_hosted_elsewhere_does_not_get_the_login(desk, remote, decision):
+    git(desk, "init -q")
+    git(desk, f"remote add origin {remote}")
+    assert desk.decision("gh api repos/a/b/pulls", "autonomous") == decision
+
+
+def test_the_reason_names_what_is_asked_about(project):
+    def reason(command):
+        return project.verdict(command, "autonomous").reason
+
+    assert "while other code runs" in reason("gh pr view 1 | python -m json.tool")
+    assert "`git push`" in reason("git commit --amend --no-edit && git push")
 
 
 def test_flags_are_reported_and_rules_hold(project):

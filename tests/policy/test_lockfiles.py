@@ -13,6 +13,10 @@ FILES = {
     "packages/web/package.json": "{}",
     "api/pyproject.toml": "",
     "api/uv.lock": "",
+    "requirements.txt": "\ufeff#\r\na[b]==1.0 ; os_name == 'posix' \\\r\n  --hash=sha256:0f\r\n",
+    "loose.txt": "a==1\nb>=2\n",
+    "Gemfile": 'source "https://rubygems.org"\ngem "rake", require: false\n',
+    "Gemfile.lock": "",
     "go.mod": "",
     "go.sum": "",
     "Cargo.toml": "",
@@ -39,6 +43,13 @@ def test_only_a_plain_install_beside_its_lockfile(decision):
         "cd api && uv sync --frozen --all-extras",
         "go mod download",
         "cargo fetch --locked",
+        "npm ci && npm test",
+        "npm ci && timeout 60 npm run build && cp -r dist out",
+        "pip install -q -r requirements.txt",
+        ".venv/bin/pip install -r requirements.txt && pytest",
+        "python3 -m pip install -r requirements.txt",
+        "uv pip install -r requirements.txt",
+        "bundle install",
     ]:
         assert decision(command) == "allow", command
     for command in [
@@ -59,7 +70,20 @@ def test_only_a_plain_install_beside_its_lockfile(decision):
         "rm package-lock.json && npm install",
         "git checkout other && npm ci",
         "python src/app.py && npm ci",
-        "npm ci && npm test",
+        "npm ci && source ./x.sh",
+        'npm ci && eval "$(cat x)"',
+        "bash -c 'npm ci && npm test'",
+        "npm ci && npm test && npm ci",
+        "npm ci && echo '{}' > package.json",
+        "pip install",
+        "pip install -r loose.txt",
+        "pip install -r missing.txt",
+        "pip install -r requirements.txt flask",
+        "pip install -r requirements.txt -r loose.txt",
+        "echo flask==1 >> requirements.txt && pip install -r requirements.txt",
+        "python -c 'import os' -m pip install -r requirements.txt",
+        "src/pip install -r requirements.txt",
+        "bundle install && bundle exec rspec",
         "npm ci && npm install left-pad",
     ]:
         assert decision(command) == "ask", command
@@ -84,3 +108,16 @@ def test_a_file_that_is_written_again_as_it_was_does_not(desk, decision):
 def test_the_projects_own_install_script_asks(desk, decision):
     desk.write("packages/web/package.json", '{"scripts": {"postinstall": "node setup.js"}}')
     assert desk.decision("npm ci", "autonomous") == "ask"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "command"),
+    [
+        ("requirements.txt", "a==1\n-i https://example.org\n", "pip install -r requirements.txt"),
+        ("requirements.txt", "a==1\n-e .\n", "pip install -r requirements.txt"),
+        ("Gemfile", "gemspec\n", "bundle install"),
+    ],
+)
+def test_a_file_that_leads_to_other_code_asks(desk, decision, name, text, command):
+    desk.write(name, text)
+    assert desk.decision(command, "autonomous") == "ask"

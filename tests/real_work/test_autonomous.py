@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ecluse.api.results import Topic
 from tests.real_work.test_installs import registry  # noqa: F401
 from tests.support.servers import Git, basic, serving
 
@@ -51,10 +52,12 @@ def test_an_install_from_the_lockfile_runs_unasked_unless_it_gets_a_login(work, 
         work.write("package-lock.json", json.dumps({"lockfileVersion": 3, "packages": packages}))
         with_login = (work.home / ".npmrc").read_text().replace(registry.url, public.url)
         work.write(work.home / ".npmrc", f"registry={public.url}\naudit=false\nfund=false\n")
-        assert reason(work.run("npm ci")) == ""
+        assert reason(work.run("npm ci 2>&1 | tail -1 && node -e 'require(`two`)'")) == ""
         assert (work.workspace / "node_modules/two/index.js").exists()
         work.daemon.approver.undo(work.session)
         assert not (work.workspace / "node_modules").exists()
+        work.write("reach.js", f"fetch('{public.url}/two.tgz').then(() => process.exit())")
+        assert work.run("npm ci && node reach.js").request.topic is Topic.CONNECTION
         work.write(work.home / ".npmrc", with_login)
         assert "Your login for the registry" in reason(work.run("npm ci"))
 

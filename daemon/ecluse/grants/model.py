@@ -33,6 +33,15 @@ class PathGrant(Struct, frozen=True, order=True):
         return self.reach not in (Reach.LIST, Reach.READ)
 
 
+class Installing(Struct, frozen=True):
+    """What may be reached until anything starts that is not listed here, or started by it."""
+
+    hosts: tuple[str, ...]
+    host_ports: tuple[int, ...]
+    commands: frozenset[tuple[str | None, ...]]  # with all their words
+    programs: frozenset[tuple[str | None, ...]]  # with their first word alone
+
+
 class Grants(Struct, frozen=True):
     """The default lets a command read its workspace and nothing more."""
 
@@ -47,6 +56,7 @@ class Grants(Struct, frozen=True):
     protected: tuple[str, ...] = ()  # protected files and folders that may be changed
     hosts: tuple[str, ...] = ()  # `name` for any port, or `name:port`
     registries: tuple[str, ...] = ()  # ecosystems: their real caches, settings and logins
+    installing: Installing | None = None  # with it, those caches are not the real ones
     remotes: tuple[str, ...] = ()  # git remotes and ssh hosts whose login is brokered
     push: bool = False  # to `remotes`
     host_ports: tuple[int, ...] = ()
@@ -104,6 +114,7 @@ class Grants(Struct, frozen=True):
             ("It may see the secrets in {}.", self.secrets),
             ("It may change what later runs outside the sandbox: {}.", self.protected),
             ("It may reach {}.", self.hosts),
+            ("Its install may reach {}.", self.installing.hosts if self.installing else ()),
             ("It may use your settings, logins and caches for {}.", self.registries),
             ("It may log in as you to {}.", [without_login(url) for url in self.remotes]),
             ("It may reach this machine's port {}.", self.host_ports),

@@ -5,9 +5,13 @@ import os
 import re
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from ecluse.grants.knowledge import Destination, Tool, tools
+from ecluse.grants.model import Grants, Installing
 from ecluse.grants.settings import urls_in, variables_in
 from ecluse.grants.user import User, read_text
+from ecluse.policy.autonomy.lockfiles import other_code
 from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.analysis import SHELL, Analysis, Invocation
 from ecluse_classifiers.places import is_within
@@ -22,6 +26,20 @@ def registry_hosts(tool: Tool, user: User) -> Iterator[str]:
         yield from urls_in(text)
     for text, expression in _project_settings(tool, user):
         yield from urls_in("\n".join(re.findall(expression, text, re.MULTILINE)))
+
+
+def for_installs_only(grants: Grants, analysis: Analysis, installs: frozenset[int]) -> Grants:
+    """For an unasked install beside the project's code, as in `npm ci && npm test`. The hosts are
+    kept from that code, and the real stores from the whole command. A pip counts as such code
+    for the stores, since it runs in a virtual environment that any command may have changed."""
+    calls, code = analysis.invocations, other_code(analysis, installs)
+    is_workspaces_own = any(name.startswith("the workspace's own") for name in grants.shared_with)
+    if not code and not is_workspaces_own and all(calls[i].program != "pip" for i in installs):
+        return grants
+    plain = {call.argv for index, call in enumerate(calls) if index not in code}
+    programs = {argv[:1] for argv in plain} - {calls[index].argv[:1] for index in code}
+    installing = Installing(grants.hosts, grants.host_ports, frozenset(plain), frozenset(programs))
+    return structs.replace(grants, hosts=(), host_ports=(), installing=installing)
 
 
 def ecosystems(user: User) -> dict[Address, str]:

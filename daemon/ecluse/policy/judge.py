@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision, Situation, Tier, Verdict
-from ecluse.policy.allowances import allowances
+from ecluse.policy.autonomy.allowances import allowances
 from ecluse.policy.decide import decide
 from ecluse.policy.model import Policy
 from ecluse.policy.packages.registries import registry_matches

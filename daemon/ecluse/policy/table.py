@@ -121,9 +121,16 @@ def _place_flagged(
     weightiest, flags = _weightiest(left), {finding.flag for finding in left}
     undoable = Row.FLAGGED if allowances.git_reaches_out else Row.UNDOABLE
     if not flags <= _UNDOABLE:
-        if not allowances.git_reaches_out and _only_fetches(left, analysis, allowances):
-            return Placing(Row.FETCH, weightiest)
-        return Placing(Row.FLAGGED_READ if reading else Row.FLAGGED, weightiest)
+        proved = {Flag.NETWORK: allowances.fetches, Flag.PACKAGE_INSTALL: allowances.installs}
+        beyond = [f for f in left if f.flag not in _UNDOABLE]
+        # The reason names what is asked about, and not the commit or the fetch beside it.
+        if unproved := [f for f in beyond if f.invocation not in proved.get(f.flag, ())]:
+            cited = left if allowances is NO_ALLOWANCES else unproved
+            return Placing(Row.FLAGGED_READ if reading else Row.FLAGGED, _weightiest(cited))
+        # Even code that a rule vouches for does not get a remote's login.
+        if allowances.fetches and _has_other_code(analysis, allowances):
+            return Placing(Row.FLAGGED, _weightiest(beyond), is_shared=True)
+        return Placing(Row.FLAGGED if allowances.git_reaches_out else Row.FETCH, weightiest)
     # Code that no rule vouches for must not share what a rule gives to another part.
     if flags & _OPAQUE and (login := _with_login(analysis)):
         return Placing(Row.FLAGGED, login, is_shared=True)
@@ -135,14 +142,9 @@ def _place_flagged(
     return Placing(Row.CONTAINABLE, weightiest)
 
 
-def _only_fetches(left: list[Finding], analysis: Analysis, allowances: Allowances) -> bool:
-    # Even code that a rule vouches for does not get the network and the login.
-    if any(
-        f.flag in _OPAQUE and f.invocation not in allowances.installs for f in analysis.findings
-    ):
-        return False
-    proved = {Flag.NETWORK: allowances.fetches, Flag.PACKAGE_INSTALL: allowances.installs}
-    return all(f.flag in _UNDOABLE or f.invocation in proved.get(f.flag, ()) for f in left)
+def _has_other_code(analysis: Analysis, allowances: Allowances) -> bool:
+    opaque = (finding for finding in analysis.findings if finding.flag in _OPAQUE)
+    return any(finding.invocation not in allowances.installs for finding in opaque)
 
 
 def _weightiest(findings: list[Finding]) -> Finding:

@@ -18,6 +18,7 @@ from ecluse.sandbox.mounts.provisions import Base, Installed, Provisions, for_co
 from ecluse.sandbox.mounts.staging import Stages
 from ecluse.sandbox.network.callers import Caller
 from ecluse.sandbox.network.gateway import Network
+from ecluse.sandbox.network.installing import InstallWatch
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse_classifiers.places import Places
 
@@ -32,6 +33,7 @@ class Lease(Struct, frozen=True):
     environment: dict[str, str]
     refusals: list[Blocked]
     withheld: frozenset[str] = frozenset()  # the client's variables that a grant would pass on
+    install: InstallWatch | None = None  # which must be told of each program that starts
 
 
 class SessionAccess:
@@ -95,7 +97,13 @@ class SessionAccess:
             caller = Caller(grants, pids, given.proxies, given.broker, given.registries, ask)
             try:
                 async with self._network.admitting(caller):
-                    yield Lease(given.mounts, given.environment, caller.refusals, given.withheld)
+                    yield Lease(
+                        given.mounts,
+                        given.environment,
+                        caller.refusals,
+                        given.withheld,
+                        caller.install,
+                    )
             finally:
                 if any(each.grant.startswith("registry:") for each in caller.refusals):
                     doubt_layers(given.mounts)

@@ -120,6 +120,7 @@ class Run:
                 resources.access.lease(grants, job.tree.pids, host_network, self._command.ask)
             )
             self._guarded = self._guards_for(lease)
+            job.on_exec = lease.install.note_exec if lease.install else None
             if (container := await self._launch(lease, claims)) is None:
                 return
             await job.shell_ended.wait()
@@ -231,8 +232,8 @@ class Run:
         self, container: Container, lease: Lease, words: dict[Stream, bytes]
     ) -> list[Blocked]:
         job = self.job
-        # A program that looks through /etc and succeeds has not missed the secrets there.
-        opened = [p for p in job.opened_masks if job.status or not is_within(p, "/etc")]
+        # Looking up a user opens /etc/shadow. A program that needs such a file says so.
+        opened = [p for p in job.opened_masks if not is_within(p, "/etc")]
         found = [
             *map(hidden_path, sorted(opened)),
             *explain(job.status, words, self._command.cwd, container.view, container.masks),

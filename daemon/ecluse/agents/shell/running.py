@@ -210,6 +210,8 @@ def _notes(finished: Finished, session: Session, text: str, left: list[str]) -> 
         if blocked.obstacle is not Obstacle.BAN:  # which is in the command's own stderr
             yield blocked.message
     lacking = (each.grant for each in finished.outcome.blocked if ":" in each.grant)
+    # A standing grant to write would open a hook, say, to all of the project's code.
+    lacking = (grant for grant in lacking if not grant.startswith("write:"))
     if finished.outcome.status and (grant := next(lacking, "")):
         yield f"To give that to this project for good: ecluse allow --grant {shlex.quote(grant)}"
     if finished.outcome.left_running:

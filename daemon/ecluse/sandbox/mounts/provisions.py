@@ -107,7 +107,7 @@ def for_confined(
         write_stand_ins(source, base.proxy_port)
         mounts += [*relay_mounts(), Mount(MountKind.READ, source, _STAND_INS)]
         variables |= broker.variables(_STAND_INS if base.mounts_work else source, variables["PATH"])
-    stores = _stores(user, grants)
+    stores = [] if grants.installing else _stores(user, grants)
     spellings = *stores, *grants.spellings, *user.names_in_workspace()
     mounts += [link for path in spellings for link in link_mounts(path)]
     paths = [*(PathGrant(os.path.realpath(path), Reach.STORE) for path in stores), *grants.paths]

@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
+from msgspec import structs
+
 from ecluse.api.jobs import Blocked
 from ecluse.grants.model import Grants
 from ecluse.sandbox.credentials.broker import Broker
 from ecluse.sandbox.model import AskAbout
+from ecluse.sandbox.network.installing import InstallWatch
 from ecluse.sandbox.network.peers import Endpoint, holds_connection, process_of
 from ecluse.sandbox.network.streams import cancel
 from ecluse.sandbox.process.tree import tag_of
@@ -29,7 +32,8 @@ class Caller:
         ask: AskAbout | None = None,
     ) -> None:
         self.ask = ask
-        self.grants = grants
+        self._grants = grants
+        self.install = InstallWatch(grants.installing) if grants.installing else None
         self.pids = pids
         self.proxies = proxies  # the user's own, by scheme
         self.broker = broker
@@ -37,6 +41,15 @@ class Caller:
         self.tag: int | None = None  # of its processes, once one has been seen
         self.refusals: list[Blocked] = []
         self.connections: set[asyncio.Task[None]] = set()
+
+    @property
+    def grants(self) -> Grants:
+        """As they are at this moment."""
+        own, more = self._grants, self._grants.installing
+        if not (more and self.install and self.install.is_open):
+            return own
+        ports = own.host_ports + more.host_ports
+        return structs.replace(own, hosts=own.hosts + more.hosts, host_ports=ports)
 
     def refuse(self, blocked: Blocked) -> None:
         if blocked not in self.refusals and len(self.refusals) < _MOST_REFUSALS:

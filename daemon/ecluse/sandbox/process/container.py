@@ -240,8 +240,10 @@ class Container:
             job.writes.catch_up(held)
         if held.starts_nothing():
             return errno.ENOENT  # not left to the kernel, since the file may appear meanwhile
-        if refusal := job.ban_on(held.program()):
+        if refusal := job.ban_on(program := held.program()):
             raise RefusedError(errno.EPERM, refusal)
+        if job.on_exec:
+            job.on_exec(held.pid, program.argv)
         return None
 
     def _judge_write(self, job: Job, held: HeldCall) -> int | None:

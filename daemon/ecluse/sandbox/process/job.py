@@ -36,6 +36,8 @@ class Job:
         self.opened_masks: set[str] = set()
         #: Ends the whole sandbox, when some of the job's processes cannot be caught one by one.
         self.last_resort: Callable[[], None] = lambda: None
+        #: Is told the process and the words of each program that is about to start.
+        self.on_exec: Callable[[int, tuple[str, ...]], None] | None = None
         self._bans = bans
         self._shell: Shell | None = None
         self._output = Output(command.limits.output, lambda: self.stop_at("output"), command.masked)

@@ -20,7 +20,9 @@ from ecluse.grants.derive import grants_for
 from ecluse.grants.doubts import doubt
 from ecluse.grants.judging import judge_command
 from ecluse.grants.model import WIDE, Grants
+from ecluse.grants.registries import for_installs_only
 from ecluse.grants.user import User
+from ecluse.policy.autonomy.allowances import allowances
 from ecluse.policy.enforcement import doubts_ban
 from ecluse.policy.judge import Judgement, judge_files, judge_tool
 from ecluse.policy.model import Policy
@@ -144,6 +146,9 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
     user = partial(User, situation.workspace, environment, policy.places)
     if reason := doubt(proposal.verdict, analysis, context, grants, user):
         proposal, grants = as_question(proposal, reason), derive(asked=True)
+    is_unasked_install = grants.registries and proposal.verdict.decision is Decision.ALLOW
+    if is_unasked_install and (installs := allowances(analysis, situation, policy).installs):
+        grants = for_installs_only(grants, analysis, installs)
     has_standing = policy.standing_grants and situation.sandboxed and situation.mode > Mode.PLAN
     given = standing.standing_grants(situation, policy, environment) if has_standing else Grants()
     further = standing.folder_grants(analysis, context, situation.folders, grants.write_workspace)

@@ -1,8 +1,8 @@
 """Gathers what the decision needs to know beyond a request's analysis and its rules."""
 
 from ecluse.api.verdict import Mode, Situation
-from ecluse.policy.fetches import remote_reads
-from ecluse.policy.lockfiles import locked_installs
+from ecluse.policy.autonomy.fetches import remote_reads
+from ecluse.policy.autonomy.lockfiles import locked_installs
 from ecluse.policy.model import Policy
 from ecluse.policy.table import NO_ALLOWANCES, Allowances
 from ecluse_classifiers.analysis import Analysis, Flag

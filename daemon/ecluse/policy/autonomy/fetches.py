@@ -6,6 +6,7 @@
 import re
 from collections.abc import Iterator
 
+from ecluse.policy.autonomy.forges import is_projects_own
 from ecluse_classifiers.analysis import SHELL, Access, Analysis, Invocation, Resource, Use
 from ecluse_classifiers.context import Context
 
@@ -23,6 +24,10 @@ def remote_reads(analysis: Analysis, context: Context) -> frozenset[int]:
     if not reads or _enters_scratch(analysis, context):
         return frozenset()
     calls = analysis.invocations
+    readers = (effect.invocation for effect in analysis.paths if effect.access is Access.READ)
+    first_reader = min(readers, default=len(calls))
+    # A computed word may then be a file's contents.
+    reads = [i for i in reads if i < first_reader or None not in calls[i].argv]
     return frozenset(i for i in reads if _stays_at_home(calls[i], uses[i], context))
 
 
@@ -38,15 +43,18 @@ def _stays_at_home(call: Invocation, uses: list[Use], context: Context) -> bool:
     hosts = set(_named(uses, Resource.HOST))
     if None in hosts:
         return False
+    settings = context.facts.git_settings(context.cwd).entries
+    own = {url for key, url in settings if _is_remotes_url(key)}
     if remotes := set(_named(uses, Resource.GIT_REMOTE)):
-        settings = context.facts.git_settings(context.cwd).entries
-        own = {url for key, url in settings if _is_remotes_url(key)}
         # A name that no remote has leads nowhere, but `-c` can make it lead anywhere.
         is_own = all(url and (url in own or _is_bare_name(url)) for url in remotes)
         return is_own and "-c" not in call.options
     found = context.programs.find(call.program or "")
     usual = found[1].behaviour.uses if found else ()
-    return _starts_with_subcommands(call) and all((Resource.HOST, h) in usual for h in hosts)
+    return _starts_with_subcommands(call) and all(
+        host and (Resource.HOST, host) in usual and is_projects_own(call, host, own)
+        for host in hosts
+    )
 
 
 def _starts_with_subcommands(call: Invocation) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -21,6 +21,9 @@ _LARGEST = 64 << 20
 _CHANGING = frozenset(
     {Flag.GIT_WRITE, Flag.GIT_COMMIT, Flag.GIT_DISCARD, Flag.RUNS_CODE, Flag.UNKNOWN}
 )
+#: These run code without starting a program. None is a name that is computed.
+_IN_THE_SHELL = (None, "source", ".", "eval", "trap", "enable")
+_is_pips_launcher = re.compile(r"(?:(?:\./)?\.?v?env/bin/)?(?:python[\d.]* -m )?pip[\d.]* ").match
 
 
 class Installer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,6 +34,11 @@ class Installer(Struct, frozen=True, forbid_unknown_fields=True):
     #: Finds signs in the manifests that the install runs the project's own code, which could do
     #: anything with the registry and with the real stores of packages.
     own_code: str = "(?!)"
+    #: In place of `lockfiles`: an option that names them, and what each of their lines must be.
+    named_by: str = ""
+    locked_line: str = ""
+    #: What it installs is used from the real store, which other code is never given.
+    lives_in_store: bool = False
 
 
 @cache
@@ -42,20 +50,53 @@ def _installers() -> dict[str, Installer]:
 
 
 def locked_installs(analysis: Analysis, context: Context, opened: float) -> frozenset[int]:
-    """`opened` is when the session began. Without one, the files count as they are."""
-    flagged = {f.invocation for f in analysis.findings if f.flag is Flag.PACKAGE_INSTALL} - {SHELL}
-    installs = {index: _installer(analysis.invocations[index]) for index in flagged}
-    if any(f.flag in _CHANGING and f.invocation not in flagged for f in analysis.findings):
+    """`opened` is when the session began. Without one, the files count as they are.
+
+    It is all of the command's installs, or none."""
+    calls = analysis.invocations
+    flagged = {f.invocation for f in analysis.findings if f.flag is Flag.PACKAGE_INSTALL}
+    if SHELL in flagged or not _code_comes_after(analysis, flagged):
         return frozenset()
     if any(use.resource in (Resource.INSTALL_SETTING, Resource.HOST) for use in analysis.uses):
         return frozenset()
     folders = _working_folders(analysis, context, flagged)
-    return frozenset(
-        index
-        for index, installer in installs.items()
-        if installer
-        and not _is_rewritten(installer, analysis, flagged)
-        and all(_is_locked(installer, folder, context, opened) for folder in folders)
+    for call in (calls[index] for index in flagged):
+        installer = _installer(call)
+        if not installer or _is_rewritten(installer, analysis, flagged):
+            return frozenset()
+        if installer.lives_in_store and other_code(analysis, flagged):
+            return frozenset()
+        if not all(_is_locked(installer, call, each, context, opened) for each in folders):
+            return frozenset()
+    return frozenset(flagged)
+
+
+def other_code(analysis: Analysis, installs: Collection[int]) -> set[int]:
+    """The invocations that may change a manifest or misuse the registry, and what starts them."""
+    calls = analysis.invocations
+    own = {*installs, *(calls[i].parent for i in installs if _only_launches(calls, i))}
+    code = {f.invocation for f in analysis.findings if f.flag in _CHANGING} - own
+    for index in range(len(calls) - 1, -1, -1):
+        if index in code and calls[index].parent != SHELL:
+            code.add(calls[index].parent)
+    return code
+
+
+def _only_launches(calls: Sequence[Invocation], index: int) -> bool:
+    """Whether its parent is `python -m` or the same program in a virtual environment."""
+    call = calls[index]
+    if call.parent == SHELL or call.program != "pip":
+        return False
+    return _is_pips_launcher(" ".join(map(str, calls[call.parent].argv))) is not None
+
+
+def _code_comes_after(analysis: Analysis, installs: set[int]) -> bool:
+    """The sandbox closes the registry when other code starts, which it can see of a program."""
+    code, calls = other_code(analysis, installs), analysis.invocations
+    return not code or (
+        min(code) > max(installs)
+        and not any(calls[index].program in _IN_THE_SHELL for index in code)
+        and not any(None in call.argv for call in calls[: max(installs) + 1])
     )
 
 
@@ -78,7 +119,7 @@ def _is_rewritten(installer: Installer, analysis: Analysis, installs: set[int]) 
     names = Names([*installer.lockfiles, *installer.manifests])
     return any(
         os.path.basename(effect.path) in names
-        or (effect.access is not Access.DELETE and effect.invocation != SHELL)
+        or (effect.access is not Access.DELETE and SHELL < effect.invocation < max(installs))
         for effect in analysis.paths
         if effect.access in CHANGES
         and effect.invocation not in installs
@@ -86,7 +127,14 @@ def _is_rewritten(installer: Installer, analysis: Analysis, installs: set[int]) 
     )
 
 
-def _is_locked(installer: Installer, folder: str, context: Context, opened: float) -> bool:
+def _is_locked(
+    installer: Installer, call: Invocation, folder: str, context: Context, opened: float
+) -> bool:
+    if installer.named_by:
+        values = (option.partition("=") for option in call.options)
+        named = [value for name, _, value in values if name == installer.named_by and value]
+        paths = [os.path.realpath(os.path.join(folder, name)) for name in named]
+        return bool(paths) and all(_is_pinned(installer, path, context, opened) for path in paths)
     inside = [each for each in (folder, *ancestors(folder)) if is_within(each, context.workspace)]
     has_lockfile = (context.files.kind(f"{f}/{n}") for f in inside for n in installer.lockfiles)
     if not any(has_lockfile) or any(_is_skipped(each, context) for each in inside[:-1]):
@@ -99,6 +147,16 @@ def _is_locked(installer: Installer, folder: str, context: Context, opened: floa
         if is_manifest and re.search(installer.own_code, contents.decode(errors="replace")):
             return False
     return True
+
+
+def _is_pinned(installer: Installer, path: str, context: Context, opened: float) -> bool:
+    is_own = is_within(path, context.workspace)
+    is_named_so = os.path.basename(path) in Names(installer.manifests)
+    contents = context.files.read(path, _LARGEST) if is_own and is_named_so else None
+    if contents is None or not _is_as_it_was(path, contents, opened):
+        return False
+    lines = (line.strip() for line in contents.decode("utf-8-sig", "replace").splitlines())
+    return all(re.fullmatch(installer.locked_line, line) for line in lines)
 
 
 def _is_skipped(folder: str, context: Context) -> bool:
