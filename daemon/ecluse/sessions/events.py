@@ -15,7 +15,7 @@ from ecluse.sessions.scope import SessionScope, real_folder
 MAX_ENTRIES = 1000
 _USUAL_ENTRIES = 100
 _PAGE_BYTES = 2 << 20
-_GATHER_SECONDS = 0.03  # one look serves a burst of events, and stays off a command's way
+_GATHER_SECONDS = 0.2  # one look serves a burst of events, and stays off a command's way
 _POLL_SECONDS = 1  # `ecluse undo` and `ecluse mode` write to the trail themselves
 
 

@@ -7,7 +7,7 @@ import type { Connection } from "../daemon/connection";
 import { switchSessions } from "../modes";
 import { command, dialog } from "../notices";
 import { count, oneLine } from "../text";
-import { type FileRow, fileUri, type OperationRow, type SessionRow } from "./rows";
+import { type FileRow, fileUri, isGits, type OperationRow, type SessionRow } from "./rows";
 import type { Source, Versions } from "./versions";
 
 const MAX_LISTED = 12;
@@ -22,7 +22,8 @@ export function reviewCommands(connection: Connection, versions: Versions): vsco
   async function openChanges(row: SessionRow | OperationRow): Promise<void> {
     const source = sourceOf(row);
     const { changes } = await connection.client.call("GetDiff", { ...source, namesOnly: true });
-    const paths = changes?.paths.filter(({ isFolder }) => !isFolder).map(({ path }) => path) ?? [];
+    const files = changes?.paths.filter((each) => !each.isFolder && !isGits(each)) ?? [];
+    const paths = files.map(({ path }) => path);
     const name = row.kind === "session" ? row.client || "An agent" : row.operation.summary;
     const part = paths.length > MAX_OPENED ? `, the first ${MAX_OPENED} files` : "";
     if (paths.length)

@@ -5,7 +5,7 @@ import { basename, dirname, resolve } from "node:path";
 import * as vscode from "vscode";
 
 import type { Change, Operation, Session } from "../daemon/types";
-import { count, oneLine, word } from "../text";
+import { oneLine, word } from "../text";
 
 export interface SessionRow {
   kind: "session";
@@ -104,8 +104,9 @@ function drawFile(row: FileRow): vscode.TreeItem {
   };
 }
 
-export function moreFiles(number: number): Row {
-  return { kind: "note", text: `and ${count(number, "more path")}` };
+/** Such changes are undone with the rest, but nobody reads them. */
+export function isGits({ path }: Change): boolean {
+  return path.split("/").includes(".git");
 }
 
 function moment(seconds: number): string {

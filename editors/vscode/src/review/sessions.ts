@@ -8,7 +8,7 @@ import { windowFolders } from "../daemon/program";
 import type { Operation } from "../daemon/types";
 import { command } from "../notices";
 import { count, messageOf } from "../text";
-import { draw, moreFiles, type Row, type SessionRow } from "./rows";
+import { draw, isGits, type Row, type SessionRow } from "./rows";
 
 type Changes = Output<"GetDiff">["changes"];
 
@@ -34,8 +34,8 @@ export class SessionsView implements vscode.TreeDataProvider<Row> {
     return vscode.Disposable.from(
       vscode.window.createTreeView("ecluse.sessions", { treeDataProvider: this }),
       this.connection.onDidChange(() => this.refresh()),
-      this.connection.onDidRecord(({ event }) => {
-        if (event === "undo" || event === "outcome") this.refresh();
+      this.connection.onDidRecord(({ event, targets }) => {
+        if (event === "undo" || (event === "outcome" && targets.length)) this.refresh();
       }),
       command("ecluse.refresh", () => this.refresh()),
     );
@@ -116,14 +116,17 @@ export class SessionsView implements vscode.TreeDataProvider<Row> {
       [operation, ...undos].map((each) => this.changesOf(each)),
     );
     const undone = new Set(back.flatMap((each) => each?.paths.map(({ path }) => path) ?? []));
-    const shown = changes?.paths.slice(0, MAX_FILES) ?? [];
+    const gits = changes?.paths.filter(isGits).length ?? 0;
+    const shown = changes?.paths.filter((each) => !isGits(each)).slice(0, MAX_FILES) ?? [];
     const rows = shown.map<Row>((change) => ({
       kind: "file",
       operation,
       change,
       isUndone: undone.has(change.path),
     }));
-    if (changes && changes.total > shown.length) rows.push(moreFiles(changes.total - shown.length));
+    const more = (changes?.total ?? 0) - gits - shown.length;
+    if (more) rows.push({ kind: "note", text: `and ${count(more, "more path")}` });
+    if (gits) rows.push({ kind: "note", text: `${count(gits, "path")} in .git` });
     if (changes?.unavailable) rows.push({ kind: "note", text: changes.unavailable });
     return rows;
   }
