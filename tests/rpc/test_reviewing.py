@@ -54,6 +54,15 @@ def test_a_file_has_its_exact_bytes_before_and_after(daemon):
         daemon.agent.get_file_versions("a", session_id=session)
 
 
+def test_a_link_does_not_pass_for_an_absent_file(daemon):
+    (daemon.workspace / "a").write_text("one\n")
+    session = daemon.open("contained")
+    run(daemon, session, "ln -sf b a; ln -s b c; mkdir d")
+    for path in "acd":
+        versions = daemon.approver.get_file_versions(path, session_id=session)
+        assert versions.unavailable == "It is, or was, a link or a folder."
+
+
 def test_a_sessions_diff_leaves_out_what_is_undone(daemon):
     session = daemon.open("auto")
     operation = run(daemon, session, "echo one > a; echo two > b").operation_id

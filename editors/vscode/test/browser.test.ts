@@ -70,7 +70,7 @@ step(
   },
 );
 
-step("a notification never quotes the agent, and a click accepts", async () => {
+step("a notification never quotes the agent, keys show the request, and a click accepts", async () => {
   session = await machine.open("claude", "MODE_MANUAL");
   const command = `touch basket.py basket_test.py # ${LINK} <b id=planted> \u202e`;
   const running = machine.execute(session, command);
@@ -78,7 +78,9 @@ step("a notification never quotes the agent, and a click accepts", async () => {
   const message = toast.locator(".notification-list-item-message");
   assert.equal(await message.innerText(), "An agent is waiting for your answer.");
   await editor.shoot("notification");
-  await editor.status("1 waiting").click(); // on a slow machine, the notification has gone by now
+  await editor.status("1 waiting").waitFor();
+  await editor.page.keyboard.press("Control+k");
+  await editor.page.keyboard.press("a");
 
   const text = await editor.requests.locator(".command").innerText();
   assert.equal(text, command.replace("\u202e", "\\u202e"));
@@ -93,8 +95,6 @@ step("keys reject with a message, and a key that comes too soon answers nothing"
   await shown("git-push");
   const second = machine.execute(session, "touch second");
   await shown("1 of 2");
-  await editor.page.keyboard.press("Control+k");
-  await editor.page.keyboard.press("a");
   await editor.requests.locator("header b").click();
   await editor.shoot("command");
   await editor.press("m");

@@ -14,7 +14,7 @@ from ecluse.api.calls import (
     ListOperationsRequest,
     UndoRequest,
 )
-from ecluse.api.changes import FileVersions
+from ecluse.api.changes import Action, FileVersions
 from ecluse.api.errors import InvalidError, NotFoundError, Reason
 from ecluse.api.results import Difference, OperationInfo, Undone
 from ecluse.audit.reading import Query, read_backwards
@@ -72,13 +72,20 @@ class Reviewer(Struct, frozen=True):
 
     def versions(self, call: GetFileVersionsRequest) -> FileVersions:
         history, selection = self._select(call, call.since_id, (call.path,))
-        if not history.changes(selection):
+        if not (changes := history.changes(selection)):
             message = f"no change to {call.path[:200]!r} is on record there"
             raise NotFoundError(message, Reason.FILE_NOT_FOUND)
         try:
-            return FileVersions(call.path, *history.versions(selection, call.path))
+            before, after = history.versions(selection, call.path)
         except CheckpointError as error:
             return FileVersions(call.path, unavailable=str(error))
+        path = history.absolute(call.path)
+        action = next(
+            (each.action for each in changes if history.absolute(each.path) == path), None
+        )
+        if (before is None, after is None) != (action is Action.CREATED, action is Action.DELETED):
+            return FileVersions(call.path, unavailable="It is, or was, a link or a folder.")
+        return FileVersions(call.path, before, after)
 
     def take_back(self, call: UndoRequest) -> Undone:
         history, selection = self._select(call, call.since_id, call.paths)

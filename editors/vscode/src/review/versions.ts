@@ -36,9 +36,11 @@ export class Versions implements vscode.FileSystemProvider {
 
   async open(source: Source, path: string, what: string): Promise<void> {
     const [before, after] = sides(source, path);
-    const { unavailable } = (await this.fetch(addressOf(before))) ?? {};
-    if (unavailable) {
-      await dialog("This change cannot be shown.", `${oneLine(path)}: ${unavailable}`);
+    const versions = await this.fetch(addressOf(before));
+    const isSame = versions?.before && versions.after?.equals(versions.before);
+    const obstacle = isSame ? "Its text stays the same." : versions?.unavailable;
+    if (obstacle) {
+      await dialog("There is no diff to show.", `${oneLine(path)}: ${obstacle}`);
       return;
     }
     const title = `${oneLine(basename(path), 60)} (${what})`;

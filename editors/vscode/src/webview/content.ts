@@ -36,6 +36,7 @@ export function content(
   const { verdict, plan } = request;
   const findings = verdict?.findings ?? [];
   const asker = request.chain.map((name) => oneLine(name || "an agent", 60)).join(" › ");
+  const height = request.command.trimEnd().split("\n").length; // blank lines can push code out of sight
   const ids = `request ${request.id}\nsession ${request.sessionId}`;
   return element(
     "article",
@@ -47,7 +48,10 @@ export function content(
       ` in ${oneLine(place)}, ${word(request.mode)} mode`,
     ),
     secrets(request.secrets),
-    section(TITLES[request.topic], subject(request)),
+    section(
+      TITLES[request.topic] + (height > 1 ? `, ${count(height, "line")}` : ""),
+      subject(request),
+    ),
     verdict && element("p", "reason", oneLine(verdict.reason)),
     !plan && section("Accepting gives", lines(request.grants, "grants")),
     section("Findings", list(findings.map(finding))),

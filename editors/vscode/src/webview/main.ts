@@ -191,7 +191,10 @@ function tell(text: string, className = ""): void {
 }
 
 function onKey(event: KeyboardEvent): void {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) {
+    keys.extend(event.timeStamp); // the next key may be the rest of one of the editor's chords
+    return;
+  }
   const key = event.key === "Escape" ? "Esc" : event.key.toLowerCase();
   if (
     event.target instanceof Element &&
