@@ -70,7 +70,7 @@ step(
   },
 );
 
-step("a notification never quotes the agent, keys show the request, and a click accepts", async () => {
+step("a notification never quotes the agent, and a click accepts", async () => {
   session = await machine.open("claude", "MODE_MANUAL");
   const command = `touch basket.py basket_test.py # ${LINK} <b id=planted> \u202e`;
   const running = machine.execute(session, command);
