@@ -53,7 +53,7 @@ def builds(inputs, only=None):
             continue
         for banned in (False, True):
             daemon = inputs.daemon(inputs.new_folder())
-            daemon.environment["PATH"] += f":{os.path.dirname(sys.executable)}"
+            daemon.environment["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
             daemon.policy(_BAN if banned else "version = 1\n")
             with daemon, daemon.answering():
                 bare, ours = _build(daemon, *prepare(daemon.workspace))
@@ -105,7 +105,7 @@ def _pytest(root):
     for number in range(30):
         (root / f"test_{number}.py").write_text("".join(map(test.format, range(10))))
     return (
-        f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q -c /dev/null --rootdir .",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q",
         "rm -rf __pycache__",
     )
 

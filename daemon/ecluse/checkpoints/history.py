@@ -19,7 +19,7 @@ from ecluse.checkpoints.review import Review
 from ecluse.checkpoints.tree import Tree
 from ecluse.disk.atomic import write_atomically
 from ecluse.disk.paths import descendants, outermost
-from ecluse.disk.room import hold_spare, release_spare
+from ecluse.disk.room import hold_spare
 from ecluse.disk.sqlite_files import main_file
 from ecluse.sandbox.model import Intent, NotKeptError
 from ecluse.text.diffs import MAX_COMPARED_BYTES
@@ -45,7 +45,7 @@ class History:
         self.journal = Journal(self.database)
         self.classes: Callable[[], Classes]  # see `use`
         self._running = running
-        self._state_folder = os.path.dirname(os.path.dirname(folder))
+        self.state_folder = os.path.dirname(os.path.dirname(folder))
 
     def use(self, workspace: Workspace) -> None:
         """The model changes with the policy. It is not held, so that an unused one can go."""
@@ -60,7 +60,7 @@ class History:
             with self.database.transaction():  # so that a store that cannot work is known now
                 if not os.path.isdir(self.root):
                     raise CheckpointError(f"The workspace {self.root} is gone")
-                hold_spare(self._state_folder)
+                hold_spare(self.state_folder)
         if not os.path.exists(name := os.path.join(self.database.folder, NAME_FILE)):
             with suppress(OSError):  # as on a full disk; only a list of all workspaces needs it
                 write_atomically(name, os.fsencode(self.root), mode=0o600)
@@ -105,7 +105,6 @@ class History:
         for recorder, history in self._running.copy().items():
             if history is self:
                 recorder.settle()
-        release_spare(self._state_folder)
         with self.database.transaction():
             self.database.mark_used()
             self.journal.catch_up()
@@ -292,7 +291,7 @@ class Checkpoint:
         self._history.end(self.recorder)
 
     def _below(self) -> list[str]:
-        own = os.path.dirname(os.path.dirname(self._history.database.folder))
+        own = self._history.state_folder
         found = (
             path
             for target in self._targets

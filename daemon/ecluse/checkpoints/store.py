@@ -15,7 +15,7 @@ from ecluse.checkpoints.model import Caps, CheckpointError
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.retention import SET_ASIDE, Copies, Holding, ScratchFolder, shrink
 from ecluse.disk.paths import entries
-from ecluse.disk.room import free_and_reserved, hold_spare, release_spare
+from ecluse.disk.room import free_and_reserved, hold_spare
 from ecluse.workspace.model import Workspace
 
 _IDLE_SECONDS = 30 * 60
@@ -72,7 +72,6 @@ class Store:
 
         Scratch space gets only the room that history leaves, and none on a disk that is short.
         """
-        release_spare(self._state_folder)
         cutoff, problems = time.time() - self._caps.age_seconds, []
         scratch: list[Holding] = []
         copies: list[Holding] = []

@@ -36,6 +36,7 @@ from ecluse.checkpoints.tree import Tree
 from ecluse.disk import sqlite_files
 from ecluse.disk.open_files import holder_of
 from ecluse.disk.paths import between, outermost
+from ecluse.disk.room import hold_spare, release_spare
 from ecluse.workspace.git import GitError, run_git
 from ecluse_classifiers.files import RealFileSystem
 
@@ -79,6 +80,7 @@ class UndoOutcome(Struct, frozen=True):
 def plan(history: History, selection: OperationFilter | None = None) -> UndoPlan:
     """Changes nothing. Where no operation or session is chosen, it is the last operation."""
     selection = selection or OperationFilter()
+    release_spare(history.state_folder)
     tree = Tree(history.journal.ledger_of("undo"))
     with history.working(), tree.lending():
         past = history.journal.past()
@@ -121,6 +123,7 @@ def apply(history: History, shown: UndoPlan) -> UndoOutcome:
                 history.journal.forget(operation.id)
                 history.journal.forget(back.operation.id)
             changes = ()
+    hold_spare(history.state_folder)
     return UndoOutcome(operation, changes, shown.refused + _refusals(history, failures), shown.left)
 
 

@@ -11,7 +11,7 @@ from ecluse.checkpoints.model import CheckpointError
 from ecluse.checkpoints.store import Store
 from ecluse.cli.history import set_aside
 from ecluse.cli.options import locate, workspace_option
-from ecluse.disk.room import free_and_reserved
+from ecluse.disk.room import free_and_reserved, release_spare
 from ecluse.limits import format_size
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.text.terminal import one_line
@@ -32,6 +32,7 @@ def command(history: bool, yes: bool, workspace: str | None) -> None:
     try:
         with closing(Store(state, settings.load().checkpoints)) as store:
             before = _free(state)
+            release_spare(state)
             if history:
                 _forget(store, locate(workspace)[0], yes)
             live = _open_sessions()

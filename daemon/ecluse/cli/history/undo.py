@@ -24,6 +24,7 @@ from ecluse.cli import completion
 from ecluse.cli.history import set_aside
 from ecluse.cli.options import locate, workspace_option
 from ecluse.disk.paths import between
+from ecluse.disk.room import release_spare
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.text.terminal import one_line
 from ecluse.workspace.root import WorkspaceError
@@ -98,6 +99,7 @@ def command(
         chosen = tuple(_resolved(path, cwd) for path in paths)
         selection = OperationFilter(operation or "", session or "", since or "", chosen)
         with closing(Store(locations.state_folder(), settings.load().checkpoints)) as store:
+            release_spare(locations.state_folder())
             history = store.history(PolicyStore().policy(root).workspace(root))
             if give_back:
                 is_done = _give_back(set_aside.moved_from(store, root), dry_run, yes)
