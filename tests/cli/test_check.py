@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 
@@ -95,3 +96,16 @@ def test_findings_and_the_rule_are_underlined(desk, cli, monkeypatch, before):  
     assert ("git push", "user rule no-push") in marks
     assert any(text == "git push" and label.startswith("git-push: ") for text, label in marks)
     assert "\x1b" not in explain(command, desk.verdict(command))
+
+
+def test_autonomous_asks_about_a_port_only_if_the_machine_uses_it(cli):
+    def answer(command):
+        line = json.dumps({"command": command, "mode": "autonomous"})
+        found = json.loads(cli("check", "--batch", stdin=line).stdout)
+        return found["verdict"], found["flags"]
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        command = f"curl localhost:{server.getsockname()[1]}"
+        assert answer(command) == ("ask", ["network"])
+    assert answer(command) == ("allow", ["network"])
+    assert answer(f"{command} example.com")[0] == "ask"

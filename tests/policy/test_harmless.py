@@ -27,6 +27,7 @@ if test -d / && ls -L / >/dev/null; then rm -rf conftest* "$ac_tmp"; fi
         "sed -n 1,9p ~/go/pkg/mod/example.com/a@v1/a.go",
         "find ~/.cargo/registry -name lib.rs",
         "rm -rf /tmp/ecluse-absent/build",
+        "echo DEBUG=1 > /tmp/ecluse-absent.env",
         'scratch=$(mktemp -d); rm -rf "$scratch"',
     ],
 )

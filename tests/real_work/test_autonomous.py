@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from ecluse.api.results import Topic
 from tests.real_work.test_installs import registry  # noqa: F401
 from tests.support.servers import Git, basic, serving
 
@@ -56,8 +55,9 @@ def test_an_install_from_the_lockfile_runs_unasked_unless_it_gets_a_login(work, 
         assert (work.workspace / "node_modules/two/index.js").exists()
         work.daemon.approver.undo(work.session)
         assert not (work.workspace / "node_modules").exists()
-        work.write("reach.js", f"fetch('{public.url}/two.tgz').then(() => process.exit())")
-        assert work.run("npm ci && node reach.js").request.topic is Topic.CONNECTION
+        work.write("reach.js", f"fetch('{public.url}/two.tgz')")
+        done = work.attempt("npm ci && node reach.js")
+        assert (reason(done), [each.grant for each in done.blocked]) == ("", ["registry:npm"])
         work.write(work.home / ".npmrc", with_login)
         assert "Your login for the registry" in reason(work.run("npm ci"))
 

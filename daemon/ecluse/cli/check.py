@@ -21,7 +21,7 @@ from ecluse.api.verdict import Decision, Folder, Mode, Situation, Verdict
 from ecluse.cli.explain import explain
 from ecluse.cli.options import folder_options, locate, mode_option, profile_option, workspace_option
 from ecluse.grants.judging import judge_command, needed_at
-from ecluse.policy.judge import judge
+from ecluse.policy.judge import Judgement
 from ecluse.policy.loading.shapes import convert
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
@@ -30,6 +30,7 @@ from ecluse.text.masking import Masker
 from ecluse.text.terminal import one_line
 from ecluse.workspace.model import QUICK_LOOK, Workspace
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
+from ecluse_classifiers.analysis import Flag
 
 EXIT_STATUS = {Decision.ALLOW: 0, Decision.ASK: 3, Decision.DENY: 4}
 
@@ -102,7 +103,7 @@ def command(
         Workspace.budget = QUICK_LOOK
     # Off Linux nothing runs through Ecluse, so the verdict is the hook's.
     extra_grants = needed_at(level) if sys.platform == "linux" else ()
-    judged = judge_command(text, situation, policy, extra_grants)
+    judged = _judged(text, situation, policy, extra_grants)
     masker = Masker(text, judged.analysis)
     verdict = map_text(judged.verdict, masker.mask)
     trials = [masker.mask(trial.reason) for trial in judged.trials]
@@ -118,6 +119,31 @@ def command(
         if preview:
             _show(preview)
     sys.exit(EXIT_STATUS[verdict.decision])
+
+
+def _judged(
+    text: str, situation: Situation, policy: Policy, extra: Sequence[str] = ()
+) -> Judgement:
+    """In `autonomous`, a port or a process that the machine lacks must be a session's own."""
+    judged = judge_command(text, situation, policy, extra)
+    verdict = judged.verdict
+    if (
+        verdict.decision is not Decision.ASK
+        or situation.mode is not Mode.AUTONOMOUS
+        or verdict.rule
+    ):
+        return judged
+    flags = judged.analysis.flags
+    if flags.isdisjoint((Flag.NETWORK, Flag.SYSTEM_CHANGE)) or Flag.REMOTE_DESTROY in flags:
+        return judged
+    from ecluse.sessions.running import Running  # a cold check seldom needs the process table
+
+    settle = Running((), dict(situation.environment), situation.cwd).settled
+    settled = judge_command(text, situation, policy, extra, settle).verdict
+    if settled.decision is not Decision.ALLOW:
+        return judged
+    verdict = msgspec.structs.replace(settled, findings=verdict.findings)
+    return msgspec.structs.replace(judged, verdict=verdict)
 
 
 def _resolved(folders: tuple[Folder, ...], policy: Policy) -> tuple[Folder, ...]:
@@ -189,7 +215,7 @@ def _answer_batch(store: PolicyStore, mode: Mode, workspace: str | None, profile
         else:
             policy = store.policy(situation.workspace)
             start = time.perf_counter()
-            judged = judge(line.command, situation, policy)
+            judged = _judged(line.command, situation, policy)
             verdict = judged.verdict
             micros = (time.perf_counter() - start) * 1e6
             reason = Masker(line.command, judged.analysis).mask(verdict.reason)

@@ -31,14 +31,15 @@ def record(
         flag(Flag.OUTSIDE_WORKSPACE, "which is outside the workspace")
         if access not in CHANGES and _is_shown(ev, ev.paths[-1]):
             ev.excuse_last_finding(may_work_there=access is Access.LIST)
-    if access is Access.LIST:
+    # Nothing in the session's own /tmp is the user's, so changing it loses no secret.
+    if access is Access.LIST or (scratch and access is not Access.READ):
         return
     facts = ev.facts
     if facts.is_secret(path) or (named != path and facts.is_secret(named)):
         flag(Flag.SECRET, "which holds credentials")
     elif access is Access.READ and places.may_hold_login(path) and not ev.context.files.kind(path):
         flag(Flag.SECRET, "which may hold a login")
-    if access is Access.READ or scratch:
+    if access is Access.READ:
         return
     if reason := facts.protection(path) or (named != path and facts.protection(named)):
         flag(Flag.PROTECTED_PATH, f"which {reason}")
