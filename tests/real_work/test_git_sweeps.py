@@ -1,4 +1,4 @@
-"""Git commands that take secret and protected paths away with others."""
+"""Git commands that replace or take away secret and protected paths, along with others."""
 
 import pytest
 
@@ -50,3 +50,12 @@ def test_a_plain_stash_is_quiet(work, name):
         result = work.run(command)
         assert (result.request, result.blocked) == (None, ())
         assert work.on_host("git diff --name-only") == changed
+
+
+def test_a_switch_beside_other_code_brings_the_branchs_protected_file(work):
+    work.on_host("git switch -qc other; echo [] > .vscode/settings.json; git commit -qam other")
+    assert (
+        work.run("git switch -q main && python3 -m json.tool .vscode/settings.json").output
+        == "{}\n"
+    )
+    assert work.on_host("git diff --name-only") == ""
