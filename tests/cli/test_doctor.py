@@ -35,7 +35,6 @@ def test_landlock_shows_what_it_cannot_do(tmp_path):
     assert missing == [
         "Their permissions cannot be changed",
         "Secret files in the workspace are hidden",
-        "Git hooks cannot be planted",
         "Deep previews leave the workspace alone",
     ]
 
