@@ -80,9 +80,9 @@ class History:
         checkpoint = self.watch(operation, (), vouched)
         try:
             checkpoint.keep(outermost(paths))
-        except OSError as error:
-            checkpoint.finish()
-            raise CheckpointError(f"{error.filename} cannot be read: {error.strerror}") from error
+        except (OSError, CheckpointError) as error:
+            checkpoint.abandon()
+            raise CheckpointError(str(error)) from error
         return checkpoint
 
     def end(self, recorder: Recorder) -> Report:
@@ -251,7 +251,7 @@ class Checkpoint:
 
     def keep(self, targets: Sequence[str]) -> None:
         recorder, self._targets = self.recorder, targets
-        recorder.is_watched = False
+        recorder.expect_unseen_writes()
         above = {folder for path in targets for folder in lineage(os.path.dirname(path))}
         missing = [path for path, status in recorder.tree.statuses(above) if status is None]
         for path, status in recorder.tree.statuses([*missing, *targets, *self._below()]):

@@ -90,6 +90,11 @@ class Recorder:
         self._problem = ""
         self._lock = threading.RLock()
 
+    def expect_unseen_writes(self) -> None:
+        """Opens the log now, so that a permission which is lent from here on is on record."""
+        self.is_watched = False
+        self._writer()
+
     def before(self, path: str, status: os.stat_result | None, intent: Intent) -> None:
         """`status` is what is there now. Raises NotKeptError if the change must not go ahead."""
         if self._retimed and status:

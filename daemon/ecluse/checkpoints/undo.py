@@ -134,7 +134,8 @@ def _carry_out(
     recorder = Recorder(shown.operation, history.journal, history.classes(), caps)
     # All that it replaces is known to be the operation's, so a full disk need not stop it.
     recorder.vouched = True
-    tree = Tree(history.journal.ledger_of("undo"))
+    # One for both, so that a permission which is only lent is not recorded.
+    tree = recorder.tree = Tree(history.journal.ledger_of("undo"))
     with history.working():
         with tree.lending():
             stale = {s.path: EDITED for s in shown.steps if not is_as(tree, s.path, s.before)}
