@@ -210,7 +210,12 @@ class WriteWatcher:
                     )
         if is_shared:
             separate(target.path)
-        paths = (target.path, source.path) if source and source.path else (target.path,)
+        # A folder stands for all below it, but a file not for its other names.
+        paths = (
+            (target.path, source.path)
+            if source and source.path
+            else tuple(e.path for e, _ in effects)
+        )
         self._writers.calls[call.held.pid] = paths
         return work[0] if work else None
 
