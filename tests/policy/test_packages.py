@@ -10,6 +10,9 @@ from tests.support.policy import rule
 BANNED = """npm:event-stream npm:@evil/* npm:create-bad PyPI:Bad_Pkg cargo:rustdecimal
 cargo:bad_crate go:example.com/bad rubygems:rest-client composer:bad/lib nuget:Bad.Lib
 maven:org.bad:core conda:bad apt:telnet brew:telnet""".split()
+NEEDS_NPM = '{"dependencies": {"event-stream": "3"}}'
+NEEDS_PYPI = '[project]\ndependencies = ["bad-pkg"]'
+NEEDS_CRATE = '[dependencies]\nrustdecimal = "1"'
 
 
 @pytest.fixture
@@ -66,6 +69,8 @@ composer require bad/lib:^1
 dotnet add app.csproj package bad.lib --version 1
 mvn dependency:get -Dartifact=org.bad:core:1.0
 conda install conda-forge::bad=1
+pixi add --pypi bad_pkg
+npm pkg set devDependencies.event-stream=3 && npm install
 sudo apt-get install -y telnet=0.17
 brew install homebrew/core/telnet
 for p in a event-stream; do npm i $p; done
@@ -84,6 +89,10 @@ npm view event-stream
 npx cowsay event-stream
 pip install event-stream bad-pkg2
 pip uninstall bad-pkg
+pixi add bad-pkg
+pixi add --pypi bad
+cargo test rustdecimal
+uv run pytest "$(cat a)"
 uv run --with rich grep bad-pkg
 go get example.com/badge
 gem uninstall rest-client
@@ -140,6 +149,21 @@ def test_no_number_of_other_packages_hides_one(banned):
         ({"composer.json": '{"require": {"bad/lib": "1"}}'}, "composer install"),
         ({"a.csproj": '<PackageReference Include="Bad.Lib" />'}, "dotnet restore"),
         ({"e.yml": "dependencies:\n  - bad=1\n"}, "conda env create -f e.yml"),
+        ({"e.yml": "dependencies:\n- pip:\n\n  - bad_pkg==1\n- a"}, "conda env create -f e.yml"),
+        ({"e.yml": "dependencies:\n- pip:\n  - a\n- bad"}, "conda env create -f e.yml"),
+        ({"package.json": '{"workspaces": ["p/*"]}', "p/a/package.json": NEEDS_NPM}, "npm i"),
+        ({"pnpm-workspace.yaml": "packages:\n- 'p/**'", "p/a/b/package.json": NEEDS_NPM}, "pnpm i"),
+        (
+            {"Cargo.toml": '[workspace]\nmembers = ["a"]', "a/Cargo.toml": NEEDS_CRATE},
+            "cargo build",
+        ),
+        ({"a/Cargo.toml": NEEDS_CRATE}, "cargo test --manifest-path a/Cargo.toml"),
+        ({"go.mod": "require example.com/bad v1.0.0"}, "go run ./cmd"),
+        ({"pyproject.toml": NEEDS_PYPI}, "uv run pytest"),
+        ({"a/pyproject.toml": NEEDS_PYPI}, "uv sync --project a"),
+        ({"a/pyproject.toml": NEEDS_PYPI}, "pip install -e 'a[dev]'"),
+        ({"libs/a/pyproject.toml": NEEDS_PYPI}, "pip install libs/a"),
+        ({"a.py": '# /// script\n# dependencies = [\n#   "bad-pkg<3",\n# ]\n# ///'}, "uv run a.py"),
     ],
 )
 def test_a_package_in_a_file(banned, files, command):
@@ -147,6 +171,23 @@ def test_a_package_in_a_file(banned, files, command):
         banned.write(name, text)
     verdict = banned.verdict(command, "contained")
     assert (verdict.decision, verdict.rule) == ("deny", "blocked")
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"package.json": '{"workspaces": ["p/*"]}', "other/package.json": NEEDS_NPM}, "npm i"),
+        ({"pyproject.toml": NEEDS_PYPI}, "uv run --no-sync pytest"),
+        ({"a.py": 'names = ["bad-pkg"]  # "bad-pkg"\n'}, "uv run a.py"),
+        ({"Cargo.toml": "[half-written"}, "cargo check"),
+        ({"Cargo.toml": NEEDS_CRATE}, "cargo fmt"),
+        ({"e.yml": "dependencies:\n- bad-pkg\n- pip:\n  - bad"}, "conda env create -f e.yml"),
+    ],
+)
+def test_a_file_that_brings_no_banned_package(banned, files, command):
+    for name, text in files.items():
+        banned.write(name, text)
+    assert banned.decision(command, "skip") == "allow"
 
 
 def test_a_project_can_be_rid_of_a_banned_package(banned):
@@ -190,6 +231,12 @@ def test_only_the_companys_packages(desk):
         ("env GOPROXY=https://corp.test,https://b.test go get a.test/a", {}, "b.test"),
         ("uv add a", {"UV_DEFAULT_INDEX": "https://b.test/simple"}, "b.test"),
         ("pip install -r r.txt", {}, "b.test"),
+        ("npm config set registry https://b.test && npm i a", {}, "b.test"),
+        ("pip config set global.index-url https://b.test; pip install a", {}, "b.test"),
+        ("cd js && npm i a", {}, "b.test"),
+        ("cd js && npm i a --registry https://corp.test", {}, None),
+        ("cd py && uv add a", {}, "b.test"),
+        ("cd py && pip install a", {}, None),
         ("npm install @a/b ./a/b", {"NPM_CONFIG_REGISTRY": "https://corp.test/"}, None),
         ("npm install a", {"PIP_INDEX_URL": "https://b.test"}, None),
         ("npm_config_registry=https://b.test npm test", {}, None),
@@ -197,6 +244,10 @@ def test_only_the_companys_packages(desk):
 )
 def test_registries(desk, command, environment, host):
     desk.write("r.txt", "--extra-index-url https://b.test/simple\na\n")
+    desk.write("js/.npmrc", "; registry=https://c.test\r\nregistry = https://b.test/\r\n")
+    index = '[[tool.uv.index]]\nname = "a"\nurl = "https://{}/simple"\n'
+    releases = index.format("c.test") + 'publish-url = "https://c.test"\n'
+    desk.write("py/pyproject.toml", releases + index.format("b.test"))
     desk.organisation('registries = ["corp.test"]')
     verdict = desk.verdict(command, "skip", **environment)
     assert verdict.rule == ("registries" if host else "")

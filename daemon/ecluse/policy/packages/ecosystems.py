@@ -22,14 +22,24 @@ _REPOSITORY = re.compile(r"[:/][\w.-]+/([\w.-]+?)(?:\.git)?(?:/(?:archive|tarbal
 class FileFormat(Struct, frozen=True, forbid_unknown_fields=True):
     keys: str = ""  # the tables and arrays of JSON or TOML that list packages; `*` is any key
     joiner: str = ""  # between a key and its value, where the value can name another package
+    within: str = ""  # finds the only part of the file that `pattern` is tried on
     pattern: str = ""  # for any other file; a match's groups are joined by colons
     includes: str = ""  # finds the further files that it names
     indexes: str = ""  # finds the registries that it names
+    members: str = ""  # lists a monorepo's folders: keys where there are `keys`, or a pattern
+    member_file: str = ""  # the file that each of those has, if not one of the same name
+    carried: str = ""  # its last group finds the part that lists another ecosystem's packages
 
 
 class Project(Struct, frozen=True, forbid_unknown_fields=True):
     commands: str  # those that install what the project's files list
     files: str
+
+
+class RegistrySetting(Struct, frozen=True, forbid_unknown_fields=True):
+    commands: str  # those that read it
+    files: str  # of the project
+    pattern: str
 
 
 class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,10 +54,18 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     file_operands: str = ""
     runners: str = ""  # commands that fetch only their first operand, and run it
     starters: str = ""
+    builders: str = ""  # commands that fetch what the project lists on the way to other work
+    scripts: str = ""  # its group finds a script that lists its own requirements
+    added_by: list[str] = []  # commands that add a requirement to the project; a group finds it
+    project_options: str = ""  # whose values are the project's folder, or a file in it
+    carries: str = ""  # another ecosystem, whose packages it can install too
+    carried_with: str = ""  # the option with which operands are of that one
     local: str = ""  # the file that lists what installing a folder needs
     hosts: list[tuple[str, str]] = []  # short forms of a repository's address
     variables: str = ""  # those that choose a registry
     registry_options: str = ""
+    registry_set_by: list[str] = []  # commands that choose one; a group finds it
+    registry_settings: list[RegistrySetting] = []
     projects: list[Project] = []
     files: dict[str, FileFormat] = {}
 

@@ -3,18 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import filter as matching
-from itertools import pairwise
+from itertools import pairwise, product
 
 from ecluse.policy.packages.ecosystems import by_program, ecosystems, hosts_in
-from ecluse.policy.packages.manifests import format_of, requirements_in
+from ecluse.policy.packages.project_files import ProjectFiles
 from ecluse.policy.rules.index import ancestors
 from ecluse.policy.targets.call_context import CallContext, outline
 from ecluse.policy.targets.model import Doubt
 from ecluse_classifiers.analysis import Analysis, Flag, Resource
 from ecluse_classifiers.places import is_within
 
-_MOST_FILES, _MOST_INTERPRETER_WORDS = 200, 16
+_MOST_INTERPRETER_WORDS = 16
 _SCRIPT = re.compile(r"(?:-\w*m|.*/)?(\w+?)(?:-cli)?(?:\.[cm]?js)?")
 _REMOVING = frozenset(
     """uninstall uninstall-all uninject remove rm unlink prune purge autoremove autopurge clean
@@ -37,8 +36,8 @@ def installers(analysis: Analysis) -> dict[int, str]:
     }
     for index, call in enumerate(analysis.invocations):
         name = managers.get(call.program or "")
-        runners = ecosystems()[name].runners if name else ""
-        if name and (index in fetching or (runners and re.fullmatch(runners, outline(call)))):
+        forms = (ecosystems()[name].runners, ecosystems()[name].builders) if name else ()
+        if name and (index in fetching or any(f and re.fullmatch(f, outline(call)) for f in forms)):
             found[index] = name
     return {index: name for index, name in found.items() if index >= 0 and name in ecosystems()}
 
@@ -64,36 +63,55 @@ class Install:
         self.implied: dict[str, str] = {}
         #: Of those asked for, the ones from a file, which could be any that the agent cannot read.
         self.listed: dict[str, str] = {}
-        self.indexes: list[str] = []
-        self.doubt = Doubt.NONE
         self._around, self._call = around, around.invocation
-        self._seen: set[str] = set()
+        self._files = ProjectFiles(self.ecosystem, around)
         self._outline = outline(self._call)
         self._is_runner = self._fits(self.ecosystem.runners, self._outline)
-        if not self._removes():
-            self._read_words()
+        self._only_builds = (
+            self._fits(self.ecosystem.builders, self._outline)
+            and Flag.PACKAGE_INSTALL not in around.flags
+        )
+        self._is_read = False
+
+    @property
+    def doubt(self) -> Doubt:
+        """A build fails by itself on a file that cannot be read, and fetches nothing then."""
+        self._read()
+        return Doubt.NONE if self._only_builds else self._files.doubt
+
+    def _read(self) -> None:
+        """Only once a rule on its ecosystem asks."""
+        if not self._is_read and not self._removes():
+            self._is_read = True
+            if not self._only_builds:
+                self._read_words()
             self._read_project()
 
     def packages(self) -> dict[str, str]:
         """Each as `ecosystem:name`, with the file that lists it, if one does."""
+        self._read()
         causes = self.implied | dict.fromkeys(self.asked, "") | self.listed
+        both = (self.name, causes), (self.ecosystem.carries, self._files.carried)
         return {
-            f"{self.name}:{name}": cause
-            for requirement, cause in causes.items()
-            for name in self.ecosystem.names_in(requirement)
+            f"{ecosystem}:{name}": cause
+            for ecosystem, requirements in both
+            for requirement, cause in requirements.items()
+            for name in ecosystems()[ecosystem].names_in(requirement)
         }
 
     def registered(self) -> list[str] | None:
         """The packages that it asks for. None unless all are known, and come from a registry."""
+        self._read()
         names = [self.ecosystem.registered_names(requirement) for requirement in self.asked]
         is_elsewhere = any(any(self.ecosystem.hosts_in(each)) for each in self.asked)
         is_local = any(re.search(r"@ ?(?:file:|link:|[./~])", each) for each in self.asked)
-        if self.doubt or is_elsewhere or is_local or not all(names):
+        if self.doubt or is_elsewhere or is_local or self._files.carried or not all(names):
             return None
         return [f"{self.name}:{name}" for each in names for name in each]
 
     def hosts(self) -> Iterator[str | None]:
         """Those that it is told to fetch from. None is computed."""
+        self._read()
         ecosystem, around = self.ecosystem, self._around
         for requirement in (*self.asked, *self.implied):
             yield from ecosystem.hosts_in(requirement) if "/" in requirement else ()
@@ -102,7 +120,11 @@ class Install:
         given = [
             value for name, _, value in options if self._fits(ecosystem.registry_options, name)
         ]
-        for value in (*map(around.variable, sorted(chosen)), *given, *self.indexes):
+        values = [each for each in (*map(around.variable, sorted(chosen)), *given) if each != ""]
+        changes = around.changes(ecosystem.registry_set_by)
+        # An option or a variable wins over the settings.
+        values = values or [*self._configured_registries(), *(value for value, _ in changes)]
+        for value in (*values, *self._files.indexes):
             yield from [None] if value is None else hosts_in(value)
 
     @staticmethod
@@ -123,17 +145,19 @@ class Install:
     def _read_words(self) -> None:
         call, ecosystem = self._call, self.ecosystem
         if None in call.argv and (not self._is_runner or None in self._own_words()):
-            self._doubt(Doubt.COMPUTED if None in self._operands() else Doubt.POSSIBLE)
+            self._files.note(Doubt.COMPUTED if None in self._operands() else Doubt.POSSIBLE)
         files = self._values(ecosystem.file_options)
         words = [word for word in call.argv if word and self._fits(ecosystem.words, word)]
         listed = (part for value in self._values(ecosystem.options) for part in _split(value))
         for word in (*filter(None, self._operands()), *listed, *words):
             if self._fits(ecosystem.file_operands, word) and not self._is_runner:
                 files.append(word)
+            elif ecosystem.carried_with in call.options:
+                self._files.carried[word] = ""
             else:
                 self._ask(word.strip())
         for name in files:
-            found = self._read(name, is_required=True)
+            found = self._files.requirements(name, is_required=True)
             self.asked += found
             self.listed |= dict.fromkeys(found, name)
 
@@ -174,68 +198,45 @@ class Install:
             scope, slash, name = requirement.rpartition("/")
             is_scope = not slash and name.startswith("@")
             self.asked[-1] = f"{name}/create" if is_scope else f"{scope}{slash}create-{name}"
-        if self.ecosystem.local and requirement.startswith((".", "/")):
+        if self.ecosystem.local and self._is_folder(requirement):
             name = os.path.join(requirement.partition("[")[0], self.ecosystem.local)
-            self.implied |= dict.fromkeys(self._read(name), self.ecosystem.local)
+            self.implied |= dict.fromkeys(self._files.requirements(name), self.ecosystem.local)
+
+    def _is_folder(self, requirement: str) -> bool:
+        is_path = requirement.startswith(".") or ("/" in requirement and ":" not in requirement)
+        return is_path or requirement in self._values("--editable")
 
     def _read_project(self) -> None:
-        projects = (p for p in self.ecosystem.projects if self._fits(p.commands, self._outline))
+        ecosystem, files = self.ecosystem, self._files
+        if ecosystem.scripts and (script := re.fullmatch(ecosystem.scripts, self._outline)):
+            self.implied |= dict.fromkeys(files.requirements(script[1]), script[1])
+        projects = (p for p in ecosystem.projects if self._fits(p.commands, self._outline))
         globs = [glob for project in projects for glob in project.files.split()]
-        if not globs or self._is_runner:
+        if not globs or (self._is_runner and not self._only_builds):
             return
-        around, cwd = self._around, self._around.cwd
-        if cwd is None:
-            self._doubt(Doubt.POSSIBLE)
-            return
-        # A package of a monorepo is installed along with the whole, whose files lie above it.
-        above = (each for each in ancestors(cwd) if is_within(each, around.context.workspace))
-        for folder in (cwd, *above):
-            for glob in globs:
-                listed = around.context.files.entries(folder) if "*" in glob else None
-                for name in matching(listed or (), glob) if "*" in glob else [glob]:
-                    self.implied |= dict.fromkeys(self._read(f"{folder}/{name}"), name)
+        if self._around.cwd is None:
+            files.note(Doubt.POSSIBLE)
+        for folder in self._project_folders():
+            self.implied |= files.in_project(folder, globs)
+        added = self._around.changes(ecosystem.added_by) if ecosystem.added_by else ()
+        self.implied |= {requirement: "" for requirement, _ in added if requirement}
 
-    def _read(self, name: str, is_required: bool = False) -> list[str]:
+    def _project_folders(self) -> list[str]:
+        """A package of a monorepo is installed along with the whole, whose files lie above it."""
         around = self._around
-        if name in ("-", "/dev/stdin") or "://" in name or name.startswith(("/dev/fd/", "/proc/")):
-            self.indexes.append(name)
-            return self._doubt(Doubt.OPAQUE)
-        path = around.path(name)
-        form = format_of(os.path.basename(name), self.ecosystem)
-        if path is None:
-            return self._doubt(Doubt.POSSIBLE)
-        if form is None or path in self._seen:
+        named = self._values(self.ecosystem.project_options)
+        start = around.path(named[-1] if named else ".")
+        if start is None:
             return []
-        self._seen.add(path)
-        if len(self._seen) > _MOST_FILES:
-            return self._doubt(Doubt.OPAQUE)
-        if around.is_rewritten(path):
-            self._doubt(Doubt.COMPUTED if is_required else Doubt.POSSIBLE)
-        if (text := self._text(path)) is None:
-            if around.exists(path):
-                return self._doubt(Doubt.OPAQUE)
-            return self._doubt(Doubt.POSSIBLE) if is_required else []
-        try:
-            found = requirements_in(text, form)
-        except (ValueError, RecursionError):
-            return self._doubt(Doubt.OPAQUE)
-        self.indexes += re.findall(form.indexes, text, re.MULTILINE) if form.indexes else ()
-        for other in re.findall(form.includes, text, re.MULTILINE) if form.includes else ():
-            beside = other if "://" in other else os.path.join(os.path.dirname(path), other)
-            found += self._read(beside.replace('"', "").replace("'", ""), is_required=True)
-        return found
+        above = (each for each in ancestors(start) if is_within(each, around.context.workspace))
+        return list(dict.fromkeys([start, *above]))
 
-    def _text(self, path: str) -> str | None:
-        """With what the command itself is known to write there."""
-        text = self._around.text(path)
-        for write in self._around.analysis.literal_writes:
-            if write.path == path:
-                text = (text or "") + write.text if write.append else write.text
-        return text
-
-    def _doubt(self, doubt: Doubt) -> list[str]:
-        self.doubt = max(self.doubt, doubt)
-        return []
+    def _configured_registries(self) -> Iterator[str]:
+        for setting in self.ecosystem.registry_settings:
+            names = setting.files.split() if self._fits(setting.commands, self._outline) else ()
+            for name, folder in product(names, self._project_folders()):
+                text = self._files.text(f"{folder}/{name}") or ""
+                yield from re.findall(setting.pattern, text, re.MULTILINE)
 
 
 def _split(value: str) -> list[str]:

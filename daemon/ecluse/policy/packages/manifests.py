@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from ecluse.policy.packages.ecosystems import Ecosystem, FileFormat
 
@@ -20,12 +21,38 @@ def format_of(name: str, ecosystem: Ecosystem) -> FileFormat | None:
 
 def requirements_in(text: str, form: FileFormat) -> list[str]:
     """Raises ValueError or RecursionError for JSON or TOML that is not valid."""
+    if form.within:
+        text = "".join(re.findall(form.within, text, re.MULTILINE))
+    if not form.keys and not form.pattern:
+        return []
     if not form.keys:
         found = re.finditer(form.pattern, text.replace("\\\n", ""), re.MULTILINE)
         return [":".join(filter(None, each.groups())) for each in found]
-    data = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
-    lists = (each for path in form.keys.split() for each in _at(data, path.split(".")))
-    return [requirement for each in lists for requirement in _listed(each, form.joiner)]
+    return [each for value in _values(text, form.keys) for each in _listed(value, form.joiner)]
+
+
+def members_in(text: str, form: FileFormat) -> list[str]:
+    """The globs of a monorepo's folders. Raises as `requirements_in` does."""
+    if not form.keys:
+        return re.findall(form.members, text, re.MULTILINE)
+    lists = (each for each in _values(text, form.members) if isinstance(each, list))
+    return [glob for each in lists for glob in each if isinstance(glob, str)]
+
+
+def split_carried(text: str, form: FileFormat) -> tuple[str, str]:
+    """The file's own part, and the part that belongs to another ecosystem."""
+    found = re.search(form.carried, text, re.MULTILINE) if form.carried else None
+    return (text.replace(found[0], ""), found.groups()[-1]) if found else (text, "")
+
+
+def _values(text: str, keys: str) -> Iterator[object]:
+    for path in keys.split():
+        yield from _at(_parsed(text), path.split("."))
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> object:
+    return json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
 
 
 def _at(data: object, path: list[str]) -> Iterator[object]:

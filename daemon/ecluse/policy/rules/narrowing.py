@@ -143,7 +143,7 @@ class Inspection:
         install, wanted = self.installs.get(id(call)), narrowing.packages
         if install is None:
             return None if wanted else _SURE
-        if wanted and install.name not in wanted.ecosystems:
+        if wanted and wanted.ecosystems.isdisjoint([install.name, install.ecosystem.carries]):
             return None
         if id(call) not in self._packages:
             self._packages[id(call)] = install.packages()

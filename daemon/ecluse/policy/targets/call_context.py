@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ecluse_classifiers.analysis import ANY_VARIABLE, CHANGES, SHELL, Analysis, Invocation
+from ecluse_classifiers.analysis import ANY_VARIABLE, CHANGES, SHELL, Analysis, Flag, Invocation
 from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.files import Kind
@@ -57,10 +57,10 @@ class CallContext:
         return ANY_VARIABLE in self.assigned
 
     @property
-    def is_flagged(self) -> bool:
+    def flags(self) -> set[Flag]:
         calls = self.analysis.invocations
-        flagged = (finding.invocation for finding in self.analysis.findings)
-        return any(index != SHELL and calls[index] is self.invocation for index in flagged)
+        findings = (each for each in self.analysis.findings if each.invocation != SHELL)
+        return {each.flag for each in findings if calls[each.invocation] is self.invocation}
 
     def variable_names(self) -> set[str]:
         return {*self.context.environment, *self.assigned} - {ANY_VARIABLE}

@@ -45,7 +45,7 @@ def _shared(name: str) -> LookupKeys:
 def looked_up(keys: LookupKeys, around: CallContext) -> Targets:
     call = around.invocation
     text = outline(call)
-    is_probe = call.argv[-1] in _PROBES and not around.is_flagged
+    is_probe = call.argv[-1] in _PROBES and not around.flags
     if is_probe or (keys.spares and re.fullmatch(keys.spares, text)):
         return Targets()
     entry = entry_of(call, around.context.programs)
