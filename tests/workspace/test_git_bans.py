@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from ecluse.client import collect
+from ecluse.client import Folder, collect
 from tests.support.daemon import Daemon
 from tests.support.policy import rule
 from tests.support.project import Project
@@ -174,3 +174,28 @@ def test_code_that_unpacks_gits_objects_itself(banned):
     code = b"import glob, zlib\nfor path in glob.glob('.git/objects/??/*'):\n"
     code += b"    print(zlib.decompress(open(path, 'rb').read()))"
     assert b"salaries" not in run(banned, "python3", code).stdout
+
+
+def test_one_refusal_names_every_path_to_leave_out(project):
+    project.user(BAN, rule("ban", path="*.vault", access="read"))
+    specs = project.verdict("git log -p").reason.partition("out with ")[2].rstrip(".")
+    assert project.verdict(f"git log -p -- {specs}").decision == "allow"
+
+
+@pytest.mark.parametrize(("pattern", "place"), [("hr/payroll", "trees/b"), ("*.csv", "../b")])
+def test_a_ban_holds_in_the_repositorys_other_worktrees(banned, pattern, place):
+    banned.policy("version = 1\n" + rule("ban", path=pattern, access="read"))
+    bare(banned, f"git worktree add -q {place} && git worktree add -q ../c && echo x > ../c/a")
+    for folder in (place, "../c"):
+        for command in (f"cat {folder}/hr/payroll/pay.csv", f"git -C {folder} log -p"):
+            assert run(banned, command).verdict.decision == "deny", command
+        assert b"salaries" not in run(banned, f"grep -r sal {folder}").stdout
+    assert run(banned, "cat ../c/a").stdout == b"x\n"
+
+
+def test_a_name_that_may_be_anywhere_is_hidden_in_a_further_folder(banned):
+    banned.policy("version = 1\n" + rule("ban", path="*.csv", access="read"))
+    bare(banned, "mkdir ../more && cp -r hr ../more && echo salad > ../more/menu")
+    more = Folder(str(banned.workspace.parent / "more"))
+    session = banned.open("contained", folders=[more])
+    assert collect(banned.agent.execute(session, "grep -rh sal ../more")).stdout == b"salad\n"

@@ -108,11 +108,19 @@ def _bans(rule: Rule, mode: Mode) -> bool:
     return rule.decision is Decision.DENY and rule.applies_in(mode)
 
 
-def banned_paths(situation: Situation, policy: Policy) -> BannedPaths:
-    """What the sandbox must hide or hold read-only, so that path bans hold for any code."""
+def banned_paths(situation: Situation, policy: Policy, granted: Iterable[str] = ()) -> BannedPaths:
+    """What the sandbox must hide or hold read-only, so that path bans hold for any code.
+
+    `granted` are the paths outside the workspace that the command has."""
+    workspace = policy.workspace(policy.root or situation.workspace)
+    folders = {each.path for each in situation.folders}
+    for path in granted:
+        if found := policy.context(situation).facts.further_folder(path):
+            folders.add(found.path)
+    further = [policy.workspace(folder) for folder in sorted(folders)]
     hidden, read_only = map(set[str], policy.machine.real_paths)
     for matcher in policy.matchers():
-        for path in matcher.paths.candidates(policy.workspace(policy.root or situation.workspace)):
+        for path in matcher.paths.candidates(workspace, further):
             if _is_banned(matcher, path, situation.mode, Access.READ):
                 hidden.add(os.path.realpath(path))
             # No mount lets a file be written but not deleted, so both are stopped.

@@ -37,6 +37,8 @@ def allow_entries(analysis: Analysis, workspace: str) -> list[AllowEntry]:
         on_targets = list(_on_targets(analysis, findings, workspace))
         if top == SHELL or (on_targets and None not in on_targets):
             entries += filter(None, on_targets)
+        elif _runs_its_input(analysis.invocations[top], flags):
+            continue
         elif entry := _on_command(analysis.invocations[top], flags):
             entries.append(entry)
     return list({repr(entry): entry for entry in entries}.values())
@@ -79,6 +81,11 @@ def _on_targets(
 def _is_wide(paths: Iterable[str], workspace: str) -> bool:
     """A rule on a folder covers all below it, which for `ls ~` would be far more than was asked."""
     return any(is_within(workspace, path) for path in paths)
+
+
+def _runs_its_input(call: Invocation, flags: set[Flag]) -> bool:
+    """The words of `sh` in `curl ... | sh` say nothing of what it runs."""
+    return call.fed_from != SHELL and Flag.UNKNOWN in flags and Flag.RUNS_CODE in flags
 
 
 def _on_command(call: Invocation, flags: set[Flag]) -> AllowEntry | None:

@@ -99,8 +99,10 @@ class Bans(Protocol):
     def on_writes(self) -> PathBans | None:
         """A quicker `on_path`, as the bans are now. None if no write is banned."""
 
-    def paths(self) -> tuple[Sequence[str], Sequence[str]]:
-        """The existing paths to hide, and those to keep from change."""
+    def paths(self, granted: Sequence[str] = ()) -> tuple[Sequence[str], Sequence[str]]:
+        """The existing paths to hide, and those to keep from change.
+
+        `granted` are the command's paths outside the workspace."""
 
 
 class NoBans:
@@ -119,7 +121,7 @@ class NoBans:
     def on_writes(self) -> PathBans | None:
         return None
 
-    def paths(self) -> tuple[Sequence[str], Sequence[str]]:
+    def paths(self, granted: Sequence[str] = ()) -> tuple[Sequence[str], Sequence[str]]:
         return (), ()
 
 

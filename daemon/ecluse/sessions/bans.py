@@ -107,8 +107,8 @@ class LiveBans:
 
         return on_path if enforcement.bans_any_write(situation, policy) else None
 
-    def paths(self) -> tuple[Sequence[str], Sequence[str]]:
-        banned = enforcement.banned_paths(*self._current())
+    def paths(self, granted: Sequence[str] = ()) -> tuple[Sequence[str], Sequence[str]]:
+        banned = enforcement.banned_paths(*self._current(), granted)
         return banned.hidden, banned.read_only
 
 

@@ -48,3 +48,11 @@ def other_worktrees(repository: Repository) -> list[str]:
     if repository.is_linked and common.endswith("/.git"):
         found.append(os.path.dirname(common))
     return [path for path in found if path != repository.worktree]
+
+
+def counterparts(folder: str) -> list[str]:
+    """The same folder in each of its repository's other worktrees."""
+    repository = Repository.around(folder)
+    if repository is None or not os.path.isdir(f"{repository.common_folder}/worktrees"):
+        return []
+    return [top + folder.removeprefix(repository.worktree) for top in other_worktrees(repository)]

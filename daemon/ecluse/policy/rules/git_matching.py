@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from ecluse.workspace.git import GitError
 from ecluse.workspace.history import are_commits, ever_held
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.analysis import Access, GitRead, PathEffect
+from ecluse_classifiers.places import is_within
+
+_MOST_NAMED = 8
 
 
 def git_matches(paths: PathMatcher, reads: Sequence[GitRead]) -> Iterator[RuleMatch]:
@@ -33,24 +37,32 @@ def _matches(paths: PathMatcher, read: GitRead, names: set[str]) -> Iterator[Rul
     held = sorted(ever_held(repository, names))
     named = {path: rules for path in held if (rules := paths.rules_on(path, Access.READ))}
     is_limited = bool(named) and are_commits(repository, read.revisions)
-    seen: set[Rule] = set()
+    shown: dict[Rule, list[str]] = {}
     for path, rules in named.items():
         if read.reaches(path) or not is_limited:
-            for rule in rules:
-                if rule.decision is not Decision.ALLOW and rule not in seen:
-                    seen.add(rule)
-                    yield _match(rule, read, path, _hint(paths, rule, path, read.worktree))
+            for rule in (rule for rule in rules if rule.decision is not Decision.ALLOW):
+                tops = shown.setdefault(rule, [])
+                if len(tops) <= _MOST_NAMED and not (tops and is_within(path, tops[-1])):
+                    tops.append(_outermost(paths, rule, path, read.worktree))
+    # One refusal names all that must be left out, so that the second attempt succeeds.
+    hint = _hint(sorted({os.path.relpath(p, read.worktree) for p in chain(*shown.values())}))
+    yield from (_match(rule, read, tops[0], hint) for rule, tops in shown.items())
 
 
-def _hint(paths: PathMatcher, rule: Rule, path: str, worktree: str) -> str:
+def _outermost(paths: PathMatcher, rule: Rule, path: str, worktree: str) -> str:
     while (above := os.path.dirname(path)) > worktree and rule in paths.rules_on(
         above, Access.READ
     ):
         path = above
-    name = os.path.relpath(path, worktree)
+    return path
+
+
+def _hint(names: list[str]) -> str:
+    named, more = names[:_MOST_NAMED], " and more" * (len(names) > _MOST_NAMED)
+    specs = shlex.join(f":/!{name}" for name in named)
     return (
-        f"Git would show {name} from the repository. Name the paths that you need after `--`, "
-        f"or leave it out with {shlex.quote(f':/!{name}')}."
+        f"Git would show {', '.join(named)}{more} from the repository. Name the paths that you "
+        f"need after `--`, or leave {'them' if names[1:] else 'it'} out with {specs}."
     )
 
 

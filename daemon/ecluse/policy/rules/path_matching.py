@@ -4,7 +4,7 @@ import glob
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from ecluse.policy.rules.match import RESTRICTIONS, RuleMatch, doubted_kinds
 from ecluse.policy.rules.patterns import WORKSPACE
 from ecluse.policy.rules.transfers import tree_transfers
 from ecluse.workspace.model import Workspace, shared
+from ecluse.workspace.worktrees import counterparts
 from ecluse_classifiers.analysis import (
     CHANGES,
     Access,
@@ -29,15 +30,29 @@ SEARCH_LIMIT = 200_000
 
 
 class PathMatcher:
-    """The path rules of one index, whose relative patterns start at `root`."""
+    """The path rules of one index, whose relative patterns start at `root`.
+
+    The repository's other worktrees hold the same files, so its bans and asks start there too.
+    """
 
     def __init__(self, index: RuleIndex, root: str) -> None:
         self._index = index
         self._root = root
+        self._other_roots: list[str] = []
+
+    def _find_other_roots(self) -> None:
+        if self._root and self._has_relative_restrictions:
+            self._other_roots = counterparts(self._root)
+
+    @cached_property
+    def _has_relative_restrictions(self) -> bool:
+        patterns = self._index.paths.every(*RESTRICTIONS)
+        return any(pattern.glob.startswith(WORKSPACE) for pattern, _ in patterns)
 
     def matches(
         self, effects: Sequence[PathEffect], files: FileSystem, masked: bool
     ) -> Iterator[RuleMatch]:
+        self._find_other_roots()
         allowance, fills_tree = [SEARCH_LIMIT], False
         deleted = {effect.path for effect in effects if effect.access is Access.DELETE}
         for effect in effects:
@@ -59,11 +74,13 @@ class PathMatcher:
             yield from (RuleMatch(r, effect) for r in named if r.decision is not Decision.ALLOW)
 
     def rules_on(self, path: str, access: Access) -> list[Rule]:
+        own = self._forms(path)
         return [
             rule
-            for form in self._forms(path)
+            for form in (*own, *self._other_forms(path))
             for pattern, rule in self._index.near_path(form)
             if access in pattern.accesses and pattern.covers(form)
+            if rule.decision is not Decision.ALLOW or form in own
         ]
 
     def _tree_matches(
@@ -126,8 +143,10 @@ class PathMatcher:
     def read_rules_in(self, folder: str) -> list[tuple[str, Rule]]:
         """The bans and asks on reading that may reach into a folder, each with its last name."""
         found = []
-        for pattern, rule in self._index.paths.every(*RESTRICTIONS):
-            stem = pattern.stem.replace(WORKSPACE, self._root, pattern.stem[0] != "/")
+        near = (r for r in self._other_roots if is_within(r, folder) or is_within(folder, r))
+        roots = self._root, *near
+        for (pattern, rule), root in product(self._index.paths.every(*RESTRICTIONS), roots):
+            stem = pattern.stem.replace(WORKSPACE, root, pattern.stem[0] != "/")
             is_near = is_within(stem, folder) or (
                 is_within(folder, stem) and not pattern.is_literal
             )
@@ -135,24 +154,29 @@ class PathMatcher:
                 found.append((pattern.last_name, rule))
         return found
 
-    def candidates(self, workspace: Workspace) -> Iterator[str]:
-        """Paths among which are all that bans name. Bare names are sought in the workspace only."""
+    def candidates(self, workspace: Workspace, further: Sequence[Workspace] = ()) -> Iterator[str]:
+        """Paths among which are all that bans name. Bare names are sought only in these folders."""
+        self._find_other_roots()
+        roots = self._root, *self._other_roots
         names: dict[str, set[str]] = defaultdict(set)
         for pattern, _ in self._index.paths.every(Decision.DENY):
             relative = pattern.glob.removeprefix(WORKSPACE)
             is_relative = relative != pattern.glob
+            starts = roots if is_relative else ("",)
             if pattern.is_literal:
-                yield self._root + relative if is_relative else relative
+                yield from (start + relative for start in starts)
             elif "**" in relative.split("/"):
                 is_ours = is_relative or is_within(pattern.stem, self._root) or pattern.stem == "/"
                 names[self._root if is_ours else pattern.stem].add(pattern.last_name)
             else:
                 about_to_block()
-                whole = glob.escape(self._root) * is_relative + relative.replace("[^", "[!")
-                yield from glob.iglob(whole, include_hidden=True)
+                for start in starts:
+                    whole = glob.escape(start) + relative.replace("[^", "[!")
+                    yield from glob.iglob(whole, include_hidden=True)
         for folder, patterns in names.items():
             model = workspace if folder == workspace.root else shared(folder, workspace.places)
-            yield from model.named(patterns)
+            for each in (model, *(further if model is workspace else ())):
+                yield from each.named(patterns)
 
     def _named_below(
         self, top: str, files: FileSystem, allowance: list[int], source: str = ""
@@ -184,7 +208,15 @@ class PathMatcher:
 
     def _folder_forms(self, folder: str) -> list[str]:
         """A folder above the workspace holds all that relative patterns name."""
-        return [folder, WORKSPACE] if is_within(self._root, folder) else self._forms(folder)
+        if is_within(self._root, folder):
+            return [folder, WORKSPACE]
+        holds_one = any(is_within(root, folder) for root in self._other_roots)
+        return [*self._forms(folder), *([WORKSPACE] if holds_one else self._other_forms(folder))]
+
+    def _other_forms(self, path: str) -> list[str]:
+        return [
+            WORKSPACE + path[len(root) :] for root in self._other_roots if is_within(path, root)
+        ]
 
     def _forms(self, path: str) -> list[str]:
         """The path as absolute patterns see it, and as relative ones do."""

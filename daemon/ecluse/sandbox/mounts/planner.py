@@ -54,7 +54,8 @@ class Planner:
     ) -> tuple[View, dict[str, str]]:
         """What the command sees, and its environment."""
         grants, environment = command.grants, lease.environment
-        self._recent.pop(_BANNED, None)  # only what is already running can wait a second for them
+        # Only what is already running can wait a second for the banned paths.
+        self._recent.pop((*_BANNED, *_granted(command)), None)
         if grants.unconfined or self._level is Level.NONE:
             return View(Level.NONE), environment
         if command.beside and command.beside.has_other_grants:
@@ -72,7 +73,7 @@ class Planner:
         if self._level is Level.FULL:
             view = self._remember(key, lambda: layout.narrow(grants, lease.mounts, repositories))
             return view, environment
-        hidden, frozen = map(tuple, self._bans.paths())
+        hidden, frozen = map(tuple, self._bans.paths(_granted(command)))
         ports = None if host_network else _ports(grants, resources.access.proxy_port)
         view = self._remember(
             (*key, grants.secrets, grants.wide, hidden, frozen, ports, places),
@@ -91,7 +92,8 @@ class Planner:
     ) -> frozenset[Mask]:
         if view.level is not Level.FULL or (command.beside and command.beside.has_other_grants):
             return frozenset()
-        hidden, frozen = self._remember(_BANNED, self._bans.paths)
+        granted = _granted(command)
+        hidden, frozen = self._remember((*_BANNED, *granted), lambda: self._bans.paths(granted))
         banned = tuple(hidden), tuple(frozen)
         surveys = tuple((each.survey, each.grants, each.own) for each in guarded)
         key = view, command.grants, surveys, places, banned
@@ -108,6 +110,10 @@ class Planner:
         if (known := self._recent.get(key)) is None:
             known = self._recent[key] = work()
         return known  # type: ignore[return-value]
+
+
+def _granted(command: Command) -> list[str]:
+    return [each.path for each in command.grants.paths]
 
 
 def _ports(grants: Grants, proxy: int) -> Ports:
