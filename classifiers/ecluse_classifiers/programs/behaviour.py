@@ -25,7 +25,8 @@ class OperandRoles(Struct, frozen=True):
             if takes_rest(role.rstrip("*")):
                 return cls(tuple(roles[:index]), role.rstrip("*"), (), index)
             if role.endswith("*"):
-                return cls(tuple(roles[:index]), role[:-1], tuple(roles[index + 1 :]))
+                last = ("unknown" if each.endswith("*") else each for each in roles[index + 1 :])
+                return cls(tuple(roles[:index]), role[:-1], tuple(last))
         return cls(tuple(roles))
 
 

@@ -227,6 +227,7 @@ class Catalogue:
                     used.append(role)
         for condition in keys.when:
             re.compile(condition.matches or "")
+            re.compile(condition.first or "")
         for role in (part for joined in used for part in joined.split("+")):
             if role not in known:
                 raise ValueError(f"`{role}` is not a role")

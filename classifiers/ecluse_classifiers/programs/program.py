@@ -93,9 +93,12 @@ class Program:
         return any(o.changes or o.filter or o.roles != (SECRET_VALUE,) for o in matter)
 
     def _condition(self, keys: ConditionKeys) -> Condition:
+        def name(word: str) -> str:
+            spelling, sign, value = word.partition("=")
+            return self.options[spelling].name + sign + value if spelling in self.options else word
+
         def names(spellings: str) -> frozenset[str]:
-            found = re.findall(r"[^\s|]+", spellings)
-            return frozenset(self.options[s].name if s in self.options else s for s in found)
+            return frozenset(map(name, re.findall(r"[^\s|]+", spellings)))
 
         groups = keys.has if isinstance(keys.has, list) else [keys.has]
         has, lacks, only = tuple(map(names, groups)), names(keys.lacks), names(keys.only or "")

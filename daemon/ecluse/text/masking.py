@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from ecluse.api.changes import Secret
+from ecluse.text.likely_passwords import likely_passwords
 from ecluse.text.secret_patterns import is_plain, scan
 from ecluse_classifiers.analysis import Analysis
 
@@ -86,7 +87,7 @@ def _is_distinctive(value: str) -> bool:
 
 def _known_values(command: str, analysis: Analysis) -> list[str]:
     """The secrets that the analysis shows, less any that names what is run, touched or reached."""
-    values = list(analysis.secret_values)
+    values = [*analysis.secret_values, *likely_passwords(command, analysis)]
     if "$" in command and "=" in command:  # a variable may carry one to where it is recognised
         expanded = "\n".join(" ".join(filter(None, call.argv)) for call in analysis.invocations)
         found = (expanded[start:end] for start, end, _ in scan(expanded[:_MAX_EXPANDED]))

@@ -171,3 +171,8 @@ def test_moving_or_linking_a_file_reads_it(shared_project):
 def test_a_settings_file_is_secret_if_it_holds_a_login(project, text, label):
     project.write(".npmrc", text)
     assert project.labels("cat .npmrc") == {label}
+
+
+def test_a_search_reaches_ignored_secrets_once_the_command_has_changed_what_is_ignored(project):
+    assert project.labels("rg --hidden API", sandboxed=False) == {"read"}
+    assert project.labels("echo > .gitignore; rg --hidden API", sandboxed=False) == {"secret"}

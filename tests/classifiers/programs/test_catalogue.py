@@ -9,7 +9,7 @@ import pytest
 from ecluse_classifiers.programs import BUILT_IN, CatalogueError, catalogue
 
 MANUAL = (Path(__file__).parents[3] / "docs/programs.md").read_text()
-NOTES = re.search(r"```toml\n(.*?)```", MANUAL, re.S)[1]
+NOTES = "".join(re.findall(r"```toml\n(.*?)```", MANUAL, re.S)[:2])
 
 
 @pytest.mark.parametrize("saved", [NOTES, "\ufeff" + NOTES, NOTES.replace("\n", "\r\n")])
@@ -21,6 +21,21 @@ def test_the_manuals_example_works_as_a_users_file(project, saved):
     assert project.labels("notes export README.md out.html") == {"edit"}
     assert project.labels("notes export -n README.md out.html") == {"read"}
     assert project.labels("notes export --other README.md out.html") == {"unknown"}
+    assert project.labels("notes publish -e prod README.md") == {"network", "remote-destroy"}
+    assert project.labels("notes publish -n README.md") == {"read"}
+    assert project.labels("notes exec rm -r src") == {"recursive-delete"}
+
+
+def test_a_condition_takes_any_spelling_and_two_stars_prove_nothing(project):
+    mine = """version = 1
+        [mine]
+        values = "-e|--env"
+        operands = "read* write*"
+        when = [{ has = "-e=prod", flags = "network" }]"""
+    project.write(project.user_file.parent / "programs.d/mine.toml", mine)
+    project.restart()
+    assert project.labels("mine --env prod") == {"network"}
+    assert project.labels("mine a b") == {"unknown"}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +55,7 @@ def test_the_manuals_example_works_as_a_users_file(project, saved):
         ("version = 1\n[mine]\nlike = 'absent'", "no entry `absent`"),
         ("version = 1\n[mine]\nlike = 'mine'", "circle"),
         ("version = 1\n[mine]\nroles.x = [['(', 'text']]", "missing )"),
+        ("version = 1\n[mine]\nwhen = [{ first = '(' }]", "missing )"),
         ('version = 1\n["mine run"]', "no entry `mine`"),
         ("version = 1\n[mine", "line 2|end of document"),
     ],

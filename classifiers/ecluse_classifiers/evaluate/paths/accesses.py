@@ -41,6 +41,11 @@ def locate(ev: Evaluation, path: str, follow: bool = True) -> str | None:
     return None if folder is None else resolve(ev.files, folder, path, follow)
 
 
+def locate_beforehand(ev: Evaluation, path: str, follow: bool = True) -> str:
+    """The real path, without the links that the command itself makes."""
+    return resolve(ev.context.files, ev.state.cwd or "/", path, follow)
+
+
 def kind_of(ev: Evaluation, value: Value) -> Kind | None:
     path = locate(ev, value) if isinstance(value, str) and len(value) < _MAX_PATH else None
     return None if path is None else ev.files.kind(path)
@@ -81,7 +86,7 @@ def touch(
 
 def _candidates(ev: Evaluation, value: str, path: str, named: str, follow: bool) -> set[str]:
     """Where the path leads if the command's own links have been made, or not yet, or removed."""
-    return {path, named, resolve(ev.context.files, ev.state.cwd or "/", value, follow)}
+    return {path, named, locate_beforehand(ev, value, follow)}
 
 
 def _is_stream(ev: Evaluation, access: Access, path: str) -> bool:

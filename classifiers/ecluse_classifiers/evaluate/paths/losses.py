@@ -4,7 +4,7 @@ import os.path
 
 from ecluse_classifiers.analysis import Access, Extent, Flag
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
-from ecluse_classifiers.evaluate.paths.accesses import locate
+from ecluse_classifiers.evaluate.paths.accesses import locate, locate_beforehand
 from ecluse_classifiers.evaluate.paths.deletions import is_rebuildable
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
@@ -37,6 +37,8 @@ def check_replacing(ev: Evaluation, file: Value, emptied: bool = False) -> None:
     text = text_of(file)
     is_matched = type(text) is GlobMatch or (text is not None and _is_loops_match(ev, text))
     path = locate(ev, text) if text and is_matched else None
+    if text and path and ev.relinked and not _holds_work(ev, path):  # a link may take its place
+        path = locate_beforehand(ev, text)
     if path and _holds_work(ev, path) and (emptied or not _was_read(ev, path)):
         message = f"Overwrites {shown(ev.shorten(path))}, which a pattern matches."
         ev.flag(Flag.RECURSIVE_DELETE, message, (path,))

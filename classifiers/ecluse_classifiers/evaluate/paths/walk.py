@@ -5,6 +5,7 @@ import os.path
 from collections.abc import Iterable, Iterator, Sequence
 
 from ecluse_classifiers import files
+from ecluse_classifiers.analysis import CHANGES
 from ecluse_classifiers.evaluate.evaluation import Evaluation
 from ecluse_classifiers.evaluate.paths.overlay import resolve
 from ecluse_classifiers.files import Kind
@@ -137,7 +138,10 @@ def _holds_chosen(ev: Evaluation, path: str, selection: Selection) -> bool:
 
 
 def _overrides_git(ev: Evaluation, root: str) -> bool:
-    """Ripgrep and fd have ignore files of their own, which can bring a file back."""
+    """Ripgrep and fd have ignore files of their own, which can bring a file back. So can a change
+    that the command has made to git's."""
+    if any(e.access in CHANGES and e.path.endswith("/.gitignore") for e in ev.paths):
+        return True
     names = (".ignore", ".rgignore", ".fdignore")
     texts = (
         ev.files.read(f"{top}/{n}", 1 << 16) for top in {root, ev.context.workspace} for n in names

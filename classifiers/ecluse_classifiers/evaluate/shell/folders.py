@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ecluse_classifiers.analysis import Access
 from ecluse_classifiers.evaluate.evaluation import Evaluation
-from ecluse_classifiers.evaluate.paths.accesses import locate, touch
+from ecluse_classifiers.evaluate.paths.accesses import locate, locate_beforehand, touch
 from ecluse_classifiers.evaluate.shell.assignments import split_options
 from ecluse_classifiers.evaluate.shell.variables import lookup, scalar
 from ecluse_classifiers.evaluate.state import Outcome, State, merged
@@ -26,6 +26,8 @@ def enter(ev: Evaluation, folder: Value) -> str | None:
     if not isinstance(folder, str):
         ev.unknown("Changes to a folder that is computed when it runs.")
     real = None if text is None else locate(ev, text)
+    if ev.relinked and text and real and real != locate_beforehand(ev, text):
+        ev.unknown("Changes to a folder through a link that it may or may not have made.")
     return real if real and len(real) <= _MAX_FOLDER_NAME else None
 
 

@@ -31,6 +31,7 @@ _MAX_ROUNDS = 12
 _FEW_JOBS = 256
 #: Given the same words, these end with the same status every time.
 _CONSTANT = frozenset({"true", "false", ":", "test", "[", "echo", "printf", "pwd", "sleep", "cd"})
+_COUNTING_UP = re.compile(r"(\w+)=(\d{1,9});\1>(=?)(-?\d{1,9});(?:\1\+\+|\+\+\1|\1\+=\d+)")
 _names_in = re.compile(r"[A-Za-z_]\w*").findall
 
 
@@ -146,7 +147,7 @@ def _variables(condition: tree.Node) -> set[str]:
     """Each name that may be a variable's. In arithmetic, a bare word is one."""
     names: set[str] = set()
     for node in tree.nodes(condition):
-        if isinstance(node, tree.Parameter):
+        if isinstance(node, tree.Parameter | tree.Assignment):
             names.add(node.name)
         elif isinstance(node, tree.Word):
             texts = (part.value for part in node.parts if isinstance(part, tree.Text))
@@ -166,13 +167,20 @@ def run_arithmetic_for(ev: Evaluation, node: tree.ArithmeticFor, states: States)
         _, test, change = [*(header.literal or "".join(pieces)).split(";"), "x", "x"][:3]
         names = _names_in(test)
         unchanged = set(names).isdisjoint(_names_in(change)) and header.literal is not None
-        unchanged = unchanged and _variables(node.body).isdisjoint(names)
-        return Rounds.ENDLESS if not names or unchanged else Rounds.UNKNOWN
+        stays_true = unchanged or _counts_away(header.literal or "")
+        stays_true = stays_true and _variables(node.body).isdisjoint(names)
+        return Rounds.ENDLESS if not names or stays_true else Rounds.UNKNOWN
 
     ended = step(loop.repeat(step(states), step))
     ended = merged(ended, loop.ended)
     loop.judge_jobs(node, count_rounds)
     return ended, ended
+
+
+def _counts_away(header: str) -> bool:
+    """Whether the counter starts above its lower bound and only grows, as in `i=1; i>0; i++`."""
+    found = _COUNTING_UP.fullmatch("".join(header.split()))
+    return found is not None and int(found[2]) + len(found[3]) > int(found[4])
 
 
 def run_for(ev: Evaluation, node: tree.For, states: States) -> Outcome:

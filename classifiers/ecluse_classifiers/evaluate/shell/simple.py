@@ -26,7 +26,7 @@ from ecluse_classifiers.evaluate.state import (
     merged,
 )
 from ecluse_classifiers.programs.arguments import unknown_invocation
-from ecluse_classifiers.syntax.tree import Function, Simple, Word
+from ecluse_classifiers.syntax.tree import Function, Simple, Text, Word
 from ecluse_classifiers.values import UNKNOWN, Computed, Value, guessed, joined, text_of
 
 
@@ -77,6 +77,8 @@ def _run(ev: Evaluation, node: Simple, states: States) -> Outcome:
         argv, arrays = assignments.expand_declaration(ev, words)
     else:
         argv = expand_words(ev, words)
+    if argv and type(argv[0]) is Computed:
+        argv[0] = _with_likely_name(ev, words[0], argv[0])
     if fed_from < 0 and len(ev.invocations) > first:  # its words hold substitutions
         ev.fed_from = first
     if node.redirects or node.assignments or not argv:
@@ -90,6 +92,15 @@ def _run(ev: Evaluation, node: Simple, states: States) -> Outcome:
         states = states if ev.state is before else [ev.state]
         return states, states
     return outcome
+
+
+def _with_likely_name(ev: Evaluation, word: Word, name: Computed) -> Computed:
+    """`$VENV/bin/pip` is pip wherever that folder is, and `r${x}m` is rm unless x is set."""
+    written = "".join(part.value for part in word.parts if type(part) is Text)
+    likely = written.rpartition("/")[2]
+    if name.guess or not likely or not ev.context.programs.find(likely):
+        return name
+    return structs.replace(name, guess=likely)
 
 
 def _note_state(ev: Evaluation, state: State) -> None:
