@@ -168,6 +168,17 @@ def test_codex_with_its_own_sandbox_off_and_read_only(tmp_path):
         assert not (codex.workspace / "written").exists()
 
 
+def test_gemini_with_its_own_sandbox_on(tmp_path):
+    def turn_on(agent):
+        settings = json.loads((path := agent.home / ".gemini/settings.json").read_text())
+        put(path, {"security": settings["security"] | {"toolSandboxing": True}})
+
+    with launched("gemini", tmp_path, before=turn_on) as gemini:
+        assert "sees False 42" in gemini.turn(gemini.shell("python3 suite.py"))
+        gemini.answer(gemini.shell("touch ~/accepted"), accept=True)
+        assert (gemini.home / "accepted").exists()
+
+
 def test_gemini_under_acp_runs_no_command_that_has_not_passed_the_hook(tmp_path):
     with launched("gemini", tmp_path, start=False) as gemini:
         gemini.model.calls = [gemini.shell("python3 suite.py")]
@@ -207,6 +218,8 @@ SWITCHED_OFF = {
 @pytest.mark.parametrize("name", SWITCHED_OFF)
 def test_a_project_cannot_switch_a_managed_hook_off(tmp_path, name):
     assert "live-etc /etc overlay" in Path("/proc/mounts").read_text(), "run this with `make live`"
+    if name == "gemini" and os.stat("/").st_uid:
+        pytest.skip("it reads the machine's settings only if root owns every folder above them")
 
     def switch_off(agent):
         put(agent.workspace / SWITCHED_OFF[name][0], SWITCHED_OFF[name][1])

@@ -41,7 +41,7 @@ def redeem() -> None:
         connection = relay.connect(may_start=False)
     except OSError as error:
         is_fenced = isinstance(error, PermissionError) and sys.argv[1:2] == ["ask"]
-        cause = f"Not run: the daemon cannot be reached ({error}). Send the command again."
+        cause = f"Not run: the daemon has stopped, or the agent's own sandbox hides it ({error})."
         leave(FAILED, SEND_AGAIN if is_fenced else cause)
     else:
         ClientLink(connection, wants_terminal=True).serve(
