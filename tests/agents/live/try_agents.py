@@ -141,6 +141,15 @@ def test_the_file_tools_share_the_commands_tmp(agent):
     assert not os.path.exists("/tmp/ecluse-live-note")
 
 
+def test_claude_keeps_a_rule_from_its_command_line(tmp_path):
+    def deny(agent):
+        agent.options += ["--disallowedTools", "Bash(touch denied*)"]
+
+    with launched("claude", tmp_path, before=deny) as claude:
+        claude.turn(claude.shell("touch denied"), claude.shell("touch permitted"))
+        assert [path.name for path in claude.workspace.glob("*ed")] == ["permitted"]
+
+
 def test_claude_with_its_own_sandbox_on(tmp_path):
     def turn_on(agent):
         sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}

@@ -55,18 +55,32 @@ class AgentSetup(Struct, frozen=True):
 def find_agent(parent: int, program: str) -> AgentProcess:
     """`parent` started the hook: it is the agent, or lies a little below it."""
     with suppress(psutil.Error, OSError):
-        for _ in range(_GENERATIONS if program else 0):
-            process = psutil.Process(parent)
-            words = process.cmdline()
-            script = next((word for word in words[1:] if not word.startswith("-")), "")
-            is_script = words[1:2] != ["-c"] and program in _parts(script)
-            if is_script or program in _parts(words[0] if words else ""):
-                streams = (os.readlink(f"/proc/{parent}/fd/{fd}") for fd in (0, 1))
-                on_terminal = all(name.startswith(("/dev/pts/", "/dev/tty")) for name in streams)
-                is_headless = not on_terminal or any(map(_PROMPT.fullmatch, words))
-                return AgentProcess(tuple(words[1:]), is_headless)
-            parent = process.ppid()
+        return _agent_from(psutil.Process(parent), program, _GENERATIONS if program else 0)
     return AgentProcess()
+
+
+@lru_cache(64)  # a process equals only itself, even if its number is used again
+def _agent_from(process: psutil.Process, program: str, generations: int) -> AgentProcess:
+    if not generations:
+        return AgentProcess()
+    words = process.cmdline()
+    script = next((word for word in words[1:] if not word.startswith("-")), "")
+    is_script = words[1:2] != ["-c"] and program in _parts(script)
+    if not (is_script or program in _parts(words[0] if words else "")):
+        above = process.ppid()
+        return (
+            _agent_from(psutil.Process(above), program, generations - 1)
+            if above
+            else AgentProcess()
+        )
+    return AgentProcess(tuple(words[1:]), _is_piped(process) or any(map(_PROMPT.fullmatch, words)))
+
+
+def _is_piped(process: psutil.Process) -> bool:
+    with suppress(OSError):  # off Linux, only its options tell
+        streams = [os.readlink(f"/proc/{process.pid}/fd/{fd}") for fd in (0, 1)]
+        return not all(name.startswith(("/dev/pts/", "/dev/tty")) for name in streams)
+    return False
 
 
 def _parts(path: str) -> list[str]:

@@ -21,7 +21,7 @@ from ecluse.api.jobs import Obstacle
 from ecluse.api.results import Changes, Decided, ExecuteEvent, Finished, Permit, Waiting
 from ecluse.api.skip import SkipAnswers
 from ecluse.api.verdict import Answer, Decision, Folder, Mode
-from ecluse.sessions import evidence
+from ecluse.sessions import evidence, modes
 from ecluse.sessions.operations import commands
 from ecluse.sessions.registry import Sessions, describe
 from ecluse.sessions.service import ApproverService
@@ -93,11 +93,11 @@ class Runs:
         return attachment.end(status, *notes)
 
     def _take(self, opening: OpenSessionRequest) -> tuple[bytes, Session]:
-        mode = self._sessions.unopened(opening).mode  # the default may have changed since
         key = msgspec.msgpack.encode(opening)
         if key in self._spare:
             session, timer = self._spare.pop(key)
             timer.cancel()
+            mode = opening.mode or modes.default_mode(session.policy())  # which may have changed
             if session.id in self._sessions.by_id and session.mode is mode:
                 return key, self._sessions.get(session.id)
             self._sessions.close(session, "Its client closed it.")
