@@ -11,7 +11,7 @@ from statistics import median
 
 import psutil
 
-from tests.benchmarks.measuring import COMPARISON, compared, figure, run, timed, within
+from tests.benchmarks.measuring import COMPARISON, compared, duration, figure, run, timed, within
 from tests.support.calls import run as execute
 
 HEADER = COMPARISON
@@ -31,10 +31,12 @@ def sizes(inputs):
         inputs.daemon(_tree(inputs, _SMALL)) as small,
         inputs.daemon(_tree(inputs, _LARGE)) as large,
     ):
-        began = time.perf_counter()
+        server = psutil.Process(large.process.pid)
+        began, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
         sessions = {large: large.open("contained")}
         _succeed(large, sessions[large], _OPAQUE)
         yield within(f"First command on {_LARGE:,} files", time.perf_counter() - began, 1)
+        yield figure("The daemon's CPU time for it", duration(sum(server.cpu_times()[:2]) - cpu))
         sessions[small] = small.open("contained")
         taken = [
             [timed(_succeed, each, sessions[each], _OPAQUE) for each in (large, small)]

@@ -172,6 +172,7 @@ async def _start(
         masked=proposal.masked_values,
         terminal=jobs.dimensions(call.terminal) if call.terminal else None,
         recorder=operation.checkpoint.recorder,
+        watched=tuple(each.path for each in proposal.situation.folders if each.writable),
         is_server=_is_server(call, proposal),
     )
     try:
