@@ -1,6 +1,7 @@
 """The builtins that steer the shell itself. Each returns its outcome, or None if the state in
 which it ends does not depend on its status."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import chain
 
@@ -71,6 +72,8 @@ def _set(ev: Evaluation, argv: Sequence[Value]) -> None:
 
 def _shopt(ev: Evaluation, argv: Sequence[Value]) -> None:
     letters, names = split_options(argv)
+    if not re.fullmatch("(-[pqso]+)*|(-[pquo]+)*", letters):
+        ev.unknown("Gives `shopt` options that bash refuses.")
     for name in names:
         if "s" in letters or "u" in letters or not isinstance(name, str):
             _option(ev, name, "s" in letters)

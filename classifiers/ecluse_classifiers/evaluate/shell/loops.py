@@ -193,8 +193,10 @@ def run_for(ev: Evaluation, node: tree.For, states: States) -> Outcome:
             values = expand_words(ev, node.words)
         else:
             values = [*state.arguments[1:]] if state.arguments else [ANY_WORDS]
+        if not (node.name.isascii() and node.name.isidentifier()):
+            ev.unknown("The loop's variable has a name that bash refuses.")
         if node.select:
-            values = [ANY_WORDS, *values]
+            values = [ANY_WORDS, *values, ANY_WORDS]  # any may be chosen last
             assign(ev, "REPLY", UNKNOWN)
         ended = merged(ended, _iterate(ev, node, values, [ev.state]))
     return ended, ended

@@ -15,6 +15,7 @@ from ecluse_classifiers.evaluate.shell.variables import assign
 from ecluse_classifiers.syntax.tree import Redirect
 from ecluse_classifiers.values import (
     ENDLESS,
+    NUMBER,
     UNKNOWN,
     Computed,
     Shape,
@@ -94,6 +95,8 @@ def _duplicates(ev: Evaluation, target: Value, number: str, operator: str) -> bo
     if found and (found[1] == "0" or found[1] in ev.input_descriptors):
         ev.input_descriptors.add(number)
         _check_output_descriptor(ev, number)
+    if target == NUMBER and (number, operator) == ("1", ">&"):
+        ev.unknown("The number after `>&` is a file's name if it is negative.")
     numeric = isinstance(target, Computed) and target.shape is Shape.NUMBER
     if found or (numeric and (text_of(target) or "").isdigit()) or operator == "<&":
         return True
