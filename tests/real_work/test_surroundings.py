@@ -134,3 +134,9 @@ print(open("index").read(), open("own").read())
     if new_session:
         work.end_session()
     assert work.run("python3 hook.py").output == "whole kept\n"
+
+
+def test_a_server_that_is_not_running_is_not_blamed_on_the_sandbox(work):
+    error = f"connection to server on socket '{work.outside}/db' failed: No such file or directory"
+    work.write("client.py", f"raise SystemExit({error!r})")
+    assert work.attempt("python3 client.py").blocked == ()

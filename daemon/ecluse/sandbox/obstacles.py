@@ -39,6 +39,7 @@ _LIMIT_SIGNS = {
 _QUOTED_OR_WORD = re.compile(r"""['"‘`]([^'"‘’`]+)['"’]|([^\s:'"‘’`,()\[\]]+)""")  # noqa: RUF001
 #: The first file that git writes for a change. The grant `git` does not open its settings.
 _GIT_CHANGE = re.compile(r"/\.git/.*((?<!config)\.lock|FETCH_HEAD)$")
+_CONNECTING = re.compile(r"\b(?:socket|connect(?:ion)?)\b ", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 _ASSIGNED = re.compile(r"\b(\w+)=")
 _NAME = re.compile(r"\w{2,}")
@@ -178,6 +179,8 @@ def _stopped(path: str, line: str, view: View, masks: Collection[Mask]) -> Block
         )
     if os.path.lexists(path):
         return _path(path, "read", "exists, but is outside this command's sandbox")
+    if _CONNECTING.search(line):  # to a server that is not running, which no grant would start
+        return None
     if os.path.isdir(parent := os.path.dirname(path)) and not _is_shown(parent, view):
         return _path(path, "write", "does not exist, and cannot be created from this sandbox")
     return None

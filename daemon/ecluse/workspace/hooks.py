@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from ecluse.disk.paths import entries
+from ecluse.disk.paths import entries, unlocked
 from ecluse.workspace.git import GitError
 from ecluse.workspace.git_settings import expanded, settings_files, settings_of, text_of
-from ecluse.workspace.paths import unlocked
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.places import is_within
 

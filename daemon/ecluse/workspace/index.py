@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from ecluse.disk.paths import stamp
-from ecluse.workspace.paths import unlocked
-from ecluse.workspace.watcher import Watcher
+from ecluse.disk.paths import stamp, unlocked
+from ecluse.workspace.watcher import FolderWatcher
 from ecluse_classifiers.blocking import about_to_block
 from ecluse_classifiers.files import Kind, RealFileSystem, list_folder, walk
 from ecluse_classifiers.places import Names
@@ -48,7 +47,7 @@ class Index:
         self.complete = True
         self._root, self._skipped, self._budget = root, skipped, budget
         self._wants_watcher = watched
-        self._watcher: Watcher | None = None
+        self._watcher: FolderWatcher | None = None
         self._folders: dict[str, _Folder] = {}
         self._unwatched: set[str] = set()
         self._inode: int | None = None
@@ -66,7 +65,7 @@ class Index:
             return
         about_to_block()
         if self._wants_watcher and watcher is None:
-            watcher = self._watcher = Watcher(self._root)
+            watcher = self._watcher = FolderWatcher(self._root)
         is_new, self._inode = inode != self._inode, None  # so that a failure means a new start
         touched = watcher.touched(self.names) if watcher else set()
         if is_new:

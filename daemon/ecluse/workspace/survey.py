@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from ecluse.disk.paths import links_along, outermost, stamp
+from ecluse.disk.paths import around, links_along, outermost, stamp
 from ecluse.workspace import hooks
 from ecluse.workspace.classes import Classes
 from ecluse.workspace.contents import without_git_logins
 from ecluse.workspace.git import GitError
 from ecluse.workspace.git_settings import settings_files
-from ecluse.workspace.paths import around
 from ecluse.workspace.repository import Repository, innermost
 from ecluse_classifiers.facts import PROTECTED
 from ecluse_classifiers.files import Kind

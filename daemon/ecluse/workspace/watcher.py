@@ -13,7 +13,7 @@ _CLOSED_AFTER_WRITE, _UNMOUNTED, _DROPPED = 0x8, 0x2000, 0x8000  # from inotify(
 _LOCAL = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs", "overlay"})
 
 
-class Watcher:
+class FolderWatcher:
     """It can fail at any point, and then says so: its user falls back on the folders' stamps."""
 
     def __init__(self, root: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from ecluse.api.jobs import Level
-from ecluse.disk.paths import outermost
+from ecluse.disk.paths import around, outermost
 from ecluse.grants.model import Grants, Reach
 from ecluse.sandbox.inside import landlock
 from ecluse.sandbox.mounts.masks import Banned, anchored_secrets
@@ -22,7 +22,6 @@ from ecluse.sandbox.mounts.view import (
     parents_first,
     same_path,
 )
-from ecluse.workspace.paths import around
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.places import Places, is_within
 

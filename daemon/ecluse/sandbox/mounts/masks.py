@@ -11,12 +11,11 @@ from functools import lru_cache
 from msgspec import Struct
 
 from ecluse.disk.nofollow import open_parent
-from ecluse.disk.paths import between
+from ecluse.disk.paths import around, between
 from ecluse.grants.model import Grants
 from ecluse.sandbox.inside.enter import CLOSE, FREEZE, HIDE, PIN, REPLACE
 from ecluse.sandbox.mounts.mount import MountKind
 from ecluse.sandbox.mounts.view import View
-from ecluse.workspace.paths import around
 from ecluse.workspace.repository import Repository, innermost
 from ecluse.workspace.survey import Survey
 from ecluse_classifiers.files import Kind, RealFileSystem
