@@ -54,6 +54,7 @@ class Computed(Struct, frozen=True):
     spliced: FoundPaths | None = (
         None  # one of these paths stands in it, where its guess has a marker
     )
+    pipe: bool = False  # it is the path of a `<(...)`, and its guess is the analysis's name for it
 
 
 class GlobMatch(str):
@@ -98,6 +99,11 @@ def stand_in(value: Value) -> str | None:
     return None if value.shape is Shape.ANY else value.guess
 
 
+def as_file(value: Value) -> Value:
+    """What a program opens. A pipe is known, though the number in its path is not."""
+    return value if isinstance(value, str) or not value.pipe else str(value.guess)
+
+
 def is_uniform(value: Value) -> bool:
     """Whether each of its lines is as the whole is: a listed path, a number or a plain name."""
     return value in (NUMBER, WORD) or (isinstance(value, Computed) and value.listing is not None)
@@ -138,7 +144,7 @@ def after(value: Value, length: int) -> Value:
     if isinstance(value, str):
         return value[length:]
     guess = None if value.guess is None else value.guess[length:]
-    return structs.replace(value, prefix=value.prefix[length:], guess=guess)
+    return structs.replace(value, prefix=value.prefix[length:], guess=guess, pipe=False)
 
 
 def joined(values: list[Value], separator: str = "") -> Value:

@@ -27,6 +27,23 @@ def test_the_analysis_covers_what_bash_does(sandbox):
     assert sum(outcome.observed > 0 for outcome in outcomes.values()) > SCRIPTS / 3
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "p <(q) <(r) >(q)",
+        "p <(q); p <(r)",
+        "for x in a b; do p <(q $x); done",
+        "f() { p $1 <(r); }; f <(q)",
+        "p <(q <(r)); p if=<(q)",
+        'p <(q); x=<(q); p "$x"',
+        "x=\ncd n\np ~+/new <(p)",
+    ],
+)
+def test_a_pipes_number_is_not_assumed(sandbox, text):
+    outcome = Comparison(sandbox).judge(text)
+    assert (outcome.undecided, outcome.misses) == (None, [])
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

@@ -33,6 +33,7 @@ from ecluse_classifiers.values import (
     UNKNOWN,
     Computed,
     Piece,
+    Shape,
     Treatment,
     Value,
     joined,
@@ -152,7 +153,7 @@ def _without_newlines(output: Value) -> Value:
     return structs.replace(output, guess=output.guess and output.guess.rstrip("\n"))
 
 
-def _pipe(ev: Evaluation, part: ProcessSubstitution) -> str:
+def _pipe(ev: Evaluation, part: ProcessSubstitution) -> Computed:
     saved = ev.stdin, ev.concurrent
     ev.concurrent = True
     contents: Value = UNKNOWN
@@ -168,7 +169,8 @@ def _pipe(ev: Evaluation, part: ProcessSubstitution) -> str:
     if part.feeds_body:
         ev.readers[path] = part.body, ev.state
     ev.piped[path] = contents
-    return path
+    # The shell takes whichever descriptor is free, and that depends on what it has inherited.
+    return Computed("/dev/fd/", path, Shape.NUMBER, pipe=True)
 
 
 def _with_tildes(

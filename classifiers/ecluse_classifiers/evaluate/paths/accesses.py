@@ -22,6 +22,7 @@ from ecluse_classifiers.values import (
     Selection,
     Shape,
     Value,
+    as_file,
     joined,
 )
 
@@ -60,6 +61,8 @@ def touch(
 ) -> str | None:
     """Record an access to a path, or to the selected part of its tree. Returns the real path."""
     if not isinstance(value, str):
+        if value.pipe:
+            return touch(ev, access, as_file(value), tree, follow)
         _touch_computed(ev, access, value, tree, follow)
         return None
     if not value or len(value) >= _MAX_PATH:

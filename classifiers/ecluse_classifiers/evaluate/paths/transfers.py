@@ -26,7 +26,7 @@ from ecluse_classifiers.evaluate.paths.walk import walk
 from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import EVERYTHING, Selection, Value, stand_in
+from ecluse_classifiers.values import EVERYTHING, Selection, Value, as_file, stand_in
 
 #: The roles of a source. `copy-path` keeps its folders, and `relative-symlink` finds it from here.
 WAYS = ("copy", "copy-path", "move", "hardlink", "symlink", "relative-symlink")
@@ -46,6 +46,7 @@ def transfer(
         _take(ev, how, source, tree)
     if target is None:
         return []
+    target = as_file(target)
     if not isinstance(target, str) or not sources:
         touch(ev, Access.WRITE, target)
     if sources and (type(target) is not str or ev.matches):
@@ -63,6 +64,8 @@ def _send(
     is_folder = kind_of(ev, target) is Kind.FOLDER or target.endswith("/") or len(sources) > 1
     written = []
     for how, source in sources:
+        if how == "copy" and not (into and is_folder):  # where the source's name is not kept
+            source = as_file(source)
         if not isinstance(source, str):
             several = source.many or source.listing or (ev.repeating and not source.guess)
             if how != "move" or not several or is_folder:

@@ -17,7 +17,7 @@ from ecluse_classifiers.evaluate.roles.call_state import CallState, Role
 from ecluse_classifiers.evaluate.shell.folders import enter
 from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
-from ecluse_classifiers.values import Computed, Value, joined, prefix_of, trace_of
+from ecluse_classifiers.values import Computed, Value, as_file, joined, prefix_of, trace_of
 
 _MAX_NEW_FOLDERS = 32
 _MAX_SUFFIXES = 16  # a program obeys the last that it is given
@@ -40,7 +40,7 @@ def _inspect(current: CallState, value: Value) -> None:
 
 
 def _write(current: CallState, value: Value, append: bool = False) -> None:
-    ev = current.ev
+    ev, value = current.ev, as_file(value)
     path = None if value == "-" else touch(ev, Access.WRITE, value, current.tree)
     if current.behaviour.prints == "input":
         deliver(ev, Destination(str(value) if value in ev.readers else path, append), ev.stdin)

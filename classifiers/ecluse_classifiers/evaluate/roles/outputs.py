@@ -26,6 +26,7 @@ from ecluse_classifiers.values import (
     Selection,
     Shape,
     Value,
+    as_file,
     blurred,
     is_stored,
     is_uniform,
@@ -126,7 +127,7 @@ def _filtered(current: CallState) -> Value:
 
 
 def _contents(ev: Evaluation, file: Value) -> Value:
-    if not isinstance(file, str):
+    if not isinstance(file := as_file(file), str):
         return UNKNOWN
     return ev.piped.get(file) or contents_of(ev, locate(ev, file) or "")
 

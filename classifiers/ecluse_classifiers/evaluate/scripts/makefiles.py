@@ -12,7 +12,7 @@ from ecluse_classifiers.evaluate.paths.accesses import locate
 from ecluse_classifiers.evaluate.scripts.script_files import STANDARD_INPUT
 from ecluse_classifiers.evaluate.shell.nested import run_in_new_shell
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import UNKNOWN, Computed, Value, trace_of
+from ecluse_classifiers.values import UNKNOWN, Computed, Value, as_file, trace_of
 
 _NAMES = ("GNUmakefile", "makefile", "Makefile")
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)?([\w.-]+)\s*(:{0,3}=|[?+!]=)\s*(.*)", re.S)
@@ -112,7 +112,7 @@ def make_target(ev: Evaluation, goal: Value, file: Value | None, operands: Itera
     overrides = {name: value for name, equals, value in (w.partition("=") for w in words) if equals}
     if not isinstance(goal, str) or ("=" in goal and len(overrides) < len(words)):
         return
-    piped = ev.stdin if file in STANDARD_INPUT else ev.piped.get(str(file))
+    piped = ev.stdin if file in STANDARD_INPUT else ev.piped.get(str(file and as_file(file)))
     paths = (locate(ev, name) for name in ([file] if isinstance(file, str) else _NAMES))
     path = next((path for path in paths if path and ev.files.kind(path)), None)
     if isinstance(piped, Computed) and piped.source[:1] == "/" and not piped.guess:

@@ -20,6 +20,7 @@ from ecluse_classifiers.values import (
     Computed,
     Shape,
     Value,
+    as_file,
     joined,
     prefix_of,
     text_of,
@@ -77,7 +78,7 @@ def _apply(
         text = expand_whole(ev, redirect.target)
         return joined([text, "\n"]) if operator == "<<<" else text, _ELSEWHERE
     ends: tuple[Value, Destination] = UNKNOWN, _ELSEWHERE
-    for target in expand(ev, redirect.target):
+    for target in map(as_file, expand(ev, redirect.target)):
         if operator[-1] == "&" and _duplicates(ev, target, number, operator):
             path = f"/dev/fd/{text_of(target)}"
             ends = ev.piped.get(path, UNKNOWN), Destination(path if path in ev.readers else None)
