@@ -179,9 +179,9 @@ def _stopped(path: str, line: str, view: View, masks: Collection[Mask]) -> Block
         )
     if os.path.lexists(path):
         return _path(path, "read", "exists, but is outside this command's sandbox")
-    if _CONNECTING.search(line):  # to a server that is not running, which no grant would start
-        return None
-    if os.path.isdir(parent := os.path.dirname(path)) and not _is_shown(parent, view):
+    parent = os.path.dirname(path)
+    # An absent socket means a server that is not running, which no grant would start.
+    if os.path.isdir(parent) and not _is_shown(parent, view) and not _CONNECTING.search(line):
         return _path(path, "write", "does not exist, and cannot be created from this sandbox")
     return None
 
