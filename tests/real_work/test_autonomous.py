@@ -1,10 +1,11 @@
 """What `autonomous` runs unasked really works, and lends no login to other code."""
 
 import json
+import sys
 
 import pytest
 
-from tests.real_work.test_installs import registry  # noqa: F401
+from tests.real_work.test_installs import index, registry, venv  # noqa: F401
 from tests.support.servers import Git, basic, serving
 
 
@@ -92,3 +93,15 @@ def test_a_key_in_a_tracked_file_asks_only_where_git_would_take_it(work):
         assert "may record or take away" in reason(work.run(f"echo 3 >> a && {command}")), command
         work.on_host("git reset -q --soft v1 && git reset -q && git stash clear")
         work.write(".env", "KEY=only-this-machine-knows\n")
+
+
+def test_pinned_requirements_install_unasked_from_the_registries_that_were_set(work, index, venv):  # noqa: F811
+    work.on_host(f"{sys.executable} -m venv --without-pip .venv; cp -a {venv}/lib/. .venv/lib")
+    work.write("requirements.txt", "two==1.0\n")
+    install = ".venv/bin/python -m pip install -q -r requirements.txt"
+    with serving(work.outside) as public:
+        work.write(work.home / ".config/pip/pip.conf", f"[global]\nindex-url={public.url}/simple\n")
+        done = work.run(f"{install} && .venv/bin/python -c 'import two; print(two.TWO)'")
+        assert (reason(done), done.output) == ("", "2\n")
+        work.write("more-requirements.txt", f"-i {index.url}/simple\n")
+        assert "names a registry" in reason(work.run(install))

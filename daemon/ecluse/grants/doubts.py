@@ -6,6 +6,7 @@ from ecluse.api.verdict import Decision, Verdict
 from ecluse.grants.git.sweeps import Sweeps
 from ecluse.grants.knowledge import tools
 from ecluse.grants.model import Grants, Reach
+from ecluse.grants.registries import changed_settings
 from ecluse.grants.settings import without_logins
 from ecluse.grants.user import User, read_text
 from ecluse.policy.standing import is_grant
@@ -16,9 +17,14 @@ from ecluse_classifiers.places import Names, is_within
 
 
 def doubt(
-    verdict: Verdict, analysis: Analysis, context: Context, grants: Grants, user: Callable[[], User]
+    verdict: Verdict,
+    analysis: Analysis,
+    context: Context,
+    grants: Grants,
+    user: Callable[[], User],
+    opened: float,
 ) -> str:
-    """Empty if there is none."""
+    """Empty if there is none. `opened` is when the session began."""
     if verdict.decision is not Decision.ALLOW:
         return ""
     if grants.change_git and (reason := _about_git(analysis, context, grants)):
@@ -33,7 +39,12 @@ def doubt(
         return f"Your login would be shared with {', '.join(grants.shared_with)}."
     if grants.registries and _lends_login(grants, user()):
         return "Your login for the registry would be shared with the packages' install scripts."
-    return ""
+    changed = (
+        p for name in grants.registries for p in changed_settings(tools()[name], user(), opened)
+    )
+    return next(
+        (f"{path} names a registry, and has changed in this session." for path in changed), ""
+    )
 
 
 def _about_git(analysis: Analysis, context: Context, grants: Grants) -> str:

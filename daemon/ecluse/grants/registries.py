@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec import structs
 
@@ -11,7 +12,7 @@ from ecluse.grants.knowledge import Destination, Tool, tools
 from ecluse.grants.model import Grants, Installing
 from ecluse.grants.settings import urls_in, variables_in
 from ecluse.grants.user import User, read_text
-from ecluse.policy.autonomy.lockfiles import other_code
+from ecluse.policy.autonomy.lockfiles import is_as_it_was, other_code
 from ecluse_classifiers.addresses import Address, parse_address
 from ecluse_classifiers.analysis import SHELL, Analysis, Invocation
 from ecluse_classifiers.places import is_within
@@ -24,8 +25,20 @@ def registry_hosts(tool: Tool, user: User) -> Iterator[str]:
     yield from tool.hosts
     for text in user.settings_of(tool):
         yield from urls_in(text)
-    for text, expression in _project_settings(tool, user):
-        yield from urls_in("\n".join(re.findall(expression, text, re.MULTILINE)))
+    for path, expression in _project_settings(tool, user):
+        yield from _registries_in(path, expression)
+
+
+def changed_settings(tool: Tool, user: User, opened: float) -> Iterator[str]:
+    """The project's files that name a registry, and are not as the session found them."""
+    for path, expression in _project_settings(tool, user):
+        is_naming = any(_registries_in(path, expression))
+        if is_naming and not is_as_it_was(path, Path(path).read_bytes(), opened):
+            yield path
+
+
+def _registries_in(path: str, expression: str) -> Iterator[str]:
+    yield from urls_in("\n".join(re.findall(expression, read_text(path), re.MULTILINE)))
 
 
 def for_installs_only(grants: Grants, analysis: Analysis, installs: frozenset[int]) -> Grants:
@@ -54,7 +67,10 @@ def ecosystems(user: User) -> dict[Address, str]:
 
 def registry_variables(tool: Tool, user: User) -> list[str]:
     """The client's variables that the settings refer to."""
-    texts = [*user.settings_of(tool), *(text for text, _ in _project_settings(tool, user))]
+    texts = [
+        *user.settings_of(tool),
+        *(read_text(path) for path, _ in _project_settings(tool, user)),
+    ]
     named = {name for text in texts for name in variables_in(text)}
     return sorted(named & user.environment.keys() - {"HOME"})
 
@@ -65,7 +81,7 @@ def _project_settings(tool: Tool, user: User) -> Iterator[tuple[str, str]]:
             for name in glob.glob(pattern, root_dir=user.workspace):
                 path = os.path.realpath(os.path.join(user.workspace, name))
                 if is_within(path, user.workspace):
-                    yield read_text(path), expression
+                    yield path, expression
 
 
 def destination_of(call: Invocation, tool: Tool) -> Destination | None:

@@ -74,7 +74,7 @@ def locked_installs(analysis: Analysis, context: Context, opened: float) -> froz
 def other_code(analysis: Analysis, installs: Collection[int]) -> set[int]:
     """The invocations that may change a manifest or misuse the registry, and what starts them."""
     calls = analysis.invocations
-    own = {*installs, *(calls[i].parent for i in installs if _only_launches(calls, i))}
+    own = {*installs, *(each for index in installs for each in _launchers(calls, index))}
     code = {f.invocation for f in analysis.findings if f.flag in _CHANGING} - own
     for index in range(len(calls) - 1, -1, -1):
         if index in code and calls[index].parent != SHELL:
@@ -82,12 +82,12 @@ def other_code(analysis: Analysis, installs: Collection[int]) -> set[int]:
     return code
 
 
-def _only_launches(calls: Sequence[Invocation], index: int) -> bool:
-    """Whether its parent is `python -m` or the same program in a virtual environment."""
-    call = calls[index]
-    if call.parent == SHELL or call.program != "pip":
-        return False
-    return _is_pips_launcher(" ".join(map(str, calls[call.parent].argv))) is not None
+def _launchers(calls: Sequence[Invocation], index: int) -> Iterator[int]:
+    """What merely starts pip: `python -m`, or a virtual environment's script."""
+    while (index := calls[index].parent) != SHELL:
+        if not _is_pips_launcher(" ".join(map(str, calls[index].argv))):
+            return
+        yield index
 
 
 def _code_comes_after(analysis: Analysis, installs: set[int]) -> bool:
@@ -141,7 +141,7 @@ def _is_locked(
         return False
     for path in _named(Names([*installer.lockfiles, *installer.manifests]), context):
         contents = context.files.read(path, _LARGEST)
-        if contents is None or not _is_as_it_was(path, contents, opened):
+        if contents is None or not is_as_it_was(path, contents, opened):
             return False
         is_manifest = os.path.basename(path) not in installer.lockfiles
         if is_manifest and re.search(installer.own_code, contents.decode(errors="replace")):
@@ -153,7 +153,7 @@ def _is_pinned(installer: Installer, path: str, context: Context, opened: float)
     is_own = is_within(path, context.workspace)
     is_named_so = os.path.basename(path) in Names(installer.manifests)
     contents = context.files.read(path, _LARGEST) if is_own and is_named_so else None
-    if contents is None or not _is_as_it_was(path, contents, opened):
+    if contents is None or not is_as_it_was(path, contents, opened):
         return False
     lines = (line.strip() for line in contents.decode("utf-8-sig", "replace").splitlines())
     return all(re.fullmatch(installer.locked_line, line) for line in lines)
@@ -170,7 +170,7 @@ def _named(names: Names, context: Context) -> Iterator[str]:
         yield from (f"{folder}/{name}" for name in files if name in names)
 
 
-def _is_as_it_was(path: str, contents: bytes, opened: float) -> bool:
+def is_as_it_was(path: str, contents: bytes, opened: float) -> bool:
     """No program can set back the time of a file's last change. An install writes its lockfile
     anew with the same text, so the text of a file that was once seen to be old is kept in mind."""
     if not opened:

@@ -144,7 +144,7 @@ def with_grants(proposal: Proposal, environment: dict[str, str]) -> Proposal:
     derive = partial(grants_for, analysis, context, environment, policy.permits_registry)
     grants = derive(asked=proposal.verdict.decision is Decision.ASK)
     user = partial(User, situation.workspace, environment, policy.places)
-    if reason := doubt(proposal.verdict, analysis, context, grants, user):
+    if reason := doubt(proposal.verdict, analysis, context, grants, user, situation.opened):
         proposal, grants = as_question(proposal, reason), derive(asked=True)
     is_unasked_install = grants.registries and proposal.verdict.decision is Decision.ALLOW
     if is_unasked_install and (installs := allowances(analysis, situation, policy).installs):
