@@ -28,6 +28,9 @@ def permissions(**lists):
     [
         ("Bash(git push:*)", "git -C . push -f", "git pull"),
         ("Bash(git push)", "git push", "git status"),
+        ("Bash(env)", "/usr/bin/env", "env A=1 make"),
+        ("Bash(git stash)", "ls && git stash", "git stash list"),
+        ("Read($HOME/notes/**)", "cat ~/notes/a", "cat notes/a"),
         ("Bash(git*)", "gitk --all", "legit"),
         ("Bash(npm add*)", "npm add x", "npm test"),
         ("Bash(git * main)", "git push origin main", "git push origin dev"),
@@ -66,6 +69,9 @@ def test_claudes_denials(desk, entry, denied, spared):
         ("Bash(make test)", "make test", ["make test x", "make -k test", "./make test"]),
         ("Bash(make test:*)", "make test x", ["make tests", "watch make test", "make 'test x'"]),
         ("Bash(git commit:*)", "git commit -m x", ["git push", "git commit -m x > ../log"]),
+        ("Bash(nc -zv * *)", "nc -zv a.test 80", ["nc a.test 80"]),
+        ('Bash(ssh * "cd * && *")', "ssh a.test 'cd a && ls'", ["ssh a.test ls"]),
+        ('Bash(ssh * "sudo *")', "ssh a.test 'sudo ls'", ["ssh a.test ls"]),
         ("Bash(npm run test*)", "npm run test:unit", ["npm run deploy", "npm --silent run test"]),
     ],
 )

@@ -70,6 +70,8 @@ def _translate_rule(origin: str, kind: str, rule: str, is_users: bool, into: Tra
     elif kind == "allow":
         _translate_allowed_tool(origin, tool, specifier, into)
     elif tool in _FILE_TOOLS:
+        # Claude Code expands no variables, but it is plain what was meant.
+        specifier = re.sub(r"^\$(?:HOME|\{HOME\})(?=/)", "~", specifier)
         path = path_pattern(specifier, "~/.claude" if is_users else ".")
         into.add(origin, kind, RuleEntry(path=path, access=_FILE_TOOLS[tool]))
     elif tool == "WebFetch" and specifier.startswith("domain:"):

@@ -46,6 +46,8 @@ def _simple(pattern: str) -> list[RuleEntry]:
     as_text = RuleEntry(command=pattern, exact=True)
     if "--" in words:  # which is no part of a command's meaning
         return [as_text]
+    if "*" not in pattern and _is_bare(words):
+        return [as_text]
     if "*" not in prefix or prefix == "*":
         return [RuleEntry(command=prefix)]
     if commands := _with_real_options(words):
@@ -53,6 +55,12 @@ def _simple(pattern: str) -> list[RuleEntry]:
     if "*" not in words[0] and named_targets(BUILT_IN.read(words), BUILT_IN):
         return [as_text, RuleEntry(command=prefix)]  # so that it follows the target
     return [as_text]
+
+
+def _is_bare(words: list[str]) -> bool:
+    """A denial of `env` or `git stash` alone is none of `env A=1 make` or `git stash list`."""
+    named = BUILT_IN.read(words)
+    return not named.options and len(named.words) <= named.subcommands
 
 
 def _with_real_options(words: list[str]) -> list[str]:
