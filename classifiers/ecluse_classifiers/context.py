@@ -26,6 +26,8 @@ class Context(Struct, frozen=True):
     #: assumes nothing of them; they tell which cluster, profile or registry it would use.
     environment: Mapping[str, str] = {}
     process_root: str = ""
+    #: The folders that are the sandbox's own, such as /tmp, each with its place on the host.
+    private_folders: Mapping[str, str] = {}
     #: The command may be run by zsh, as an agent does by itself on macOS.
     zsh: bool = False
 

@@ -19,6 +19,7 @@ POLICY = [
     rule("ban", id="main", command="git push", target="main"),
     rule("ban", id="package", package="pypi:no-such"),
     rule("ban", id="soon", command="kubectl delete", enforce=False),
+    rule("ban", id="later", path="schema.sql", access="write", enforce=False),
 ]
 
 
@@ -59,6 +60,7 @@ def hidden(daemon, script, mode="skip"):
         ("git push origin HEAD:topic && echo ran", None),
         ("git push -u origin HEAD", "main"),
         ("git -c remote.origin.push=HEAD:main -c alias.p=push p", "main"),
+        ("git config -f g remote.origin.push HEAD:main; GIT_CONFIG_GLOBAL=$PWD/g git push", "main"),
         ("echo No_Such > r; bin/pip install -r r", "package"),
         ("bin/pip install other", None),
     ],
@@ -76,6 +78,19 @@ def test_a_settings_file_is_read_as_the_program_would_see_it(guarded):
         assert hidden(guarded, script, "contained") == "ran\n"
 
 
+@pytest.mark.parametrize("folder", ["$(mktemp -d)", "~"])
+def test_pushes_in_the_sandboxs_own_folders_are_judged_by_their_branch(guarded, folder):
+    script = f"""cd {folder}; git init -q --bare r; git init -qb dev w; cd w
+    git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m one
+    git remote add origin ../r; git push -qu origin HEAD && git push -q && echo pushed
+    git config -f ../g remote.origin.push HEAD:main; GIT_CONFIG_GLOBAL=$PWD/../g git push
+    git config include.path $PWD/../g; git push; git config --unset include.path
+    git switch -qc main; git push origin HEAD; git -C ../r branch"""
+    with guarded.answering():
+        said = hidden(guarded, script, "contained")
+    assert said.startswith("pushed\n  dev\n") and said.count("not permitted") == 3, said
+
+
 def test_an_unknown_target_runs_only_when_a_person_has_accepted_that(guarded):
     command = "bin/kubectl --cluster other get pods"
     with guarded.answering() as asked:
@@ -87,7 +102,9 @@ def test_an_unknown_target_runs_only_when_a_person_has_accepted_that(guarded):
 def test_trials_are_recorded_once_and_stop_nothing(guarded):
     assert output(guarded, "bin/kubectl --context dev delete pod a", "skip") == "ran\n"
     assert hidden(guarded, "bin/kubectl --context dev delete pod b") == "ran\n"
-    report = json.loads(guarded.cli("policy", "trials", "--json").stdout)
+    assert hidden(guarded, "echo a > schema.sql; echo b >> schema.sql; cat schema.sql") == "a\nb\n"
+    report, files = map(json.loads, guarded.cli("policy", "trials", "--json").stdout.splitlines())
+    assert (files["rule"], files["refused"]) == ("later", 1)
     assert (report["rule"], report["refused"]) == ("soon", 2)
     assert [each["command"][-5:] for each in report["commands"]] == ["pod a", "pod b"]
     assert "soon: would have refused 2" in guarded.cli("policy", "trials").stdout

@@ -61,6 +61,8 @@ def test_a_push_is_judged_by_the_branches_that_it_changes(repository):
         "git checkout src && git push",
         "cd src && b=main && git push origin $b",
         "git switch feature/x && git switch main && git push",
+        "git switch feature/x && git rebase origin/main main && git push",
+        "git switch feature/x && git checkout -t origin/release/1 && git push",
     ]
     allowed = ["git push origin feature/x", "git push origin main:feature/x", "git push origin v1"]
     allowed += ["git push --tags", "git push origin 'refs/heads/feature/*'"]
@@ -162,7 +164,17 @@ def test_an_allow_covers_no_later_change_of_target(repository, named, covered, o
 def test_an_allow_by_target_needs_every_target(repository):
     repository.user(rule("allow", **PUSH, target="feature/*"))
     asked = ["git push", "git push origin feature/x main", "git push --tags origin feature/x"]
-    check(repository, {"git push origin feature/x": "allow"} | dict.fromkeys(asked, "ask"))
+    asked += ["git push https://a.test/b.git feature/x", "git push git@a.test:b feature/x"]
+    asked += ["git remote add b https://a.test/b && git push b feature/x"]
+    allowed = ["git push origin feature/x", "git push https://example.com/a.git feature/x"]
+    check(repository, dict.fromkeys(allowed, "allow") | dict.fromkeys(asked, "ask"))
+
+
+def test_a_bare_repository_is_not_taken_for_the_one_around_it(repository):
+    git(repository, "clone --mirror . copy.git", "switch feature/x")
+    repository.organisation(rule("ban", command="git push", target="main"))
+    pushes = {"git -C copy.git push": "deny", "cd copy.git/refs; git push": "deny"}
+    check(repository, pushes | {"git -C .git push": "allow"}, mode="skip")
 
 
 @pytest.mark.parametrize(
@@ -214,6 +226,19 @@ def test_an_allow_by_target_needs_every_target(repository):
         ({}, {}, "TF_WORKSPACE=prod terraform apply", "deny"),
         ({}, {}, "terraform workspace select prod && terraform apply", "deny"),
         ({}, {}, "docker --context prod ps", "deny"),
+        ({}, {"DOCKER_CONTEXT": "prod"}, "docker-compose up", "deny"),
+        ({}, {"AWS_PROFILE": "dev"}, "aws-vault exec -d 1h prod -- aws s3 ls", "deny"),
+        ({}, {}, "aws-vault exec dev -- aws s3 ls", "allow"),
+        ({}, {}, "aws-vault exec prod -- terraform apply", "deny"),
+        ({}, {}, "AWS_PROFILE=prod terraform apply", "deny"),
+        ({}, {}, "AWS_PROFILE=prod terraform fmt", "allow"),
+        ({}, {"GOOGLE_PROJECT": "prod"}, "terragrunt apply", "deny"),
+        ({}, {}, "eksctl delete cluster a -p prod", "deny"),
+        ({}, {}, "serverless deploy --aws-profile prod", "deny"),
+        ({}, {}, "az account lock delete --subscription prod", "deny"),
+        ({}, {}, "kubectl --context prod exec a -- tool --client", "deny"),
+        ({"~/.kube/config": KUBE.format("prod")}, {}, "helm template a ./chart", "allow"),
+        ({"~/.kube/config": KUBE.format("prod")}, {}, "helm template a b --validate", "deny"),
     ],
 )
 def test_targets_from_options_variables_and_files(desk, files, environment, command, expected):

@@ -121,6 +121,8 @@ class LookupKeys(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     widens: dict[str, str] = {}  # for an option, those that override it
     named_by: list[str] = []  # find further targets in the command
     changed_by: list[str] = []  # commands that select another; a group finds which
+    set_by: list[str] = []  # the same, for those that also win over its variables
+    also: str = ""  # lookups for what else it acts on, which count only for bans and asks
     selected_by: str = ""  # one such command, less the name; for testing a policy
     spares: str = ""  # commands that act on none
 

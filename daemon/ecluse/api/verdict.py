@@ -92,6 +92,7 @@ class Situation(Struct, frozen=True, gc=False):
     opened: float = 0  # when the top agent's session began, in seconds since the epoch
     environment: Mapping[str, str] = {}
     process_root: str = ""  # where to find the files that a running program sees
+    private_folders: Mapping[str, str] = {}  # its own /tmp and home, with their places on the host
 
 
 class Verdict(Struct, frozen=True, gc=False):

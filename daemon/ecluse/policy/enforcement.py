@@ -68,6 +68,14 @@ def trials_on_host(host: str, situation: Situation, policy: Policy) -> list[Verd
     return _trial_bans(matches, situation.mode)
 
 
+def trials_on_path(
+    access: Access, path: str, situation: Situation, policy: Policy
+) -> list[Verdict]:
+    matcher = policy.trial_matcher
+    matches = matcher.paths.direct_matches(PathEffect(access, path, path)) if matcher else ()
+    return _trial_bans(matches, situation.mode)
+
+
 def _trial_bans(matches: Iterable[RuleMatch], mode: Mode) -> list[Verdict]:
     return [ruling(Decision.DENY, [m]) for m in matches if m.certain and _bans(m.rule, mode)]
 
@@ -83,8 +91,10 @@ def bans_any_host(situation: Situation, policy: Policy) -> bool:
     return any(rule.applies_in(situation.mode) for rule in bans)
 
 
-def bans_any_write(situation: Situation, policy: Policy) -> bool:
-    bans = (rule for matcher in policy.matchers() for rule in matcher.paths.write_bans())
+def has_rules_on_writes(situation: Situation, policy: Policy) -> bool:
+    """Bans, whether enforced or on trial."""
+    matchers = filter(None, [*policy.matchers(), policy.trial_matcher])
+    bans = (rule for matcher in matchers for rule in matcher.paths.write_bans())
     return any(rule.applies_in(situation.mode) for rule in bans)
 
 

@@ -138,6 +138,7 @@ class Policy:
             ),
             environment=situation.environment,
             process_root=situation.process_root,
+            private_folders=situation.private_folders,
             # Ecluse itself runs a command in bash. Without its sandbox, the agent may run it.
             zsh=self.machine.has_zsh and not situation.sandboxed,
         )

@@ -12,6 +12,7 @@ from ecluse.audit.records import Event
 from ecluse.policy import enforcement
 from ecluse.policy.model import Policy
 from ecluse.sandbox.model import PathBans
+from ecluse.sandbox.mounts.scratch import Scratch
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse_classifiers.analysis import Access
 
@@ -48,11 +49,13 @@ class LiveBans:
         current: Callable[[], tuple[Situation, Policy]],
         running: Mapping[str, Proposal],
         record: Callable[..., None] | None,
+        scratch: str = "",
     ) -> None:
         """`running` is a live view of the session's."""
         self._current = current
         self._running = running
         self._record = record
+        self._scratch = Scratch(scratch) if scratch else None
         self._trials: set[tuple[str, str]] = set()
 
     def on_exec(self, program: Exec) -> str | None:
@@ -63,6 +66,7 @@ class LiveBans:
             cwd=program.cwd,
             environment=situation.environment if environment is None else environment,
             process_root=program.root,
+            private_folders=self._scratch.sources(policy.machine.home) if self._scratch else {},
         )
         is_vouched_for = any(each.doubts_ban for each in list(self._running.values()))
         for argv in program.spellings():
@@ -103,9 +107,13 @@ class LiveBans:
 
         def on_path(access: Access, path: str) -> str | None:
             verdict = enforcement.ban_on_path(access, path, situation, policy)
-            return verdict.reason if verdict else None
+            if verdict:
+                return verdict.reason
+            for trial in enforcement.trials_on_path(access, path, situation, policy):
+                self._note(trial, f"a change to {path}")
+            return None
 
-        return on_path if enforcement.bans_any_write(situation, policy) else None
+        return on_path if enforcement.has_rules_on_writes(situation, policy) else None
 
     def paths(self, granted: Sequence[str] = ()) -> tuple[Sequence[str], Sequence[str]]:
         banned = enforcement.banned_paths(*self._current(), granted)

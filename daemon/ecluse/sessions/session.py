@@ -150,7 +150,10 @@ class Session:
                 os.makedirs(locations.config_folder(), exist_ok=True)
             folder = self.shared.checkpoints.scratch_folder(self.id)
             bans = LiveBans(
-                lambda: (self.situation(self.workspace), self.policy()), self.running, self.record
+                lambda: (self.situation(self.workspace), self.policy()),
+                self.running,
+                self.record,
+                folder,
             )
             machine, environment = self.shared.machine, self.options.environment
             self._sandbox = Sandbox(

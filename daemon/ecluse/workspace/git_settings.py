@@ -20,6 +20,9 @@ class Settings(GitSettings):
         """`listed` is each entry's scope, origin and text, from a git that ran in `start`."""
         super().__init__([_entry(text) for text in listed[2::3]])
         self.scopes = listed[::3]
+        scoped = zip(self.scopes, self.entries, strict=True)
+        #: The repository's own entries.
+        self.own = [entry for scope, entry in scoped if scope in ("local", "worktree")]
         origins = [os.path.join(start, origin.removeprefix("file:")) for origin in listed[1::3]]
         #: Also those that are absent, or whose condition does not hold now.
         self.included = [

@@ -58,6 +58,12 @@ class Repository(Struct, frozen=True):
         """Whether its git folder names this worktree in turn, as no forged `.git` file can."""
         return followed(f"{self.git_folder}/gitdir") == os.path.join(self.worktree, ".git")
 
+    def is_shadowed_from(self, folder: str) -> bool:
+        """Whether git, started in that folder, finds a bare repository before this one."""
+        nearer = {folder, *between(self.worktree, folder)}
+        others = nearer - {self.worktree, *self.folders}
+        return any(Repository(each, each, each).exists for each in others)
+
     def settings(self) -> Settings:
         return settings_in(self.worktree, (self.common_folder, self.git_folder), self.environment)
 

@@ -132,7 +132,11 @@ class Inspection:
             found = self.resolved(call) if call else None
             excepted = [pattern for each in exceptions for pattern in each.targets]
             if found:
-                hit = _by_target(found.targets, narrowing.targets, excepted)
+                further = found.targets.further if narrowing.targets else ()
+                hits = (
+                    _by_target(t, narrowing.targets, excepted) for t in (found.targets, *further)
+                )
+                hit = min(filter(None, hits), key=lambda each: bool(each.doubt), default=None)
             elif narrowing.targets:
                 hit = None
         return hit and _Hit(max(hit.doubt, place.doubt), hit.note)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from ecluse_classifiers.analysis import ANY_VARIABLE, CHANGES, SHELL, Analysis, Flag, Invocation
@@ -85,6 +86,22 @@ class CallContext:
             about_to_block()
             data = files.read(seen, MOST_BYTES)
         return None if data is None else data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+    def on_host(self, path: str) -> str | None:
+        """Where the daemon finds what a running program sees there, if it can."""
+        context = self.context
+        if not context.process_root:
+            return path
+        private = (
+            source + path.removeprefix(target)
+            for target, source in context.private_folders.items()
+            if is_within(path, target)
+        )
+        for candidate in (path, *private):
+            with suppress(OSError):
+                if os.path.samefile(context.process_root + path, candidate):
+                    return candidate
+        return None
 
     def exists(self, path: str) -> bool:
         return self.context.files.kind(self.context.process_root + path) is not None

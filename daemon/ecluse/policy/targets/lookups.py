@@ -56,7 +56,16 @@ def looked_up(keys: LookupKeys, around: CallContext) -> Targets:
             found |= OPAQUE
     if any(_abbreviates(given, own) for own in keys.options.split() for given in call.options):
         found |= OPAQUE
-    return found | POSSIBLY_ANY if None in call.argv or around.may_lose_variables else found
+    if None in call.argv or around.may_lose_variables:
+        found |= POSSIBLY_ANY
+    further = (_further(_shared(name), around) for name in keys.also.split())
+    return msgspec.structs.replace(found, further=tuple(further))
+
+
+def _further(keys: LookupKeys, around: CallContext) -> Targets:
+    """Only what is chosen for this command, since the program may not use that cloud at all."""
+    chosen = _inherited(msgspec.structs.replace(keys, file="", default=""), around, {})
+    return Targets(chosen.sure, noun=keys.noun)
 
 
 def _abbreviates(given: str, option: str) -> bool:
@@ -110,6 +119,12 @@ def option_values(
 
 
 def _inherited(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets:
+    return _after_changes(_variable_or_stored(keys, around, known), keys.set_by, around)
+
+
+def _variable_or_stored(
+    keys: LookupKeys, around: CallContext, known: Mapping[str, Option]
+) -> Targets:
     values = [around.variable(name) for name in keys.variables.split()]
     if None in values:
         return COMPUTED
@@ -118,12 +133,12 @@ def _inherited(keys: LookupKeys, around: CallContext, known: Mapping[str, Option
     stored = _stored(keys, around, known) if keys.file else None
     if stored is None:
         stored = Targets((keys.default,)) if keys.default else OPAQUE
-    return after_changes(stored, keys, around)
+    return _after_changes(stored, keys.changed_by, around)
 
 
-def after_changes(stored: Targets, keys: LookupKeys, around: CallContext) -> Targets:
+def _after_changes(stored: Targets, commands: list[str], around: CallContext) -> Targets:
     """What is stored, once other parts of the command have selected another. They may fail."""
-    for name, is_before in around.changes(keys.changed_by) if keys.changed_by else ():
+    for name, is_before in around.changes(commands) if commands else ():
         selected = COMPUTED if name is None else Targets((name,))
         stored = (selected | stored.perhaps()) if is_before else (stored | selected.perhaps())
     return stored

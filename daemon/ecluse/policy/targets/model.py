@@ -23,6 +23,8 @@ class Targets(Struct, frozen=True):
     sure: tuple[str, ...] = ()
     possible: tuple[str, ...] = ()
     doubt: Doubt = Doubt.NONE  # with any, it may be anything
+    #: What else it acts on, such as Terraform's cloud account. Each has its noun.
+    further: tuple["Targets", ...] = ()
     noun: str = "target"
     prefix: str = ""  # of the names, which rules and messages leave out
 

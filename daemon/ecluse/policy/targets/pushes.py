@@ -1,12 +1,10 @@
 """The references that a push may change on its remote, by git's rules for refspecs."""
 
-import shlex
-from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import pairwise, takewhile
 from operator import or_
 
 from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.git_view import GitView
 from ecluse.policy.targets.model import COMPUTED, OPAQUE, POSSIBLY_ANY, Targets
 from ecluse_classifiers.analysis import Invocation
 from ecluse_classifiers.facts import GitSettings
@@ -16,24 +14,21 @@ BRANCHES, _TAGS = "refs/heads/", "refs/tags/"
 CURRENT = ("HEAD", "@")
 _EVERY_BRANCH, _EVERYTHING = Targets((f"{BRANCHES}*",)), Targets(("refs/*",))
 _EVERY_TAG = Targets((f"{_TAGS}*",))
-# With these, git reads another repository or other settings than the folder's.
-_ELSEWHERE_OPTIONS = frozenset({"--git-dir", "--config-env", "--bare"})
-_ELSEWHERE_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
 
 
 def refspecs_of(call: Invocation) -> tuple[str | None, ...]:
     return call.words[call.subcommands + 1 :]
 
 
-def pushed(keys: LookupKeys, around: CallContext) -> tuple[Targets, set[str] | None]:
+def pushed(keys: LookupKeys, around: CallContext, view: GitView) -> tuple[Targets, set[str] | None]:
     """The references, and the names of the remote. None is a remote that is not known."""
-    push = _Push(around, is_plumbing=keys.reader == "send-pack")
+    push = _Push(around, view, is_plumbing=keys.reader == "send-pack")
     found = push.targets()
     remotes = {push.remote()}
     for branch, is_before in around.changes(keys.changed_by):
         if branch and push.is_file(branch):
             continue
-        later = _Push(around, push.is_plumbing, branch, is_lost=branch is None)
+        later = _Push(around, view, push.is_plumbing, branch, is_lost=branch is None)
         selected = later.targets()
         remotes.add(later.remote())
         if selected != found:
@@ -45,6 +40,7 @@ class _Push:
     def __init__(
         self,
         around: CallContext,
+        view: GitView,
         is_plumbing: bool,
         branch: str | None = None,
         is_lost: bool = False,
@@ -53,38 +49,10 @@ class _Push:
         self.is_plumbing = is_plumbing
         self._around = around
         self._call = around.invocation
-        facts, cwd = around.context.facts, around.cwd
-        self._repository = facts.repository(cwd) if cwd else None
+        self._repository = view.repository
         self._branch = branch
-        self._settings = GitSettings()
-        #: What the answer is when it needs the repository, if that cannot be asked.
-        self._unknown: Targets | None = None
-        given = list(_given_settings(around))
-        if cwd is None or is_lost or None in given or self._is_rewritten():
-            self._unknown = COMPUTED
-        elif self._repository is None or self._is_elsewhere(given):
-            self._unknown = OPAQUE
-        else:
-            entries = [*facts.git_settings(cwd).entries, *filter(None, given)]
-            self._settings = GitSettings(entries)
-
-    def _is_rewritten(self) -> bool:
-        folders = self._repository.folders if self._repository else ()
-        files = [f"{folder}/{name}" for folder in folders for name in ("config", "HEAD")]
-        files += filter(None, map(self._around.path, ("~/.gitconfig", "~/.config/git/config")))
-        return any(map(self._around.is_rewritten, files))
-
-    def _is_elsewhere(self, given: list[tuple[str, str] | None]) -> bool:
-        around, repository = self._around, self._repository
-        if not _ELSEWHERE_OPTIONS.isdisjoint(self._call.options):
-            return True
-        if any(each and each[0].startswith("include") for each in given):
-            return True
-        if any(name in around.assigned for name in (*_ELSEWHERE_VARIABLES, "HOME")):
-            return True
-        named = around.variable("GIT_DIR")  # git gives it to its hooks and aliases
-        path = around.path(named) if named else None
-        return bool(named) and repository is not None and path not in repository.folders
+        self._settings = GitSettings() if is_lost else view.settings
+        self._unknown = COMPUTED if is_lost else view.unknown
 
     @property
     def branch(self) -> str:
@@ -234,34 +202,3 @@ def _through(source: str, destination: str, name: str) -> str | None:
     if len(name) < len(start + end) or not name.startswith(start) or not name.endswith(end):
         return None
     return destination.replace("*", name[len(start) : len(name) - len(end)], 1)
-
-
-def _given_settings(around: CallContext) -> Iterator[tuple[str, str] | None]:
-    """Those of its variables and then of its `-c` options. None is one that is computed."""
-    count, inherited = map(around.variable, ("GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"))
-    if count is None or inherited is None or len(count) > 3:
-        yield None
-        return
-    for index in range(int(count) if count.isdecimal() else 0):
-        key, value = (around.variable(f"GIT_CONFIG_{part}_{index}") for part in ("KEY", "VALUE"))
-        yield None if key is None or value is None else (_listed(key), value)
-    try:
-        yield from _pairs(shlex.split(inherited))
-    except ValueError:
-        yield None
-    call = around.invocation
-    before = takewhile(lambda word: word != call.words[0], call.argv)
-    yield from _pairs(value for option, value in pairwise(before) if option == "-c")
-
-
-def _pairs(settings: Iterable[str | None]) -> Iterator[tuple[str, str] | None]:
-    for setting in settings:
-        key, equals, value = (setting or "").partition("=")
-        yield None if setting is None else (_listed(key), value if equals else "true")
-
-
-def _listed(key: str) -> str:
-    """As git lists it: letter case counts only between the first dot and the last."""
-    section, _, rest = key.partition(".")
-    subsection, dot, name = rest.rpartition(".")
-    return f"{section.lower()}.{subsection}{dot}{name.lower()}"

@@ -3,6 +3,7 @@
 from msgspec import Struct, structs
 
 from ecluse.policy.targets.call_context import CallContext, entry_of
+from ecluse.policy.targets.git_view import GitView
 from ecluse.policy.targets.lookups import looked_up, lookup_in, lookup_of, option_values
 from ecluse.policy.targets.model import NamedTargets, Targets, is_redirected
 from ecluse.policy.targets.pushes import BRANCHES, pushed, refspecs_of
@@ -24,7 +25,8 @@ def resolve(around: CallContext) -> Resolved | None:
         return None
     redirected = is_redirected(around.invocation, keys.redirected_by.split())
     if keys.reader:
-        targets, remotes = pushed(keys, around)
+        targets, remotes = pushed(keys, around, view := GitView(around))
+        redirected = redirected or any(map(view.is_foreign, remotes or ()))
         targets = structs.replace(targets, noun=keys.noun, prefix=BRANCHES)
         return Resolved(targets, redirected, remotes)
     targets = structs.replace(looked_up(keys, around), noun=keys.noun or "target")

@@ -26,9 +26,13 @@ class Scratch:
             os.makedirs(path, 0o700, exist_ok=True)
             os.chmod(path, 0o700)  # a command may have changed it
 
-    def mounts(self, home: str) -> list[Mount]:
+    def sources(self, home: str) -> dict[str, str]:
+        """The folder here that stands for each in the sandbox."""
         sources = {"/tmp": self.tmp, "/var/tmp": self.tmp, "/dev/shm": self.shared_memory}
-        sources = ({home: self.home} if home else {}) | sources
+        return ({home: self.home} if home else {}) | sources
+
+    def mounts(self, home: str) -> list[Mount]:
+        sources = self.sources(home)
         return [Mount(MountKind.WRITE, source, target) for target, source in sources.items()]
 
     def seals(self, mounts: Sequence[Mount]) -> list[Mount]:
