@@ -59,3 +59,11 @@ def test_a_switch_beside_other_code_brings_the_branchs_protected_file(work):
         == "{}\n"
     )
     assert work.on_host("git diff --name-only") == ""
+
+
+def test_a_secret_that_comes_back_from_a_stash_is_still_secret(work):
+    work.write("show.py", "print(open('yek.yolped'[::-1]).read())")
+    work.run("git stash -uq")
+    work.run("git stash pop -q")
+    assert (work.workspace / "deploy.key").read_text() == "hunter2"
+    assert "FileNotFoundError" in work.attempt("python3 show.py").output

@@ -27,6 +27,7 @@ _REFUSED = re.compile(
     "|directory nonexistent|file exists|EEXIST",
     re.IGNORECASE,
 )
+_BAD_DESCRIPTOR = re.compile(rb"[Bb]ad file descriptor|EBADF")
 _NO_NETWORK = re.compile(
     r"network is unreachable|failure in name resolution|could not resolve host"
     "|ENETUNREACH|EAI_AGAIN|UnknownHostException",
@@ -61,6 +62,11 @@ def limit_shown_by(status: int, output: Mapping[Stream, bytes]) -> str:
         return "file_size"
     text = output[Stream.STDERR] + output[Stream.STDOUT] if status else b""
     return next((name for name, sign in _LIMIT_SIGNS.items() if text and sign.search(text)), "")
+
+
+def failed_to_write(output: Mapping[Stream, bytes]) -> bool:
+    """Whether it may have written to a file that it was given for reading alone."""
+    return bool(_BAD_DESCRIPTOR.search(b"\n".join(output.values())))
 
 
 def hidden_path(path: str) -> Blocked:

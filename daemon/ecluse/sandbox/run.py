@@ -15,7 +15,7 @@ from ecluse.sandbox.model import Bans, Command, Guarded, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.planner import Planner, spelled_for, uses_host_network
 from ecluse.sandbox.mounts.view import View
-from ecluse.sandbox.obstacles import explain, hidden_path, lacked, unless_banned
+from ecluse.sandbox.obstacles import explain, failed_to_write, hidden_path, lacked, unless_banned
 from ecluse.sandbox.process.container import Container, StaleError
 from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.tree import Census
@@ -237,6 +237,7 @@ class Run:
         found = [
             *map(hidden_path, sorted(opened)),
             *explain(job.status, words, self._command.cwd, container.view, container.masks),
+            *(job.writes.read_only() if job.writes and failed_to_write(words) else ()),
             *lacked(job.status, words, self._command.text, lease.withheld),
         ]
         bans, found = self._around.bans, [each for each in found if not job.has_noted(each.target)]

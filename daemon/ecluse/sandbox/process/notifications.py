@@ -135,7 +135,7 @@ class HeldCall:
 
     def connection(self) -> ConnectCall:
         descriptor = ctypes.c_int(self.arguments[0]).value
-        return ConnectCall(self.pid, descriptor, self.address(), self._open_socket)
+        return ConnectCall(self.pid, descriptor, self.address(), self.open_path)
 
     def find(self, folder: int, path: str, follow: bool, is_root: bool = False) -> Found:
         """Resolves a path as that process would. An empty one names the descriptor `folder`."""
@@ -182,8 +182,8 @@ class HeldCall:
         number = ctypes.c_int(descriptor).value
         return f"/proc/{self.pid}/{'cwd' if number == CURRENT_FOLDER else f'fd/{number}'}"
 
-    def _open_socket(self, path: str) -> int:
-        """It reads no memory, so any thread may call it."""
+    def open_path(self, path: str) -> int:
+        """An O_PATH descriptor. It reads no memory, so any thread may call it."""
         with ExitStack() as opened:
             found, descriptor = self._follow(CURRENT_FOLDER, path, True, False, opened)
             if found.status is None:

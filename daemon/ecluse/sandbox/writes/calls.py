@@ -127,6 +127,22 @@ class WriteCall(Struct, gc=False):
             removes_folder = self.held.name == "rmdir" or self.flags & _REMOVES_FOLDER
             raise OSError(errno.ENOTEMPTY if removes_folder else errno.EISDIR, self.target.path)
 
+    def may_only_read(self) -> bool:
+        """Formatters open each file for reading and writing, and write only to those they mend."""
+        status, how = self.target.status, self.flags & (os.O_ACCMODE | os.O_TRUNC | os.O_APPEND)
+        is_plain = status is not None and stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+        return self.verb is Verb.OPEN and how == os.O_RDWR and is_plain
+
+    def open_for_reading(self) -> int:
+        """The file that was judged, through the sandbox's own mounts."""
+        found = self.held.open_path(self.target.path)
+        try:
+            if not (self.target.status and os.path.samestat(os.fstat(found), self.target.status)):
+                raise OSError(errno.EROFS, self.target.path)
+            return os.open(f"/proc/self/fd/{found}", os.O_RDONLY)
+        finally:
+            os.close(found)
+
     def changes_nothing(self) -> bool:
         """Opening a pipe or a device does not, nor setting what is set already."""
         if (status := self.target.status) is None:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.files import RealFileSystem
+from ecluse_classifiers.places import is_within
 
 LARGEST = 16 << 20
 _CONFLICT_MARK = re.compile(rb"(?:<{7}|>{7}|\|{7}) [\w /.()^~:-]*|={7}")
@@ -45,6 +46,10 @@ class GitVersions:
 
     def note_replaced(self, path: str, text: bytes) -> None:
         self._seen.setdefault(path, set()).update(_lines(text))
+
+    def has_replaced_within(self, path: str) -> bool:
+        """Whether git has changed the file, or one in the folder, earlier in this command."""
+        return any(is_within(each, path) for each in self._seen)
 
     def allows(self, repository: Repository, path: str, text: bytes) -> bool:
         new = _lines(text) - self._seen.get(path, set())

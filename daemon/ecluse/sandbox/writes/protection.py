@@ -48,6 +48,7 @@ _FORGING = _PATCHING | {
     *"update-index commit-tree mktree fast-import read-tree mv config merge-file".split(),
     *("-c", "--work-tree", "--git-dir", "--output"),
 }
+_WITH_VALUE = frozenset({"-c", "-C", "--git-dir", "--work-tree", "--namespace"})
 _REFS = frozenset(("refs", kind) for kind in ("heads", "tags", "remotes"))
 _FILES = RealFileSystem()
 
@@ -98,6 +99,8 @@ class Protection:
         self.unchecked: dict[str, _Unchecked] = {}
         #: New settings that are being written: what the program has open, and the real file.
         self.drafts: dict[str, tuple[int, int]] = {}
+        #: Files that a program opened to read and write, and can only read.
+        self.read_only: dict[str, Blocked] = {}
 
     def check(self, call: WriteCall, effect: Effect) -> Substitute | None:
         """Raises RefusedError."""
@@ -106,9 +109,14 @@ class Protection:
             return self._check_in_git(call, effect, git_folder)
         if not (reason := self._reason(effect)):
             return None
-        is_open = self._is_approved(effect) or (effect.removes and path in self._made)
+        # A file that git has put in place is not the command's own to remove.
+        is_own = path in self._made and not self._versions.has_replaced_within(path)
+        is_open = self._is_approved(effect) or (effect.removes and is_own)
         if not (is_open or self._lets_git(call, effect)):
-            raise _refusal(path, reason)
+            if not call.may_only_read():
+                raise _refusal(path, reason)
+            self.read_only[path] = _blocked(path, reason)
+            return lambda: (0, call.open_for_reading())
         if effect.status is None:
             self._made.add(path)
         return None
@@ -138,7 +146,7 @@ class Protection:
     def finish(self) -> list[Blocked]:
         """A thread can change a call's path after it was checked, so new ones are pointed out."""
         with suppress(GitError):
-            self._versions.remember_planted(lambda path: bool(self._reason(Effect(path, None))))
+            self._versions.remember_planted(self._is_closed)
         known = [*self.guarded.survey.named, *self._made]
         new = set(self.guarded.model.survey(at_once=False).named).difference(known)
         unexplained = (
@@ -149,6 +157,10 @@ class Protection:
             f"left in place. It {PROTECTED}, so check it unless you made it."
         )
         return [Blocked(Obstacle.PATH, path, message.format(path)) for path in unexplained]
+
+    def _is_closed(self, path: str) -> bool:
+        effect = Effect(path, None)
+        return bool(self._reason(effect)) and not self._is_approved(effect)
 
     def _reason(self, effect: Effect) -> str:
         path, classes, reasons = effect.path, self.classes, self.guarded.survey.reasons
@@ -183,7 +195,9 @@ class Protection:
         is_new = is_new and is_within(repository.worktree, self.classes.root)
         if not (self._is_git_alone or (self._grants.change_git and known) or is_new):
             return False
-        if not _PATCHING.isdisjoint(words) and not self._git_words(_parent(call.held.pid)):
+        # Hook runners put unstaged edits aside, and bring them back with a patch.
+        is_patch = _subcommand(words) in _PATCHING and not self._versions.has_replaced_within(path)
+        if is_patch and not self._git_words(_parent(call.held.pid)):
             return False
         if effect.kind == stat.S_IFDIR or _is_folder(effect.status):
             return effect.removes or effect.status is None
@@ -344,6 +358,11 @@ def _control_in(names: Sequence[str]) -> str:
     if any(pair in _REFS for pair in pairwise(inner)):
         return ""
     return "hooks" if "hooks" in inner else names[-1] if inner and names[-1] in CONTROLS else ""
+
+
+def _subcommand(words: Sequence[str]) -> str:
+    plain = (w for before, w in pairwise(words) if w[:1] != "-" and before not in _WITH_VALUE)
+    return next(plain, "")
 
 
 def _is_draft_of(effect: Effect, approved: str, made: set[str]) -> bool:

@@ -24,7 +24,8 @@ class Secrets:
         grants = guarded.grants
         # What is made with a login or another secret at hand may be a copy of it.
         lent = grants.secrets, grants.credentials, grants.variables, grants.remotes, grants.paths
-        self._is_innocent = not any(lent)
+        # So may what git makes, as when it brings a secret back from a stash.
+        self._is_innocent = not any(lent) and not grants.change_git
         self.making: set[str] = set()
 
     def check_read(self, path: str, status: os.stat_result | None) -> None:

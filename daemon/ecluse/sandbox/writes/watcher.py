@@ -161,6 +161,11 @@ class WriteWatcher:
             found += protection.finish()
         return found
 
+    def read_only(self) -> list[Blocked]:
+        """The protected files that it has opened, and would fail to write to."""
+        guards = self._guards.copy().values()
+        return [each for protection, _ in guards for each in protection.read_only.copy().values()]
+
     def making(self) -> list[str]:
         """The files with a secret's name that it is making."""
         guards = self._guards.copy().values()
