@@ -8,6 +8,7 @@ import pytest
 
 from ecluse_classifiers import programs
 from ecluse_classifiers.evaluate.roles import dispatch
+from ecluse_classifiers.evaluate.roles.probes import VERSION_WORDS, printing_version
 from ecluse_classifiers.programs import BUILT_IN, schema
 from ecluse_classifiers.programs.catalogue import COMPLETE, built_in_entries
 
@@ -70,3 +71,11 @@ def test_at_least_1200_programs_are_known_beyond_running_code():
 
     programs = dict(map(COMPLETE.find, COMPLETE.names()))
     assert sum(map(bool, map(says_more, programs.values()))) >= 1200
+
+
+def test_each_listed_version_query_is_a_read(shared_project):
+    assert printing_version().keys() == VERSION_WORDS
+    queries = [f"{name} {word}" for word, names in printing_version().items() for name in names]
+    assert not shared_project.mislabelled({"read": queries})
+    assert shared_project.labels("ninja -C build --version") == {"runs-code"}
+    assert shared_project.labels("mvn --version") == {"runs-code"}

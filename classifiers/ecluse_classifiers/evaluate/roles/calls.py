@@ -143,7 +143,8 @@ def _flags_since(ev: Evaluation, first: int) -> list[Flag]:
 
 def _judge(ev: Evaluation, call: ProgramCall, argv: Sequence[Value]) -> Value:
     program = call.program
-    if (program.help or argv[-1] in program.probes) and only_informs(ev, call, argv):
+    may_inform = program.help or argv[-1] in program.probes or len(argv) == 2
+    if may_inform and only_informs(ev, call, argv):
         return UNKNOWN
     behaviour = program.behaviour
     if call.given or program.conditions or behaviour.instead is not None:
