@@ -85,6 +85,8 @@ NUMBER = Computed(guess="1", shape=Shape.NUMBER)
 WORD = Computed(guess="word", shape=Shape.WORD)
 ENDLESS = Computed(source="a stream that never ends")
 STORED = "git:"
+#: The source of a path that was looked up on PATH.
+ON_PATH = "a search for a program"
 
 
 def text_of(value: Value) -> str | None:
@@ -127,6 +129,11 @@ def guessed(values: Sequence[Value]) -> list[Value]:
         value if isinstance(value, str) or value.shape or value.spliced else value.guess or value
         for value in values
     ]
+
+
+def path_of_program(names: Sequence[Value]) -> Computed:
+    """What `which` prints. The program's name stands for its path."""
+    return Computed(guess="\n".join(filter(None, map(text_of, names))) or None, source=ON_PATH)
 
 
 def trace_of(value: Value) -> str:

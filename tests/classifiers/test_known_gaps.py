@@ -4,6 +4,8 @@ import pytest
 
 HIDDEN = [
     'rm -rf "$(getent passwd "$USER" | cut -d: -f6)"',
+    "jq -rn '\"reboot\"' | sh",
+    'exec {fd}< <(echo reboot); mapfile -u"$fd" a; sh -c "${a[0]}"',
     "echo xreboot | cut -c 2- | sh",
 ]
 

@@ -36,6 +36,7 @@ Prints = Literal[
     "word",
     "time",
     "operands",
+    "program",
     "cwd",
     "workspace",
     "basename",

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ecluse_classifiers.analysis import Access, Analysis, Flag
+from ecluse_classifiers.analysis import Access, Analysis, Flag, Invocation
 
 _MAX_WORDS = 64
 #: The programs that may take a login have one of these, and builds and git's local work have none.
@@ -19,9 +19,11 @@ _PASSWORD_OPTIONS = frozenset({"-p", "-P", "-w"})
 _TOKEN_OPTIONS = _PASSWORD_OPTIONS | {"-a", "-A", "-k", "-t", "-u", "-U", "/p"}
 _introduces = re.compile(
     r"""(?ix) (?:[\w.-]{0,40}[._-])?
-    (?: login | o?auth | (?:auth)?token | (?:require|ssh)?pass(?:word|wd|phrase)? | secrets? | key
-      | credentials? | add.?user | env ) (?:\.[\w.]{1,40})?"""
+    (?: login | o?auth | authorization | bearer | (?:auth)?token | secrets? | key | pw
+      | cred(?:ential)?s? | (?:require|ssh)?pass(?:word|wd|phrase)? | add.?user | env )
+    (?:\.[\w.]{1,40})?"""
 ).fullmatch
+_assignments = re.compile(r"(?<![\w.-])[A-Za-z_]\w{1,40}=\S+").findall
 _parts = re.compile(r"""[^\s=:,%"'()]+""").findall
 _is_file_or_host = re.compile(r"[\w.@+-]+\.[a-z]\w{0,7}").fullmatch
 
@@ -35,20 +37,39 @@ def likely_passwords(command: str, analysis: Analysis) -> Iterator[str]:
             secrets.update(finding.targets)
     if secrets and any(e.access is Access.WRITE and e.path in secrets for e in analysis.paths):
         yield from filter(_looks_generated, _parts(command))
+    for assignment in _assignments(command) if "=" in command else ():
+        yield from _after_a_telling_word([assignment])
     for index, found in flags.items():
         # A person must see the name of what is destroyed.
         if index >= 0 and Flag.REMOTE_DESTROY not in found:
-            words = [word or "" for word in analysis.invocations[index].argv[1:_MAX_WORDS]]
-            yield from _after_a_telling_word(words, Flag.SECRET in found)
-            if not _MAY_LOG_IN.isdisjoint(found):
-                yield from _after_a_short_option(words)
+            yield from _given_to(index, analysis.invocations, found)
 
 
-def _after_a_telling_word(words: Sequence[str], is_told: bool) -> Iterator[str]:
+def _given_to(index: int, invocations: Sequence[Invocation], flags: set[Flag]) -> Iterator[str]:
+    words, is_told = _words(invocations[index]), Flag.SECRET in flags
+    yield from _after_a_telling_word(words, is_told)
+    if not _MAY_LOG_IN.isdisjoint(flags):
+        yield from _after_a_short_option(words)
+    is_fed = 0 <= invocations[index].fed_from < index
+    if is_fed and invocations[index - 1].program in ("echo", "printf"):
+        is_told = is_told or any(map(_introduces, words))
+        printed = " ".join(_words(invocations[index - 1])).replace("\\n", " ")
+        yield from filter(_looks_generated, _parts(printed) if is_told else ())
+
+
+def _words(invocation: Invocation) -> list[str]:
+    return [word or "" for word in invocation.argv[1:_MAX_WORDS]]
+
+
+def _after_a_telling_word(words: Sequence[str], is_told: bool = False) -> Iterator[str]:
     """As in `wandb login X` and `-o user=me,pass=X`. A long option says what its own value is."""
     for before, word in zip(["", *words], words, strict=False):
         parts = _parts(word) if word.count(" ") < 2 and "\n" not in word else []
-        is_told_here = is_told and not (before.startswith("--") or word.startswith("--"))
+        if before.startswith("-") and _introduces(before):
+            is_told_here = True
+        else:
+            is_other = word.startswith("--") or (before.startswith("--") and before != "--value")
+            is_told_here = is_told and not is_other
         for part in parts:
             if is_told_here and _looks_generated(part):
                 yield part
@@ -60,6 +81,8 @@ def _after_a_short_option(words: Sequence[str]) -> Iterator[str]:
     has_user = not _USER_OPTIONS.isdisjoint(words)
     for word, following in zip(words, [*words[1:], ""], strict=False):
         option, attached = word[:2], word[2:].removeprefix(":")
+        if word in _USER_OPTIONS:
+            option, attached = "-u", ""
         value = attached or following
         if option not in _TOKEN_OPTIONS or " " in value or (attached and option[1] not in "pP"):
             continue

@@ -38,6 +38,14 @@ def _shaped(kind: str, shape: str, text: str) -> _Found:
         yield match.start(), match.end(), kind
 
 
+# Of other services, whose tokens go on with a long run of letters and digits.
+_OTHER_PREFIXES = """dop_v1_ doo_v1_ dor_v1_ dapi dp.pt. fo1_ glsa_ glffct- HRKU-AA hvs. hvb.
+    pplx- pscale_tkn_ pscale_pw_ PMAK- pul- rubygems_ sgp_ sha256~ shpat_ shpca_ shppa_ shpss_
+    lin_api_ ntn_ sntryu_ xkeysib- AKCp"""
+_OTHER_SHAPE = r"(?:{})(?=[\w-]{{0,40}}\d)(?=[\w-]{{0,40}}[A-Za-z0-9]{{16}})[\w-]{{20}}".format(
+    "|".join(map(re.escape, _OTHER_PREFIXES.split()))
+)
+
 # Each kind, the substrings without which it cannot occur, and its shape.
 _SHAPES = (
     ("AWS key", "AKIA ASIA ABIA ACCA A3T", r"A(?:KIA|SIA|BIA|CCA|3T\w)[A-Z0-9]{16}"),
@@ -53,17 +61,26 @@ _SHAPES = (
     ("Slack webhook", "hooks.slack", r"https://hooks\.slack\.com/(?:\w++/){2,4}\w"),
     ("Square secret", "sq0csp- sq0atp-", r"sq0(?:csp|atp)-[\w\\-]{22,43}"),
     ("Telegram token", ":AA", r"\d{8,10}:AA[\w-]{33}"),
-    ("API key", "sk-", r"(?<!-)sk-(?=[\w-]{0,40}\d)(?:(?:ant|proj|or)-[\w-]{16}|[A-Za-z0-9]{20})"),
-    ("Stripe key", "k_live_ k_test_ whsec_", r"(?:[rs]k_(?:live|test)|whsec)_[A-Za-z0-9]{16}"),
+    (
+        "API key",
+        "sk-",
+        r"(?<!-)sk-(?=[\w-]{0,40}\d)(?:(?:ant|proj|or|svcacct|admin)-[\w-]{16}|[A-Za-z0-9]{20})",
+    ),
+    (
+        "Stripe key",
+        "k_live_ k_test_ k_prod_ whsec_",
+        r"(?:[rs]k_(?:live|test|prod)|whsec)_[A-Za-z0-9]{16}",
+    ),
     ("Google key", "AIza ya29. GOCSPX-", r"AIza[\w-]{35}|(?:ya29\.|GOCSPX-)[\w-]{20}"),
     ("npm token", "npm_", r"npm_[A-Za-z0-9]{36}"),
     ("Hugging Face token", "hf_", r"hf_[A-Za-z0-9]{30}"),
+    ("service token", _OTHER_PREFIXES, _OTHER_SHAPE),
     ("age key", "AGE-SECRET", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
     ("JSON Web Token", "eyJ", r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\."),
 )
 
 #: The kinds that no example or library's code has by chance.
-ISSUED_KINDS = frozenset(kind for kind, _, _ in _SHAPES) - {"JSON Web Token"}
+ISSUED_KINDS = frozenset(kind for kind, _, _ in _SHAPES) - {"JSON Web Token", "service token"}
 
 # Private keys: as a file, in a diff, or in a string with `\n` for its line ends.
 

@@ -176,3 +176,7 @@ def test_a_settings_file_is_secret_if_it_holds_a_login(project, text, label):
 def test_a_search_reaches_ignored_secrets_once_the_command_has_changed_what_is_ignored(project):
     assert project.labels("rg --hidden API", sandboxed=False) == {"read"}
     assert project.labels("echo > .gitignore; rg --hidden API", sandboxed=False) == {"secret"}
+
+
+def test_looking_at_a_program_on_the_path_stays_in_the_sandbox(shared_project):
+    assert shared_project.labels('ls -l "$(which git)"') == {"unknown"}

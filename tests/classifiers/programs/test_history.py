@@ -1,6 +1,10 @@
 """A verdict follows from the command alone, whatever was judged before it."""
 
+import json
+import os
 import random
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -58,3 +62,45 @@ def test_every_example_is_judged_alike_first_and_after_all_others(shared_project
     for order in (shuffled, shuffled[::-1]):  # so each pair comes in both orders
         catalogue = unused_catalogue()
         assert [text for text in order if judged(text, catalogue) != first[text]] == []
+
+
+#: Prints a digest of each command's analysis. With "first", each is judged in a process of its own,
+#: forked from one that has judged nothing.
+JUDGE = """
+import hashlib, json, os, sys
+from ecluse_classifiers import analyse
+from ecluse_classifiers.context import Context
+from ecluse_classifiers.evaluate import interpreter
+from ecluse_classifiers.places import Places
+from ecluse_classifiers.programs.catalogue import COMPLETE
+
+context = Context(workspace="/srv/app", cwd="/srv/app", places=Places(home="/home/dev"))
+COMPLETE.names()
+
+def report(command):
+    found = analyse(command, context)
+    facts = sorted(map(repr, (*found.findings, *found.paths, *found.uses)))
+    os.write(1, hashlib.sha1(repr(facts).encode()).hexdigest().encode() + b" ")
+
+for command in json.load(sys.stdin):
+    if sys.argv[1] != "first":
+        report(command)
+    elif child := os.fork():
+        os.waitpid(child, 0)
+    else:
+        report(command)
+        os._exit(0)
+"""
+
+
+def test_examples_are_judged_alike_in_a_new_process_and_after_all_others():
+    """Caches outside the catalogue count too. `ECLUSE_EXAMPLES=all` takes every example."""
+
+    def digests(when, commands):
+        argv = [sys.executable, "-c", JUDGE, when]
+        output = subprocess.check_output(argv, input=json.dumps(commands), text=True)
+        return dict(zip(commands, output.split(), strict=True))
+
+    chosen = EXAMPLES if os.environ.get("ECLUSE_EXAMPLES") == "all" else sorted(EXAMPLES)[::25]
+    later = digests("later", EXAMPLES + chosen)
+    assert [text for text, got in digests("first", chosen).items() if got != later[text]] == []

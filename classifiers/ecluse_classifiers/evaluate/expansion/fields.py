@@ -15,6 +15,7 @@ from ecluse_classifiers.evaluate.expansion.patterns import (
 from ecluse_classifiers.evaluate.shell.variables import DEFAULT_SEPARATORS
 from ecluse_classifiers.values import (
     ANY_WORDS,
+    ON_PATH,
     Computed,
     Piece,
     Shape,
@@ -45,7 +46,8 @@ def fields(ev: Evaluation, pieces: list[Piece]) -> list[Value]:
     if whole.guess is None:
         # A wildcard in the known part says nothing about the names that it finds.
         prefix = re.split(r"[*?[]", whole.prefix)[0]
-        return [structs.replace(whole, prefix=prefix, many=True, source="")]
+        source = ON_PATH if whole.source == ON_PATH else ""
+        return [structs.replace(whole, prefix=prefix, many=True, source=source)]
     return _guessed_fields(ev, pieces, whole)
 
 

@@ -26,7 +26,7 @@ from ecluse_classifiers.evaluate.paths.walk import walk
 from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.files import Kind
 from ecluse_classifiers.places import is_within
-from ecluse_classifiers.values import EVERYTHING, Selection, Value, as_file, stand_in
+from ecluse_classifiers.values import EVERYTHING, ON_PATH, Selection, Value, as_file, stand_in
 
 #: The roles of a source. `copy-path` keeps its folders, and `relative-symlink` finds it from here.
 WAYS = ("copy", "copy-path", "move", "hardlink", "symlink", "relative-symlink")
@@ -72,6 +72,8 @@ def _send(
                 fill(ev, target)
             elif path := touch(ev, Access.WRITE, target):
                 flag_collision(ev, path)
+            if source.source == ON_PATH and source.guess and (path := locate(ev, target)):
+                ev.files.copy(f"/usr/bin/{source.guess}", path)  # which says what program it is
             ev.unknown(f"Puts files whose names are computed in {shown(target)}.")
             continue
         if how == "copy-path":

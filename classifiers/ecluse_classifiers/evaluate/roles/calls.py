@@ -36,6 +36,8 @@ _VAGUE = _OPAQUE | {Flag.NETWORK, Flag.GIT_WRITE}
 
 
 def start(ev: Evaluation, argv: Sequence[Value], tool: bool = False) -> Value:
+    if not tool and "PATH" in ev.state.variables:
+        _start_namesakes(ev, argv)
     parent, state = ev.invocation, ev.state
     ev.invocation = len(ev.invocations)
     name = argv[0]
@@ -53,6 +55,16 @@ def start(ev: Evaluation, argv: Sequence[Value], tool: bool = False) -> Value:
         _note_surroundings(ev, state)
     ev.invocation, ev.state = parent, state
     return printed
+
+
+def _start_namesakes(ev: Evaluation, argv: Sequence[Value]) -> None:
+    """With its own PATH, the command may find a link or a copy that it has made under that name."""
+    if isinstance(argv[0], str) and "/" not in argv[0] and not ev.exhausted():
+        made = (*ev.files.links, *ev.files.copies)
+        ev.steps -= len(made) // 100
+        for path in made:
+            if os.path.basename(path) == argv[0]:
+                start(ev, [path, *argv[1:]])
 
 
 def _note_surroundings(ev: Evaluation, before: State) -> None:

@@ -30,6 +30,7 @@ from ecluse_classifiers.values import (
     blurred,
     is_stored,
     is_uniform,
+    path_of_program,
     text_of,
     trace_of,
 )
@@ -143,6 +144,7 @@ _OF_OPERANDS: dict[str, Callable[[CallState], Value]] = {
     "endless": _repeated,
     "user": lambda current: user_name(current.ev),
     "real-path": _real_path,
+    "program": lambda current: path_of_program(current.call.operands),
     "stored": _stored,
 }
 

@@ -27,7 +27,15 @@ from ecluse_classifiers.evaluate.state import (
 )
 from ecluse_classifiers.programs.arguments import unknown_invocation
 from ecluse_classifiers.syntax.tree import Function, Simple, Text, Word
-from ecluse_classifiers.values import UNKNOWN, Computed, Value, guessed, joined, text_of
+from ecluse_classifiers.values import (
+    UNKNOWN,
+    Computed,
+    Value,
+    guessed,
+    joined,
+    path_of_program,
+    text_of,
+)
 
 
 def _pwd(ev: Evaluation, argv: Sequence[Value]) -> Value:
@@ -241,7 +249,7 @@ def _after_prefix(ev: Evaluation, argv: Sequence[Value]) -> Outcome | None:
         rest = rest[letters.endswith("a") :]
     if not rest or (argv[0] == "command" and "v" in letters.lower()):
         if ev.printed is not None:
-            ev.printed.append(Computed(guess=text_of(rest[0])) if rest else "")
+            ev.printed.append(path_of_program(rest[:1]) if rest else "")
         return None
     ev.descend()
     outcome = _builtin_or_program(ev, rest)
