@@ -38,6 +38,7 @@ npx -p event-stream x
 pnpm --filter web add event-stream
 pnpm dlx event-stream
 yarn global add event-stream
+volta install event-stream
 yarn workspace web add event-stream
 bun x event-stream
 deno run -A npm:event-stream@3
@@ -233,6 +234,9 @@ def test_only_the_companys_packages(desk):
         ("pip install -r r.txt", {}, "b.test"),
         ("npm config set registry https://b.test && npm i a", {}, "b.test"),
         ("pip config set global.index-url https://b.test; pip install a", {}, "b.test"),
+        ("GOPROXY=corp.test/go,b.test go get a.test/a", {}, "b.test"),
+        ("GOPROXY=https://corp.test,direct go get a.test/a", {}, None),
+        ("npm install gist:123", {}, "github.com"),
         ("cd js && npm i a", {}, "b.test"),
         ("cd js && npm i a --registry https://corp.test", {}, None),
         ("cd py && uv add a", {}, "b.test"),

@@ -248,6 +248,17 @@ def test_targets_from_options_variables_and_files(desk, files, environment, comm
     assert desk.decision(command, "skip", **environment) == expected
 
 
+@pytest.mark.parametrize(
+    "loader", ["source e;", 'eval "$(cat e)";', "export $(cat e);", "dotenv --", "direnv exec ."]
+)
+def test_variables_that_cannot_be_seen_leave_the_target_to_the_sandbox(desk, loader):
+    desk.organisation(rule("ban", command="aws", target="prod"))
+    expected = {f"{loader} aws s3 ls": "deny", f"{loader} aws s3 ls --profile dev": "allow"}
+    expected["source .venv/bin/activate; aws s3 ls"] = "allow"
+    check(desk, expected, mode="skip", sandboxed=False)
+    assert desk.decision(f"{loader} aws s3 ls", "skip") == "allow"
+
+
 def test_a_program_of_ones_own_can_have_a_target(desk):
     entry = '[ship]\nopen = true\noperands = "text*"\n'
     entry += 'target = { options = "--env", variables = "SHIP_ENV", default = "test" }'

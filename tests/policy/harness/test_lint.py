@@ -16,6 +16,7 @@ from tests.support.policy import rule
         (rule("allow", host="a.test"), 'lacks `waive = ["network"]`'),
         (rule("allow", flag="secret"), 'lacks `waive = ["secret"]`'),
         (rule("allow", path="~/data"), 'lacks `waive = ["outside-workspace"]`'),
+        (rule("ban", command="git push", target="origin/main"), "leave out the remote's name"),
         (rule("allow", command="reboot"), "system ban `power`"),
         (rule("allow", command="touch a"), "goes by the mode"),
         ('modes = ["manual"]\n' + rule("allow", command="x"), "no permitted mode"),

@@ -1,5 +1,6 @@
 """Finds the rules that can never take effect."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import CHANGES, Flag
 
 _ALLOWLIST_MODES = {Mode.ALLOWLIST, Mode.AUTO, Mode.CONTAINED, Mode.AUTONOMOUS}
+_REMOTES_BRANCH = re.compile(r"(?:origin|upstream|refs/remotes)/.*")
 
 
 def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
@@ -30,6 +32,9 @@ def idle_rules(policy: Policy) -> Iterator[DocumentProblem]:
             cause = causes[0] if causes and all(causes) else None
             if rule.scope.has_ended(policy.circumstances.today):
                 cause = f"it expired after {rule.scope.last_day}"
+            if named := next(filter(_REMOTES_BRANCH.fullmatch, rule.narrowing.targets), None):
+                message = f"the target `{named}` is no branch; leave out the remote's name"
+                yield file.document.problem((rule.kind, rule.position), message)
             if cause is None and rule.decision is Decision.ALLOW:
                 cause = _allows_nothing(rule, policy)
             if cause:

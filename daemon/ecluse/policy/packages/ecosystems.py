@@ -63,6 +63,7 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     local: str = ""  # the file that lists what installing a folder needs
     hosts: list[tuple[str, str]] = []  # short forms of a repository's address
     variables: str = ""  # those that choose a registry
+    bare_registries: str = ""  # finds those that are given with no scheme
     registry_options: str = ""
     registry_set_by: list[str] = []  # commands that choose one; a group finds it
     registry_settings: list[RegistrySetting] = []
@@ -86,6 +87,10 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
         elif "/" in requirement and any(self.hosts_in(requirement)):
             found = _REPOSITORY.search(f":{requirement}")
             yield from [self.normalised(found[1])] if found else ()
+
+    def registries_in(self, value: str) -> Iterable[str]:
+        bare = re.findall(self.bare_registries, value) if self.bare_registries else ()
+        return hosts_in(" ".join([value, *(f"https://{each}" for each in bare)]))
 
     def hosts_in(self, requirement: str) -> Iterable[str]:
         if hosts := list(hosts_in(requirement)):

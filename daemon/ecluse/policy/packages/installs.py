@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 
-from ecluse.policy.packages.ecosystems import by_program, ecosystems, hosts_in
+from ecluse.policy.packages.ecosystems import by_program, ecosystems
 from ecluse.policy.packages.project_files import ProjectFiles
 from ecluse.policy.rules.index import ancestors
 from ecluse.policy.targets.call_context import CallContext, outline
@@ -114,7 +114,9 @@ class Install:
         self._read()
         ecosystem, around = self.ecosystem, self._around
         for requirement in (*self.asked, *self.implied):
-            yield from ecosystem.hosts_in(requirement) if "/" in requirement else ()
+            yield from (
+                ecosystem.hosts_in(requirement) if "/" in requirement or ":" in requirement else ()
+            )
         chosen = (name for name in around.variable_names() if self._fits(ecosystem.variables, name))
         options = (each.partition("=") for each in self._call.options)
         given = [
@@ -125,7 +127,7 @@ class Install:
         # An option or a variable wins over the settings.
         values = values or [*self._configured_registries(), *(value for value, _ in changes)]
         for value in (*values, *self._files.indexes):
-            yield from [None] if value is None else hosts_in(value)
+            yield from [None] if value is None else ecosystem.registries_in(value)
 
     @staticmethod
     def _fits(expression: str, text: str) -> bool:

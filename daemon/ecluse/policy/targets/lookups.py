@@ -49,7 +49,11 @@ def looked_up(keys: LookupKeys, around: CallContext) -> Targets:
     if is_probe or (keys.spares and re.fullmatch(keys.spares, text)):
         return Targets()
     entry = entry_of(call, around.context.programs)
-    found = _value(keys, around, entry.options if entry else {})
+    known = entry.options if entry else {}
+    found = _value(keys, around, known)
+    is_named = any(option_values(keys, call, known))
+    if not is_named and any(around.changes(_shared("any-variable").set_by)):
+        found |= POSSIBLY_ANY
     found |= Targets(tuple(name for e in keys.named_by for name in re.findall(e, text)))
     for name in keys.overridden_by.split():
         if around.assigned.get(name, "") != "" or name in call.options:
