@@ -46,8 +46,7 @@ def fields(ev: Evaluation, pieces: list[Piece]) -> list[Value]:
     if whole.guess is None:
         # A wildcard in the known part says nothing about the names that it finds.
         prefix = re.split(r"[*?[]", whole.prefix)[0]
-        source = ON_PATH if whole.source == ON_PATH else ""
-        return [structs.replace(whole, prefix=prefix, many=True, source=source)]
+        return [structs.replace(whole, prefix=prefix, many=True, source="")]
     return _guessed_fields(ev, pieces, whole)
 
 
@@ -79,7 +78,8 @@ def _guessed_fields(ev: Evaluation, pieces: list[Piece], whole: Computed) -> lis
     plain = not glued and "IFS" not in ev.state.variables and not _globs(pieces) and len(found) == 1
     if whole.shape is not Shape.ANY and plain and found[0] == whole.guess:
         return [whole]
-    guesses: list[Value] = [Computed(guess=text_of(value), many=True) for value in found]
+    source = ON_PATH if whole.source == ON_PATH else ""
+    guesses: list[Value] = [Computed(guess=text_of(v), many=True, source=source) for v in found]
     return guesses or [ANY_WORDS]
 
 
