@@ -226,6 +226,7 @@ def test_a_bare_repository_is_not_taken_for_the_one_around_it(repository):
         ({}, {}, "TF_WORKSPACE=prod terraform apply", "deny"),
         ({}, {}, "terraform workspace select prod && terraform apply", "deny"),
         ({}, {}, "docker --context prod ps", "deny"),
+        ({}, {}, "docker context use prod && docker compose up", "deny"),
         ({}, {"DOCKER_CONTEXT": "prod"}, "docker-compose up", "deny"),
         ({}, {"AWS_PROFILE": "dev"}, "aws-vault exec -d 1h prod -- aws s3 ls", "deny"),
         ({}, {}, "aws-vault exec dev -- aws s3 ls", "allow"),
