@@ -74,6 +74,38 @@ def test_a_sessions_diff_leaves_out_what_is_undone(daemon):
     assert daemon.agent.get_diff(session).diff == ""
 
 
+def test_a_file_that_was_saved_by_rename_leaves_the_diff_once_it_is_undone(daemon):
+    (daemon.workspace / "a").write_text("one\n")
+    session = daemon.open("contained")
+    run(daemon, session, "sed -i s/one/two/ a; touch b")
+    daemon.approver.undo(session, paths=("a",))
+    assert paths(daemon.agent.get_diff(session)) == ["b"]
+
+
+def test_a_name_that_is_not_utf8_is_shown_and_undone_as_it_was_listed(daemon):
+    session = daemon.open("contained")
+    command = r"echo 1 > $'caf\xe9'; echo 2 > 'plain\xe9'; mkdir $'\xff'; touch $'\xff'/a kept"
+    operation = run(daemon, session, command).operation_id
+    for name, text in [(r"caf\xe9", b"1\n"), (r"plain\xe9", b"2\n")]:
+        versions = daemon.approver.get_file_versions(name, session_id=session)
+        assert (versions.path, versions.before, versions.after) == (name, None, text)
+        assert paths(daemon.approver.undo(session, operation, paths=(name,))) == [name]
+    daemon.approver.undo(session, paths=(rf"{daemon.workspace}/\xff",))
+    assert paths(daemon.agent.get_diff(session)) == ["kept"]
+
+
+def test_an_undo_of_what_is_not_on_record_says_which_part_is_unknown(daemon):
+    session = daemon.open("auto")
+    operation = run(daemon, session, "touch a").operation_id
+    for chosen, reason in [
+        ({"operation_id": "f" * 12}, Reason.OPERATION_NOT_FOUND),
+        ({"operation_id": operation, "paths": ("b",)}, Reason.FILE_NOT_FOUND),
+    ]:
+        with pytest.raises(ClientError) as raised:
+            daemon.approver.undo(session, **chosen)
+        assert (raised.value.code.name, raised.value.reason) == ("NOT_FOUND", reason)
+
+
 def test_all_since_an_operation_is_undone_but_not_another_agents_work(daemon):
     session, other = daemon.open("auto"), daemon.open("auto")
     ids = [run(daemon, session, f"echo {word} >> a").operation_id for word in "123"]

@@ -1,5 +1,6 @@
 """Rewrites every text in a value, however deep it lies."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -7,6 +8,11 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 T = TypeVar("T")
+
+
+def escaped(text: str) -> str:
+    """A name as protobuf and msgpack can carry it: bytes that are not UTF-8 are spelt out."""
+    return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def map_text(value: T, change: Callable[[str], str]) -> T:

@@ -9,6 +9,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from ecluse.api.changes import Change, Diff
+from ecluse.api.values import escaped
 from ecluse.checkpoints.database import Database
 from ecluse.checkpoints.entry import PathState, Step, is_file, is_folder, lineage, version
 from ecluse.checkpoints.journal import Journal, PastOperation
@@ -146,13 +147,13 @@ class History:
 
     def versions(self, selection: OperationFilter, path: str) -> tuple[bytes | None, bytes | None]:
         """A file's bytes before and after, unmasked. None stands for no file."""
-        path = self.absolute(path)
+        path = escaped(self.absolute(path))
         with self.working():
-            step = next((each for each in self.steps(selection) if each.path == path), None)
+            step = next((s for s in self.steps(selection) if escaped(s.path) == path), None)
             if step is None:
                 raise CheckpointError(f"No change to {path} is on record there")
             read = self._reader()
-            before, after = (read(path, state) for state in (step.before, step.after))
+            before, after = (read(step.path, state) for state in (step.before, step.after))
         if (is_file(step.before) and before is None) or (is_file(step.after) and after is None):
             raise CheckpointError(f"No copy of {path} is kept, or it is too large to show")
         return before, after
@@ -207,6 +208,8 @@ class History:
         if not paths:
             return steps
         wanted = set(map(self.absolute, paths))
+        if spelt := {escaped(path) for path in wanted if "\\x" in path}:  # as such names are listed
+            wanted |= {real for s in steps for real in lineage(s.path) if escaped(real) in spelt}
         above = {folder for path in wanted for folder in lineage(path)}
         return [
             step

@@ -11,6 +11,14 @@ class CheckpointError(Exception):
     """A checkpoint, a change list or an undo cannot be had. The message names the cause."""
 
 
+class UnknownOperationError(CheckpointError):
+    """The operation or session has no changes on record."""
+
+
+class UnchangedPathError(CheckpointError):
+    """None of the chosen paths has a change on record."""
+
+
 class Caps(Struct, frozen=True):
     """What keeps the store bounded."""
 

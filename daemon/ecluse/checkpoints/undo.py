@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ecluse.api.changes import Change
+from ecluse.api.values import escaped, map_text
 from ecluse.checkpoints.entry import (
     UNKNOWN,
     PathState,
@@ -28,7 +29,14 @@ from ecluse.checkpoints.entry import (
 )
 from ecluse.checkpoints.history import History
 from ecluse.checkpoints.journal import OperationState, PastOperation
-from ecluse.checkpoints.model import CheckpointError, OperationFilter, OperationRecord, new_id
+from ecluse.checkpoints.model import (
+    CheckpointError,
+    OperationFilter,
+    OperationRecord,
+    UnchangedPathError,
+    UnknownOperationError,
+    new_id,
+)
 from ecluse.checkpoints.recorder import Recorder
 from ecluse.checkpoints.restore import EDITED, Restorer, is_as
 from ecluse.checkpoints.review import git_folder
@@ -104,7 +112,8 @@ def plan(history: History, selection: OperationFilter | None = None) -> UndoPlan
     what = selection.operation and ids[0]
     what = what or (f"since {ids[-1]}" if selection.since else f"session {selection.session}")
     summary = " ".join(["undo", what, *(selection.paths and ["(chosen files)"])])
-    operation = OperationRecord(new_id(), "", summary, undoes=selection, takes_back=ids)
+    stored = map_text(selection, escaped)
+    operation = OperationRecord(new_id(), "", summary, undoes=stored, takes_back=ids)
     refused, left = _refusals(history, planner.refused), _refusals(history, planner.left)
     return UndoPlan(
         operation, tuple(chosen[::-1]), steps, changes, refused, left, planner.moves, output
@@ -427,9 +436,9 @@ def _require_some(
     if not chosen:
         named = selection.operation or selection.since
         what = f"operation {named!r}" if named else f"session {selection.session!r}"
-        raise CheckpointError(f"No {what} has changes on record in this workspace")
+        raise UnknownOperationError(f"No {what} has changes on record in this workspace")
     if selection.paths and not done:
-        raise CheckpointError(f"No change to {', '.join(selection.paths)} is on record there")
+        raise UnchangedPathError(f"No change to {', '.join(selection.paths)} is on record there")
 
 
 def _last(history: History, past: list[PastOperation], paths: tuple[str, ...]) -> OperationFilter:

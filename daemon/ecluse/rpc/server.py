@@ -14,8 +14,14 @@ from grpc_reflection.v1alpha import reflection
 
 from ecluse.api import sockets
 from ecluse.api.errors import NotPermittedError
-from ecluse.api.values import map_text
-from ecluse.api.wire import AGENT_SERVICE, APPROVER_SERVICE, MAX_MESSAGE_BYTES, pack, unpack
+from ecluse.api.values import escaped, map_text
+from ecluse.api.wire import (
+    AGENT_SERVICE,
+    APPROVER_SERVICE,
+    MAX_MESSAGE_BYTES,
+    pack,
+    unpack,
+)
 from ecluse.rpc.status import status_of
 from ecluse.sessions.evidence import approver_program
 from ecluse.sessions.registry import Sessions
@@ -116,8 +122,4 @@ def _pack(descriptor: Descriptor, value: object) -> bytes:
     try:
         return pack(descriptor, value)
     except UnicodeEncodeError:  # a file's name that is not UTF-8
-        return pack(descriptor, map_text(value, _escaped))
-
-
-def _escaped(text: str) -> str:
-    return os.fsencode(text).decode(errors="backslashreplace")
+        return pack(descriptor, map_text(value, escaped))

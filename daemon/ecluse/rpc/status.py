@@ -12,7 +12,7 @@ from ecluse.api.errors import REASON_TRAILER, Reason
 from ecluse.api.file_results import FileError, Problem
 from ecluse.api.wire import WireError
 from ecluse.audit.records import AuditError
-from ecluse.checkpoints.model import CheckpointError
+from ecluse.checkpoints.model import CheckpointError, UnchangedPathError, UnknownOperationError
 from ecluse.grants.extra import GrantError
 from ecluse.limits import LimitError
 from ecluse.sandbox.model import SandboxError, TooManyCommandsError
@@ -37,6 +37,8 @@ _BY_TYPE: dict[type, tuple[StatusCode, Reason]] = {
     SettingsError: (StatusCode.FAILED_PRECONDITION, Reason.SETTINGS_BROKEN),
     SandboxError: (StatusCode.FAILED_PRECONDITION, Reason.SANDBOX_FAILED),
     CheckpointError: (StatusCode.FAILED_PRECONDITION, Reason.CHECKPOINT_FAILED),
+    UnknownOperationError: (StatusCode.NOT_FOUND, Reason.OPERATION_NOT_FOUND),
+    UnchangedPathError: (StatusCode.NOT_FOUND, Reason.FILE_NOT_FOUND),
     AuditError: (StatusCode.UNAVAILABLE, Reason.AUDIT_FAILED),
 }
 _BY_PROBLEM = {

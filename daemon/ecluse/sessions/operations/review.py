@@ -17,6 +17,7 @@ from ecluse.api.calls import (
 from ecluse.api.changes import Action, FileVersions
 from ecluse.api.errors import InvalidError, NotFoundError, Reason
 from ecluse.api.results import Difference, OperationInfo, Undone
+from ecluse.api.values import escaped
 from ecluse.audit.reading import Query, read_backwards
 from ecluse.audit.records import Event, Record
 from ecluse.checkpoints import undo
@@ -79,10 +80,8 @@ class Reviewer(Struct, frozen=True):
             before, after = history.versions(selection, call.path)
         except CheckpointError as error:
             return FileVersions(call.path, unavailable=str(error))
-        path = history.absolute(call.path)
-        action = next(
-            (each.action for each in changes if history.absolute(each.path) == path), None
-        )
+        actions = {escaped(history.absolute(each.path)): each.action for each in changes[::-1]}
+        action = actions.get(escaped(history.absolute(call.path)))
         if (before is None, after is None) != (action is Action.CREATED, action is Action.DELETED):
             return FileVersions(call.path, unavailable="It is, or was, a link or a folder.")
         return FileVersions(call.path, before, after)
