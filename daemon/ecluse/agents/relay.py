@@ -4,7 +4,8 @@ It runs before every tool call, so it imports only what is built into the interp
 and `signal` would double its time by importing `enum`.
 
     request   a line of three sizes; the parent, folder and arguments; the environment; the payload
-    reply     a line with the seconds to wait; the text; ANSWER or FAILURE
+    reply     a line with the seconds to wait; lines that start with NOTICE, to be printed at once;
+              the text; ANSWER or FAILURE
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -17,7 +18,7 @@ from ecluse import locations
 from ecluse.build import Build
 
 MAX_BYTES = 32 << 20
-ANSWER, FAILURE = b"\1", b"\2"
+ANSWER, FAILURE, NOTICE = b"\1", b"\2", b"\3"
 #: Seconds to read the payload and reach the daemon: well below any agent's timeout.
 PATIENCE = 10
 _LONGEST_ADDRESS = 100
@@ -84,7 +85,9 @@ def _exchange(may_start: bool) -> None:
     with open(connection.detach(), "rb") as replies:
         left = float(replies.readline().strip() or PATIENCE) - (time.monotonic() - started)
         _signal.setitimer(_signal.ITIMER_REAL, max(left, 0.001))
-        reply = replies.read()
+        while (line := replies.readline()).startswith(NOTICE):
+            os.write(1, line[1:])
+        reply = line + replies.read()
     _signal.setitimer(_signal.ITIMER_REAL, 0)
     if reply.endswith(FAILURE):
         raise RefusalError(reply[:-1].decode().strip())

@@ -9,10 +9,14 @@ from functools import partial
 from ecluse.agents.hooks import reports, rewriting
 from ecluse.agents.hooks.conversations import Conversations, HookProcess, ceiling
 from ecluse.agents.hooks.deciding import CallContext, decide, is_own
+from ecluse.agents.hooks.formats import Format
 from ecluse.agents.hooks.options import END, TURN, Options, parse_options
 from ecluse.agents.hooks.payloads import conversation_of, decode, read_call
 from ecluse.agents.permissions.model import AgentRules
+from ecluse.agents.relay import NOTICE
 from ecluse.agents.shell.request import ClientRequest
+from ecluse.agents.shell.wording import WAITING
+from ecluse.api.results import Step, Waiting
 from ecluse.api.verdict import Decision
 from ecluse.sessions.work import by_size
 from ecluse.threads import here_or_in_thread
@@ -43,8 +47,9 @@ async def answer(
     call = rewriting.unwrapped(call, options.shell)
     usual_rules = await here_or_in_thread(lambda: conversation.usual_rules)
     rules = AgentRules((*permissions.rules, *usual_rules), call.tool, call.arguments)
+    emit = partial(_tell_of_waiting, call.format, request, writer)
     context = CallContext(
-        conversation, call, rules, ceiling(call, permissions), process.is_headless
+        conversation, call, rules, ceiling(call, permissions), process.is_headless, emit
     )
     try:
         async with asyncio.timeout(timeout * _CALL), _until_gone(reader):
@@ -63,6 +68,14 @@ async def _answer_call(context: CallContext) -> bytes:
         if not is_own(context) and (moved := await rewriting.to_scratch(context, rewrite)):
             return moved
     return call.format.encode(*await decide(context))
+
+
+async def _tell_of_waiting(
+    form: Format, request: ClientRequest, writer: asyncio.StreamWriter, step: Step
+) -> None:
+    """An agent that shows nothing of a running hook gets a fixed line from `ecluse install`."""
+    if isinstance(step, Waiting) and (notice := form.notice(WAITING, request.environment)):
+        writer.write(NOTICE + notice + b"\n")
 
 
 async def _take_report(

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -14,7 +15,7 @@ from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.hooks.payloads import Action, HookCall
 from ecluse.agents.permissions.model import AgentRules
 from ecluse.api.calls import AuthorizeRequest, ToolCall
-from ecluse.api.results import Permit
+from ecluse.api.results import Permit, Step
 from ecluse.api.verdict import Decision, Mode, Verdict
 from ecluse.audit.records import COMMAND, Event
 from ecluse.policy.judge import judge_tool
@@ -41,6 +42,7 @@ class CallContext(Struct, frozen=True):
     rules: AgentRules
     at_most: Mode | None
     is_headless: bool
+    emit: Callable[[Step], Awaitable[None]]
 
     @property
     def session(self) -> Session:
@@ -174,7 +176,7 @@ async def _clear(context: CallContext, action: Action) -> tuple[Operation, Permi
         client_asks=context.call.can_ask and context.agent_may_ask,
         at_most=context.at_most,
     )
-    return await clear_for_client(session, request, context.rules.adjust)
+    return await clear_for_client(session, request, context.rules.adjust, context.emit)
 
 
 def _from_within(workspace: str, action: Action, cwd: str) -> tuple[Action, str]:

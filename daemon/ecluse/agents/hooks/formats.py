@@ -52,8 +52,18 @@ class Format(Struct, frozen=True):
     hangs_headless: bool = False  # it waits for ever on an `ask` that nobody sees
     silent_allow: bool = False
     when_asking: Json = {}
+    when_waiting: Json = {}  # a line that it shows at once, while the hook waits for an approver
+    waiting_since: tuple[str, tuple[int, ...]] = ("", ())  # a variable, and the least version in it
     abstention: Json = {}
     rewrite: Rewrite | None = None
+
+    def notice(self, text: str, environment: Mapping[str, str]) -> bytes:
+        """Empty for an agent that would take the line for the answer, and so miss a refusal."""
+        variable, least = self.waiting_since
+        version = tuple(map(int, re.findall(r"\d{1,9}", environment.get(variable, ""))))
+        if not self.when_waiting or version < least:
+            return b""
+        return filled(self.when_waiting, reason=worded(text))
 
     def encode(self, decision: Decision | None, reason: str) -> bytes:
         """What the hook prints. No decision leaves the call to the agent's own permissions."""

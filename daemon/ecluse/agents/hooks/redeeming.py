@@ -34,7 +34,7 @@ async def redeem(
 
     async def emit(event: ExecuteEvent) -> None:
         if isinstance(event, Waiting):
-            attachment.say("Waiting for an answer in `ecluse approve`.")
+            attachment.say(wording.WAITING)
         await attachment.show(conversation.session, event)
 
     ticket.emit, operation = emit, ticket.operation

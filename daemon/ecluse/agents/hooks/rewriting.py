@@ -111,7 +111,8 @@ async def to_scratch(context: CallContext, rewrite: Rewrite) -> bytes | None:
             return structs.replace(moved, verdict=verdict)
         return context.rules.adjust(moved)
 
-    operation = Operation(session, partial(session.work.judge, 0, propose, may_block=True))
+    judge = partial(session.work.judge, 0, propose, may_block=True)
+    operation = Operation(session, judge, context.emit)
     permit = await operation.clear(protected=False)
     if not permit.granted or not operation.proposal.file:
         return call.format.encode(*ruling_of(permit))
@@ -149,7 +150,9 @@ async def _judged(context: CallContext, rewrite: Rewrite, command: str, may_ask:
         return proposals.as_question(proposal, doubt) if doubt and is_allowed else proposal
 
     async def emit(step: Step) -> None:
-        if issued and issued[0].emit:
+        if not issued:
+            await context.emit(step)
+        elif issued[0].emit:
             await issued[0].emit(step)
 
     issued: list[Ticket] = []

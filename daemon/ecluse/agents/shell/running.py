@@ -14,6 +14,7 @@ from ecluse.agents.shell import client
 from ecluse.agents.shell.attachment import Attachment, exit_status
 from ecluse.agents.shell.messages import Asking, Message, Previewed, QuestionClosed, Refused
 from ecluse.agents.shell.request import ClientRequest
+from ecluse.agents.shell.wording import WAITING
 from ecluse.api.calls import AnswerRequestRequest, ExecuteRequest, OpenSessionRequest
 from ecluse.api.changes import Action
 from ecluse.api.errors import InvalidError, NotPermittedError, SessionError
@@ -154,7 +155,7 @@ class _RunFollower:
     def _ask(self, request_id: str) -> None:
         self.was_asked = True
         if not self._is_attended:
-            return self._attachment.say("Waiting for an answer in `ecluse approve`.")
+            return self._attachment.say(WAITING)
         with suppress(SessionError):  # it has just been answered
             pending = self._session.shared.approvals.find(request_id)
             self._send(Asking(pending.request))

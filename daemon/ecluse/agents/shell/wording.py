@@ -10,6 +10,7 @@ from ecluse.api.results import Finished
 from ecluse.text.terminal import visible
 
 RUN, ASK = "run", "ask"
+WAITING = "Waiting for an answer in your editor or in `ecluse approve`."
 #: The kernel takes 128 KiB in one argument, and the whole call is one argument of the shell.
 MAX_SHOWN_BYTES = 100_000
 _BRIEF = 120

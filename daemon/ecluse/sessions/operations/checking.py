@@ -1,6 +1,6 @@
 """Judging what Ecluse does not carry out: checks, and what an agent will do by itself."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -8,11 +8,11 @@ from msgspec import structs
 
 from ecluse.api.calls import AuthorizeRequest, CheckRequest
 from ecluse.api.errors import InvalidError
-from ecluse.api.results import Checked, Permit
+from ecluse.api.results import Checked, Permit, Step
 from ecluse.api.verdict import Decision, Situation
 from ecluse.files import FileError
 from ecluse.sessions.operations import commands, delegation, proposals
-from ecluse.sessions.operations.gate import Operation, record_decision
+from ecluse.sessions.operations.gate import Operation, ignore, record_decision
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.sessions.session import Session
 
@@ -36,7 +36,10 @@ async def authorize(session: Session, call: AuthorizeRequest) -> Permit:
 
 
 async def clear_for_client(
-    session: Session, call: AuthorizeRequest, adjust: Callable[[Proposal], Proposal] | None = None
+    session: Session,
+    call: AuthorizeRequest,
+    adjust: Callable[[Proposal], Proposal] | None = None,
+    emit: Callable[[Step], Awaitable[None]] = ignore,
 ) -> tuple[Operation, Permit]:
     """`adjust` applies the client's own rules to the verdict."""
 
@@ -52,7 +55,7 @@ async def clear_for_client(
 
     # With no sandbox to hide secrets, even `grep -r` has its tree searched for them.
     judge = partial(session.work.judge, _size(call), propose, may_block=True)
-    operation = Operation(session, judge)
+    operation = Operation(session, judge, emit)
     return operation, await operation.clear(protected=False, asks=not call.client_asks)
 
 

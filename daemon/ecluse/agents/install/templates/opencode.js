@@ -8,6 +8,8 @@ export const Ecluse = async ({ client, directory }) => {
   const root = (session) => (parents.has(session) ? root(parents.get(session)) : session);
   const about = (session) => ({ session_id: root(session), cwd: directory, permission_mode: mode });
   const call = (session, tool, input) => ({ ...about(session), tool_name: tool, tool_input: input });
+  const tell = (message) =>
+    client.tui.showToast({ body: { message, variant: "warning", duration: 30_000 } }).catch(() => {});
 
   /** The rules that opencode would have applied to the command itself. */
   async function rulesOf(sessionID) {
@@ -41,14 +43,11 @@ export const Ecluse = async ({ client, directory }) => {
     async "tool.execute.before"({ tool, sessionID }, { args }) {
       const mayChange = tool === "bash" || args.filePath?.startsWith("/tmp/");
       const rules = mayChange ? await rulesOf(sessionID) : [];
-      const answer = await hook({ ...call(sessionID, tool, args), rules });
+      const answer = await hook({ ...call(sessionID, tool, args), rules }, { tell });
       if (answer.decision && answer.decision !== "allow") throw new Error(answer.reason);
       Object.assign(args, answer.input);
-      if (answer.input && answer.reason) {
-        // The prompt that follows has no place for the reason.
-        const body = { message: answer.reason, variant: "warning", duration: 30_000 };
-        await client.tui.showToast({ body }).catch(() => {});
-      }
+      // The prompt that follows has no place for the reason.
+      if (answer.input && answer.reason) await tell(answer.reason);
     },
     async "tool.execute.after"({ tool, sessionID, args }) {
       await report(call(sessionID, tool, args), "done");

@@ -9,7 +9,8 @@ export default async function (pi) {
 
   /** The arguments to call the tool with. It throws if the tool must not run. */
   async function cleared(context, tool, input, signal) {
-    const answer = await hook(call(context, tool, input), "", signal);
+    const tell = (message) => context.ui.notify(message, "warning");
+    const answer = await hook(call(context, tool, input), { signal, tell });
     if (answer.decision === "deny") throw new Error(answer.reason);
     if (answer.decision === "ask") {
       const subject = answer.shown ?? JSON.stringify(input.command ?? input.path ?? input);
