@@ -2,9 +2,10 @@
 
 import json
 import subprocess
+import sys
 from contextlib import closing
 
-from ecluse.client import Client, Request, Write
+from ecluse.client import Request, Write
 from tests.benchmarks import installation
 from tests.benchmarks.inputs import fill_trail
 from tests.benchmarks.measuring import COMPARISON, compared, medians, within
@@ -13,6 +14,14 @@ from tests.support.calls import meanwhile, run
 HEADER = COMPARISON
 _UNNOTICED = 0.1  # seconds
 _LINE = "value = (1, 2)\n"
+# In a process of its own, as a plugin is, or it would share the interpreter's lock with the agent.
+_WATCHER = """
+import sys
+from ecluse.client import Client
+events = Client(sys.argv[1]).watch_sessions()
+print(next(events).id, flush=True)
+list(events)
+"""
 
 
 def rows(inputs):
@@ -28,9 +37,11 @@ def rows(inputs):
 def _watched_commands(daemon):
     session = daemon.open("contained")
     [alone] = medians(200, lambda _: run(daemon, session, "true"))
-    with Client(daemon.approver_socket) as plugin:
-        meanwhile(list, plugin.watch_sessions())
+    argv = [sys.executable, "-c", _WATCHER, daemon.approver_socket]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as plugin:
+        plugin.stdout.readline()
         [watched] = medians(200, lambda _: run(daemon, session, "true"))
+        plugin.kill()
     return compared("A command while a plugin watches", watched, "unwatched", alone, 1.1)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from ecluse.client import Answer, Client, Mode, Request, SessionClosed, SessionInfo, TrailEntry
 from tests.support.calls import TOKEN, fails, meanwhile, run
 from tests.support.daemon import eventually
-from tests.support.hooks import SPEAKERS, hook
+from tests.support.hooks import HOOK, SPEAKERS, hook
 
 
 def first(events, kind, test=lambda _: True):
@@ -151,3 +152,46 @@ def test_an_approver_that_takes_over_gets_the_questions_of_an_agents_own_prompt(
         assert judging.result() == "allow"
     eventually(lambda: not daemon.agent.get_status().approvers)
     assert judge() == "ask"
+
+
+@pytest.mark.parametrize(("agent", "field"), [("copilot", "message"), ("pi", "waiting")])
+def test_a_hook_says_where_to_answer_while_it_still_waits(daemon, agent, field):
+    call = SPEAKERS["copilot" if agent == "copilot" else "claude"].shell(
+        daemon.workspace, "git push"
+    )
+    environment = daemon.environment | {"COPILOT_CLI_BINARY_VERSION": "1.0.102"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with Client(daemon.approver_socket) as editor:
+        meanwhile(list, editor.watch_requests(take_over=True))
+        eventually(lambda: daemon.agent.get_status().approvers)
+        with subprocess.Popen([HOOK, agent], env=environment, **pipes) as process:
+            process.stdin.write(json.dumps(call))
+            process.stdin.close()
+            assert "in your editor" in json.loads(process.stdout.readline())[field]
+            editor.answer_request(daemon.request().id, False)
+            assert "deny" in json.load(process.stdout).values()
+    eventually(lambda: not daemon.agent.get_status().approvers)
+
+
+def test_a_copilot_that_knows_no_progress_lines_gets_only_the_answer(daemon):
+    call = SPEAKERS["copilot"].shell(daemon.workspace, "git push")
+    with Client(daemon.approver_socket) as editor:
+        meanwhile(list, editor.watch_requests(take_over=True))
+        eventually(lambda: daemon.agent.get_status().approvers)
+        asking = meanwhile(hook, daemon, ["copilot"], call, COPILOT_CLI_BINARY_VERSION="1.0.9")
+        editor.answer_request(daemon.request().id, False)
+        assert json.loads(asking.result().stdout)["permissionDecision"] == "deny"
+    eventually(lambda: not daemon.agent.get_status().approvers)
+
+
+def test_a_watch_gives_only_the_events_that_it_names(daemon):
+    session = daemon.open("auto")
+    with closing(daemon.approver.watch_sessions(events=("outcome",))) as events:
+        first(events, SessionInfo)
+        operations = [run(daemon, session, "true").operation_id for _ in range(2)]
+        entries = [first(events, TrailEntry) for _ in operations]
+    assert [(each.event, each.operation_id) for each in entries] == [
+        ("outcome", operation) for operation in operations
+    ]
+    with fails("INVALID_ARGUMENT", "'outcomes' is not one of"):
+        next(daemon.approver.watch_sessions(events=("outcomes",)))

@@ -224,6 +224,7 @@ class GetFileVersionsRequest(Struct, frozen=True):
 
 class WatchSessionsRequest(Struct, frozen=True):
     workspaces: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
 
 
 class ReadTrailRequest(Struct, frozen=True):

@@ -166,7 +166,8 @@ class Methods:
         """Yields what happens in the sessions that work in `workspaces`, or in all.
 
         A `SessionInfo` comes for each that is open, and again when it changes. A `TrailEntry` comes
-        for each step of an operation, and a `SessionClosed` at the end.
+        for each step of an operation, and a `SessionClosed` at the end. With `events`, only those
+        entries come.
         """
 
     @unary(calls.ReadTrailRequest)

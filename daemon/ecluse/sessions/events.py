@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import islice
 
 from ecluse.api.calls import ReadTrailRequest
 from ecluse.api.errors import InvalidError
 from ecluse.api.results import SessionClosed, SessionEvent, SessionInfo, TrailEntry, TrailPage
 from ecluse.audit import storage, wording
-from ecluse.audit.reading import Query, read_backwards, read_entries
-from ecluse.audit.records import Entry
+from ecluse.audit.reading import Query, entries_after, read_backwards, read_entries
+from ecluse.audit.records import Entry, Event, Record
 from ecluse.sessions.registry import Sessions, describe
 from ecluse.sessions.scope import SessionScope, real_folder
 
@@ -20,9 +21,19 @@ _POLL_SECONDS = 1  # `ecluse undo` and `ecluse mode` write to the trail themselv
 
 
 async def watch(
-    sessions: Sessions, scope: SessionScope, emit: Callable[[SessionEvent], Awaitable[None]]
+    sessions: Sessions,
+    scope: SessionScope,
+    events: tuple[str, ...],
+    emit: Callable[[SessionEvent], Awaitable[None]],
 ) -> None:
     """Emits how things differ from what the watcher knows, so nothing piles up for a slow one."""
+    if unknown := set(events) - set(Event):
+        raise InvalidError(f"{min(unknown)[:100]!r} is not one of the events: {', '.join(Event)}")
+
+    def is_wanted(record: Record) -> bool:
+        is_chosen = not events or record.event in events
+        return is_chosen and (not record.workspace or scope.covers((), record.workspace))
+
     trail, known = sessions.shared.trail.path, dict[str, SessionInfo]()
     with sessions.shared.activity.watching() as watcher:
         changed = set(sessions.by_id)
@@ -38,7 +49,7 @@ async def watch(
                         await emit(info)
             closed = [each for each in known if each in changed and each not in sessions.by_id]
             if stamp != (stamp := _stamp(trail)):
-                seen = await _emit_entries(trail, seen, scope, emit)
+                seen = await _emit_entries(trail, seen, is_wanted, emit)
             for session_id in closed:
                 del known[session_id]
                 await emit(SessionClosed(session_id))
@@ -67,17 +78,23 @@ def read_trail(call: ReadTrailRequest, path: str) -> TrailPage:
 
 
 async def _emit_entries(
-    path: str, seen: int, scope: SessionScope, emit: Callable[[TrailEntry], Awaitable[None]]
+    path: str,
+    seen: int,
+    is_wanted: Callable[[Record], bool],
+    emit: Callable[[TrailEntry], Awaitable[None]],
 ) -> int:
-    """Gives the number of the last entry."""
+    """Gives the number of the last entry. Wording and sending one costs more than reading it."""
+
+    def read(after: int) -> tuple[list[Entry], list[TrailEntry]]:
+        entries = list(islice(entries_after(after, path), _USUAL_ENTRIES))
+        return entries, [_as_told(entry) for entry in entries if is_wanted(entry.record)]
+
     while True:
-        call = ReadTrailRequest(after=seen, limit=MAX_ENTRIES)
-        page = await asyncio.to_thread(read_trail, call, path)
-        for entry in page.entries:
-            seen = entry.number
-            if not entry.workspace or scope.covers((), entry.workspace):
-                await emit(entry)
-        if not page.more:
+        entries, wanted = await asyncio.to_thread(read, seen)
+        for entry in wanted:
+            await emit(entry)
+        seen = entries[-1].number if entries else seen
+        if len(entries) < _USUAL_ENTRIES:
             return seen
 
 

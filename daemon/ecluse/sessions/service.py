@@ -209,7 +209,7 @@ class ApproverService:
     async def watch_sessions(
         self, call: calls.WatchSessionsRequest, emit: Callable[[SessionEvent], Awaitable[None]]
     ) -> None:
-        await events.watch(self._sessions, scope_of("", call.workspaces), emit)
+        await events.watch(self._sessions, scope_of("", call.workspaces), call.events, emit)
 
     async def read_trail(self, call: calls.ReadTrailRequest) -> TrailPage:
         return await asyncio.to_thread(events.read_trail, call, self._sessions.shared.trail.path)

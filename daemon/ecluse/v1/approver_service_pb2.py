@@ -29,7 +29,7 @@ from ecluse.v1 import trail_pb2 as ecluse_dot_v1_dot_trail__pb2
 from ecluse.v1 import verdict_pb2 as ecluse_dot_v1_dot_verdict__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n ecluse/v1/approver_service.proto\x12\tecluse.v1\x1a\x19\x65\x63luse/v1/approvals.proto\x1a\x17\x65\x63luse/v1/changes.proto\x1a\x18\x65\x63luse/v1/sessions.proto\x1a\x15\x65\x63luse/v1/trail.proto\x1a\x17\x65\x63luse/v1/verdict.proto\"Q\n\x14WatchRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x12\n\nworkspaces\x18\x02 \x03(\t\x12\x11\n\ttake_over\x18\x03 \x01(\x08\"j\n\x15WatchRequestsResponse\x12#\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x12.ecluse.v1.RequestH\x00\x12#\n\x07removed\x18\x02 \x01(\x0b\x32\x10.ecluse.v1.ReplyH\x00\x42\x07\n\x05\x65vent\"=\n\x13ListRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x12\n\nworkspaces\x18\x02 \x03(\t\"<\n\x14ListRequestsResponse\x12$\n\x08requests\x18\x01 \x03(\x0b\x32\x12.ecluse.v1.Request\"\xbf\x01\n\x14\x41nswerRequestRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x02 \x01(\x08\x12\x0f\n\x07message\x18\x03 \x01(\t\x12%\n\x08remember\x18\x04 \x01(\x0e\x32\x13.ecluse.v1.Remember\x12\x1d\n\x04mode\x18\x05 \x01(\x0e\x32\x0f.ecluse.v1.Mode\x12,\n\x0cskip_answers\x18\x06 \x01(\x0b\x32\x16.ecluse.v1.SkipAnswers\"\x17\n\x15\x41nswerRequestResponse\"+\n\x15PreviewRequestRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\"=\n\x16PreviewRequestResponse\x12#\n\x07preview\x18\x01 \x01(\x0b\x32\x12.ecluse.v1.Preview\"\x89\x01\n\x16GetFileVersionsRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12\x11\n\tworkspace\x18\x05 \x01(\t\x12\x10\n\x08since_id\x18\x06 \x01(\t\"D\n\x17GetFileVersionsResponse\x12)\n\x08versions\x18\x01 \x01(\x0b\x32\x17.ecluse.v1.FileVersions\"*\n\x14WatchSessionsRequest\x12\x12\n\nworkspaces\x18\x01 \x03(\t\"\xa2\x01\n\x15WatchSessionsResponse\x12)\n\x07session\x18\x01 \x01(\x0b\x32\x16.ecluse.v1.SessionInfoH\x00\x12)\n\x08recorded\x18\x02 \x01(\x0b\x32\x15.ecluse.v1.TrailEntryH\x00\x12*\n\x06\x63losed\x18\x03 \x01(\x0b\x32\x18.ecluse.v1.SessionClosedH\x00\x42\x07\n\x05\x65vent\"\x9c\x01\n\x10ReadTrailRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x14\n\x0coperation_id\x18\x03 \x01(\t\x12\x0e\n\x06\x65vents\x18\x04 \x03(\t\x12\x12\n\x05\x61\x66ter\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62\x65\x66ore\x18\x06 \x01(\x04\x12\r\n\x05limit\x18\x07 \x01(\rB\x08\n\x06_after\"I\n\x11ReadTrailResponse\x12&\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x15.ecluse.v1.TrailEntry\x12\x0c\n\x04more\x18\x02 \x01(\x08\"\xf8\x01\n\x0c\x41llowRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12%\n\x08remember\x18\x02 \x01(\x0e\x32\x13.ecluse.v1.Remember\x12\x0f\n\x07\x63ommand\x18\x03 \x01(\t\x12\x0e\n\x06grants\x18\x04 \x03(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\t\x12\r\n\x05rules\x18\x06 \x01(\t\x12=\n\x0b\x65nvironment\x18\x07 \x03(\x0b\x32(.ecluse.v1.AllowRequest.EnvironmentEntry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\\\n\rAllowResponse\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\r\n\x05rules\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\x12\x1d\n\x04mode\x18\x04 \x01(\x0e\x32\x0f.ecluse.v1.Mode\"\x15\n\x13ListSessionsRequest\"@\n\x14ListSessionsResponse\x12(\n\x08sessions\x18\x01 \x03(\x0b\x32\x16.ecluse.v1.SessionInfo\"6\n\x15SetDefaultModeRequest\x12\x1d\n\x04mode\x18\x01 \x01(\x0e\x32\x0f.ecluse.v1.Mode\"\x18\n\x16SetDefaultModeResponse\"N\n\x15ListOperationsRequest\x12\x12\n\nworkspaces\x18\x01 \x03(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"F\n\x16ListOperationsResponse\x12,\n\noperations\x18\x01 \x03(\x0b\x32\x18.ecluse.v1.OperationInfo\"|\n\x0bUndoRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0coperation_id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x10\n\x08since_id\x18\x05 \x01(\t\x12\r\n\x05paths\x18\x06 \x03(\t\"h\n\x0cUndoResponse\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12#\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x12.ecluse.v1.Changes\x12\x0f\n\x07refused\x18\x03 \x03(\t\x12\x0c\n\x04left\x18\x04 \x03(\t2\xcf\x07\n\x0f\x41pproverService\x12T\n\rWatchRequests\x12\x1f.ecluse.v1.WatchRequestsRequest\x1a .ecluse.v1.WatchRequestsResponse0\x01\x12O\n\x0cListRequests\x12\x1e.ecluse.v1.ListRequestsRequest\x1a\x1f.ecluse.v1.ListRequestsResponse\x12R\n\rAnswerRequest\x12\x1f.ecluse.v1.AnswerRequestRequest\x1a .ecluse.v1.AnswerRequestResponse\x12:\n\x05\x41llow\x12\x17.ecluse.v1.AllowRequest\x1a\x18.ecluse.v1.AllowResponse\x12U\n\x0ePreviewRequest\x12 .ecluse.v1.PreviewRequestRequest\x1a!.ecluse.v1.PreviewRequestResponse\x12X\n\x0fGetFileVersions\x12!.ecluse.v1.GetFileVersionsRequest\x1a\".ecluse.v1.GetFileVersionsResponse\x12T\n\rWatchSessions\x12\x1f.ecluse.v1.WatchSessionsRequest\x1a .ecluse.v1.WatchSessionsResponse0\x01\x12\x46\n\tReadTrail\x12\x1b.ecluse.v1.ReadTrailRequest\x1a\x1c.ecluse.v1.ReadTrailResponse\x12O\n\x0cListSessions\x12\x1e.ecluse.v1.ListSessionsRequest\x1a\x1f.ecluse.v1.ListSessionsResponse\x12U\n\x0eSetDefaultMode\x12 .ecluse.v1.SetDefaultModeRequest\x1a!.ecluse.v1.SetDefaultModeResponse\x12U\n\x0eListOperations\x12 .ecluse.v1.ListOperationsRequest\x1a!.ecluse.v1.ListOperationsResponse\x12\x37\n\x04Undo\x12\x16.ecluse.v1.UndoRequest\x1a\x17.ecluse.v1.UndoResponseB7\n\tecluse.v1B\x14\x41pproverServiceProtoP\x01Z\x12\x65\x63luse/v1;eclusev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n ecluse/v1/approver_service.proto\x12\tecluse.v1\x1a\x19\x65\x63luse/v1/approvals.proto\x1a\x17\x65\x63luse/v1/changes.proto\x1a\x18\x65\x63luse/v1/sessions.proto\x1a\x15\x65\x63luse/v1/trail.proto\x1a\x17\x65\x63luse/v1/verdict.proto\"Q\n\x14WatchRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x12\n\nworkspaces\x18\x02 \x03(\t\x12\x11\n\ttake_over\x18\x03 \x01(\x08\"j\n\x15WatchRequestsResponse\x12#\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x0b\x32\x12.ecluse.v1.RequestH\x00\x12#\n\x07removed\x18\x02 \x01(\x0b\x32\x10.ecluse.v1.ReplyH\x00\x42\x07\n\x05\x65vent\"=\n\x13ListRequestsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x12\n\nworkspaces\x18\x02 \x03(\t\"<\n\x14ListRequestsResponse\x12$\n\x08requests\x18\x01 \x03(\x0b\x32\x12.ecluse.v1.Request\"\xbf\x01\n\x14\x41nswerRequestRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63\x63\x65pt\x18\x02 \x01(\x08\x12\x0f\n\x07message\x18\x03 \x01(\t\x12%\n\x08remember\x18\x04 \x01(\x0e\x32\x13.ecluse.v1.Remember\x12\x1d\n\x04mode\x18\x05 \x01(\x0e\x32\x0f.ecluse.v1.Mode\x12,\n\x0cskip_answers\x18\x06 \x01(\x0b\x32\x16.ecluse.v1.SkipAnswers\"\x17\n\x15\x41nswerRequestResponse\"+\n\x15PreviewRequestRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\"=\n\x16PreviewRequestResponse\x12#\n\x07preview\x18\x01 \x01(\x0b\x32\x12.ecluse.v1.Preview\"\x89\x01\n\x16GetFileVersionsRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12\x11\n\tworkspace\x18\x05 \x01(\t\x12\x10\n\x08since_id\x18\x06 \x01(\t\"D\n\x17GetFileVersionsResponse\x12)\n\x08versions\x18\x01 \x01(\x0b\x32\x17.ecluse.v1.FileVersions\":\n\x14WatchSessionsRequest\x12\x12\n\nworkspaces\x18\x01 \x03(\t\x12\x0e\n\x06\x65vents\x18\x02 \x03(\t\"\xa2\x01\n\x15WatchSessionsResponse\x12)\n\x07session\x18\x01 \x01(\x0b\x32\x16.ecluse.v1.SessionInfoH\x00\x12)\n\x08recorded\x18\x02 \x01(\x0b\x32\x15.ecluse.v1.TrailEntryH\x00\x12*\n\x06\x63losed\x18\x03 \x01(\x0b\x32\x18.ecluse.v1.SessionClosedH\x00\x42\x07\n\x05\x65vent\"\x9c\x01\n\x10ReadTrailRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x14\n\x0coperation_id\x18\x03 \x01(\t\x12\x0e\n\x06\x65vents\x18\x04 \x03(\t\x12\x12\n\x05\x61\x66ter\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62\x65\x66ore\x18\x06 \x01(\x04\x12\r\n\x05limit\x18\x07 \x01(\rB\x08\n\x06_after\"I\n\x11ReadTrailResponse\x12&\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x15.ecluse.v1.TrailEntry\x12\x0c\n\x04more\x18\x02 \x01(\x08\"\xf8\x01\n\x0c\x41llowRequest\x12\x11\n\tworkspace\x18\x01 \x01(\t\x12%\n\x08remember\x18\x02 \x01(\x0e\x32\x13.ecluse.v1.Remember\x12\x0f\n\x07\x63ommand\x18\x03 \x01(\t\x12\x0e\n\x06grants\x18\x04 \x03(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\t\x12\r\n\x05rules\x18\x06 \x01(\t\x12=\n\x0b\x65nvironment\x18\x07 \x03(\x0b\x32(.ecluse.v1.AllowRequest.EnvironmentEntry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\\\n\rAllowResponse\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\r\n\x05rules\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\x12\x1d\n\x04mode\x18\x04 \x01(\x0e\x32\x0f.ecluse.v1.Mode\"\x15\n\x13ListSessionsRequest\"@\n\x14ListSessionsResponse\x12(\n\x08sessions\x18\x01 \x03(\x0b\x32\x16.ecluse.v1.SessionInfo\"6\n\x15SetDefaultModeRequest\x12\x1d\n\x04mode\x18\x01 \x01(\x0e\x32\x0f.ecluse.v1.Mode\"\x18\n\x16SetDefaultModeResponse\"N\n\x15ListOperationsRequest\x12\x12\n\nworkspaces\x18\x01 \x03(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"F\n\x16ListOperationsResponse\x12,\n\noperations\x18\x01 \x03(\x0b\x32\x18.ecluse.v1.OperationInfo\"|\n\x0bUndoRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0coperation_id\x18\x02 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x10\n\x08since_id\x18\x05 \x01(\t\x12\r\n\x05paths\x18\x06 \x03(\t\"h\n\x0cUndoResponse\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12#\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x12.ecluse.v1.Changes\x12\x0f\n\x07refused\x18\x03 \x03(\t\x12\x0c\n\x04left\x18\x04 \x03(\t2\xcf\x07\n\x0f\x41pproverService\x12T\n\rWatchRequests\x12\x1f.ecluse.v1.WatchRequestsRequest\x1a .ecluse.v1.WatchRequestsResponse0\x01\x12O\n\x0cListRequests\x12\x1e.ecluse.v1.ListRequestsRequest\x1a\x1f.ecluse.v1.ListRequestsResponse\x12R\n\rAnswerRequest\x12\x1f.ecluse.v1.AnswerRequestRequest\x1a .ecluse.v1.AnswerRequestResponse\x12:\n\x05\x41llow\x12\x17.ecluse.v1.AllowRequest\x1a\x18.ecluse.v1.AllowResponse\x12U\n\x0ePreviewRequest\x12 .ecluse.v1.PreviewRequestRequest\x1a!.ecluse.v1.PreviewRequestResponse\x12X\n\x0fGetFileVersions\x12!.ecluse.v1.GetFileVersionsRequest\x1a\".ecluse.v1.GetFileVersionsResponse\x12T\n\rWatchSessions\x12\x1f.ecluse.v1.WatchSessionsRequest\x1a .ecluse.v1.WatchSessionsResponse0\x01\x12\x46\n\tReadTrail\x12\x1b.ecluse.v1.ReadTrailRequest\x1a\x1c.ecluse.v1.ReadTrailResponse\x12O\n\x0cListSessions\x12\x1e.ecluse.v1.ListSessionsRequest\x1a\x1f.ecluse.v1.ListSessionsResponse\x12U\n\x0eSetDefaultMode\x12 .ecluse.v1.SetDefaultModeRequest\x1a!.ecluse.v1.SetDefaultModeResponse\x12U\n\x0eListOperations\x12 .ecluse.v1.ListOperationsRequest\x1a!.ecluse.v1.ListOperationsResponse\x12\x37\n\x04Undo\x12\x16.ecluse.v1.UndoRequest\x1a\x17.ecluse.v1.UndoResponseB7\n\tecluse.v1B\x14\x41pproverServiceProtoP\x01Z\x12\x65\x63luse/v1;eclusev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -60,35 +60,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETFILEVERSIONSRESPONSE']._serialized_start=956
   _globals['_GETFILEVERSIONSRESPONSE']._serialized_end=1024
   _globals['_WATCHSESSIONSREQUEST']._serialized_start=1026
-  _globals['_WATCHSESSIONSREQUEST']._serialized_end=1068
-  _globals['_WATCHSESSIONSRESPONSE']._serialized_start=1071
-  _globals['_WATCHSESSIONSRESPONSE']._serialized_end=1233
-  _globals['_READTRAILREQUEST']._serialized_start=1236
-  _globals['_READTRAILREQUEST']._serialized_end=1392
-  _globals['_READTRAILRESPONSE']._serialized_start=1394
-  _globals['_READTRAILRESPONSE']._serialized_end=1467
-  _globals['_ALLOWREQUEST']._serialized_start=1470
-  _globals['_ALLOWREQUEST']._serialized_end=1718
-  _globals['_ALLOWREQUEST_ENVIRONMENTENTRY']._serialized_start=1668
-  _globals['_ALLOWREQUEST_ENVIRONMENTENTRY']._serialized_end=1718
-  _globals['_ALLOWRESPONSE']._serialized_start=1720
-  _globals['_ALLOWRESPONSE']._serialized_end=1812
-  _globals['_LISTSESSIONSREQUEST']._serialized_start=1814
-  _globals['_LISTSESSIONSREQUEST']._serialized_end=1835
-  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1837
-  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1901
-  _globals['_SETDEFAULTMODEREQUEST']._serialized_start=1903
-  _globals['_SETDEFAULTMODEREQUEST']._serialized_end=1957
-  _globals['_SETDEFAULTMODERESPONSE']._serialized_start=1959
-  _globals['_SETDEFAULTMODERESPONSE']._serialized_end=1983
-  _globals['_LISTOPERATIONSREQUEST']._serialized_start=1985
-  _globals['_LISTOPERATIONSREQUEST']._serialized_end=2063
-  _globals['_LISTOPERATIONSRESPONSE']._serialized_start=2065
-  _globals['_LISTOPERATIONSRESPONSE']._serialized_end=2135
-  _globals['_UNDOREQUEST']._serialized_start=2137
-  _globals['_UNDOREQUEST']._serialized_end=2261
-  _globals['_UNDORESPONSE']._serialized_start=2263
-  _globals['_UNDORESPONSE']._serialized_end=2367
-  _globals['_APPROVERSERVICE']._serialized_start=2370
-  _globals['_APPROVERSERVICE']._serialized_end=3345
+  _globals['_WATCHSESSIONSREQUEST']._serialized_end=1084
+  _globals['_WATCHSESSIONSRESPONSE']._serialized_start=1087
+  _globals['_WATCHSESSIONSRESPONSE']._serialized_end=1249
+  _globals['_READTRAILREQUEST']._serialized_start=1252
+  _globals['_READTRAILREQUEST']._serialized_end=1408
+  _globals['_READTRAILRESPONSE']._serialized_start=1410
+  _globals['_READTRAILRESPONSE']._serialized_end=1483
+  _globals['_ALLOWREQUEST']._serialized_start=1486
+  _globals['_ALLOWREQUEST']._serialized_end=1734
+  _globals['_ALLOWREQUEST_ENVIRONMENTENTRY']._serialized_start=1684
+  _globals['_ALLOWREQUEST_ENVIRONMENTENTRY']._serialized_end=1734
+  _globals['_ALLOWRESPONSE']._serialized_start=1736
+  _globals['_ALLOWRESPONSE']._serialized_end=1828
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=1830
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=1851
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1853
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1917
+  _globals['_SETDEFAULTMODEREQUEST']._serialized_start=1919
+  _globals['_SETDEFAULTMODEREQUEST']._serialized_end=1973
+  _globals['_SETDEFAULTMODERESPONSE']._serialized_start=1975
+  _globals['_SETDEFAULTMODERESPONSE']._serialized_end=1999
+  _globals['_LISTOPERATIONSREQUEST']._serialized_start=2001
+  _globals['_LISTOPERATIONSREQUEST']._serialized_end=2079
+  _globals['_LISTOPERATIONSRESPONSE']._serialized_start=2081
+  _globals['_LISTOPERATIONSRESPONSE']._serialized_end=2151
+  _globals['_UNDOREQUEST']._serialized_start=2153
+  _globals['_UNDOREQUEST']._serialized_end=2277
+  _globals['_UNDORESPONSE']._serialized_start=2279
+  _globals['_UNDORESPONSE']._serialized_end=2383
+  _globals['_APPROVERSERVICE']._serialized_start=2386
+  _globals['_APPROVERSERVICE']._serialized_end=3361
 # @@protoc_insertion_point(module_scope)
