@@ -74,10 +74,15 @@ step("a notification never quotes the agent, and a click accepts", async () => {
   session = await machine.open("claude", "MODE_MANUAL");
   const command = `touch basket.py basket_test.py # ${LINK} <b id=planted> \u202e`;
   const running = machine.execute(session, command);
-  const toast = editor.page.locator(".notification-toast", { hasText: "waiting" });
-  const message = toast.locator(".notification-list-item-message");
+  // A toast fades after some seconds, but the list of notifications keeps it.
+  const bell = editor.page.locator("[id='status.notifications']");
+  await bell.click();
+  const message = editor.page.locator(".notifications-center .notification-list-item-message", {
+    hasText: "waiting",
+  });
   assert.equal(await message.innerText(), "An agent is waiting for your answer.");
   await editor.shoot("notification");
+  await bell.click();
   await editor.status("1 waiting").waitFor();
   await editor.page.keyboard.press("Control+k");
   await editor.page.keyboard.press("a");
@@ -163,6 +168,15 @@ step("a deep preview changes nothing, and a lasting answer shows its rule", asyn
   await editor.button("Accept and add").click();
   await running;
   assert.equal((await machine.execute(session, "make report"))?.finished?.outcome?.status, 0);
+
+  const again = machine.execute(session, "make report --silent");
+  await editor.button("This project…").click();
+  await editor.button("Accept and add").click();
+  await again;
+  assert.match(
+    machine.read("../.config/ecluse/policy.toml") ?? "",
+    /\[\[allow]]\n.*make.*--silent/,
+  );
 });
 
 step("approving a plan chooses the next mode, and a question gets its answer", async () => {
@@ -195,12 +209,12 @@ step("approving a plan chooses the next mode, and a question gets its answer", a
 step("one file of a sub-agent's operation is shown side by side, and undone", async () => {
   const subagent = await machine.open("tester", "MODE_CONTAINED", { parentId: session });
   await machine.execute(subagent, `sed -i s/False/True/ settings.py; echo new > '${LINK}'`);
-  const operation = editor.row("sed -i");
+  const operation = editor.row(/^sed -i(?!.*running)/);
   assert.equal(await operation.getAttribute("aria-level"), "3");
-  await operation.click();
   const file = editor.row(/^settings\.py/);
-  await file.click();
+  await editor.open(operation, file);
   const diff = editor.page.locator(".monaco-diff-editor");
+  await editor.open(file, diff);
   await diff.locator(".original .view-line", { hasText: "False" }).waitFor();
   await diff.locator(".modified .view-line", { hasText: "True" }).waitFor();
   await editor.shoot("sessions");
@@ -218,7 +232,26 @@ step("one file of a sub-agent's operation is shown side by side, and undone", as
   await editor.shoot("changes");
 });
 
-step("a running job's port is published, and the job is stopped", async () => {
+step("all since an operation is undone, but nothing that the dialog did not list", async () => {
+  await machine.execute(session, "echo 1 > first");
+  await machine.execute(session, "echo 2 > $'caf\\xe9'");
+  const [operation, file] = [editor.row(/^echo 2(?!.*running)/), editor.row(/^caf\\xe9/)];
+  await editor.open(operation, file);
+  await editor.open(file, editor.page.locator(".tab", { hasText: "caf" }));
+  await editor.pick(editor.row(/^echo 1/), "Since");
+  await editor.dialog.getByText("Delete first").waitFor();
+  await machine.execute(session, "echo 3 > late");
+  await editor.confirm("Undo");
+  await editor.dialog.getByText("Delete late").waitFor();
+  assert.equal(machine.read("late"), "3\n");
+  await editor.shoot("since");
+  await editor.confirm("Undo");
+  await editor.row(/^echo 1.*undone/).waitFor();
+  const left = ["first", "late", LINK].map((path) => machine.read(path));
+  assert.deepEqual(left, [undefined, undefined, "new\n"]);
+});
+
+step("a running job's port is published and withdrawn, and the job is stopped", async () => {
   const server = `require("http").createServer((_, out) => out.end("hello")).listen(8123, () => console.log("up"))`;
   machine.write("server.js", server);
   const started = await machine.execute(session, "node server.js", { detachAfter: 0 });
@@ -230,6 +263,9 @@ step("a running job's port is published, and the job is stopped", async () => {
   await editor.row("127.0.0.1:8123").waitFor();
   assert.equal(await (await fetch("http://127.0.0.1:8123")).text(), "hello");
   await editor.shoot("jobs");
+  await editor.act(editor.row("127.0.0.1:8123"), "Stop Publishing");
+  await editor.row("127.0.0.1:8123").waitFor({ state: "detached" });
+  assert.ok(!(await succeeds(fetch("http://127.0.0.1:8123"))));
   await editor.act(editor.row(/node server\.js.*since/), "Stop");
   await editor.page.getByText("No job is running.").waitFor();
   await editor.page.locator(".pane-header", { hasText: "Running Jobs" }).click();
@@ -319,4 +355,14 @@ step("the installed hook asks in the editor instead of in the agent's own prompt
   await editor.requests.locator("textarea").fill("Open a pull request.");
   await editor.button("Reject").click();
   assert.match(await asking, /"deny".*Open a pull request\./);
+});
+
+step("a window with no folder says so, and takes no agent's questions", async () => {
+  await editor.page.goto(editor.page.url().replace(/\?.*/, "?ew=true"));
+  await editor.page.locator(".activitybar [aria-label^='Ecluse']").first().click();
+  await editor.page.getByText("Open a folder to see").waitFor();
+  await editor.quickOpen(">Ecluse: Switch", "Switch");
+  await editor.dialog.getByText("Open a folder").waitFor();
+  const approvers = async () => (await machine.daemon.call("GetStatus", {})).approvers;
+  await eventually("no approver is left", async () => !(await approvers()));
 });

@@ -12,7 +12,7 @@ import {
   type Page,
 } from "playwright-core";
 
-import { eventually, type Machine, PATIENCE_MS } from "./machine";
+import { eventually, type Machine, PATIENCE_MS, succeeds } from "./machine";
 
 const SETTINGS = {
   "extensions.autoCheckUpdates": false,
@@ -93,6 +93,21 @@ export class Editor {
       return icon.isVisible();
     });
     await icon.dispatchEvent("click");
+  }
+
+  /** The editor drops a click on a row that it is redrawing, so this clicks until `shows` is there. */
+  async open(row: Locator, shows: Locator): Promise<void> {
+    await eventually("the row opens", async () => {
+      if ((await row.getAttribute("aria-expanded")) !== "true") await row.click();
+      return succeeds(shows.waitFor({ timeout: 5000 }));
+    });
+  }
+
+  /** Chooses from a row's context menu, which ignores clicks for a moment but takes keys at once. */
+  async pick(row: Locator, item: string): Promise<void> {
+    await row.click({ button: "right" });
+    await this.page.getByRole("menuitem", { name: item }).hover();
+    await this.page.keyboard.press("Enter");
   }
 
   async confirm(name: string): Promise<void> {

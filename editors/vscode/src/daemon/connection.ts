@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 
 import * as vscode from "vscode";
 
+import { UNAVAILABLE } from "../meanings";
 import { log } from "../notices";
 import { messageOf, oneLine } from "../text";
 import { Client } from "./client";
@@ -14,6 +15,7 @@ export type State = "no-folder" | "connecting" | "missing" | "stopped" | "connec
 
 const RETRY_MS = 500;
 const LOOKUP_MS = 15_000; // a look-up starts Python, so it is rarer than a try of the last socket
+const EVENTS = ["outcome", "undo", "mode", "policy"];
 
 export class Connection implements vscode.Disposable {
   state: State = "connecting";
@@ -37,7 +39,7 @@ export class Connection implements vscode.Disposable {
   private isDisposed = false;
 
   get client(): Client {
-    if (!this.connected) throw new Error("Ecluse's daemon is not running.");
+    if (!this.connected) throw new Error(UNAVAILABLE[this.state]);
     return this.connected;
   }
 
@@ -130,7 +132,7 @@ export class Connection implements vscode.Disposable {
   }
 
   private async followSessions(client: Client, workspaces: string[]): Promise<void> {
-    const events = client.stream("WatchSessions", { workspaces });
+    const events = client.stream("WatchSessions", { workspaces, events: EVENTS });
     for await (const { session, closed, recorded } of events) {
       if (client !== this.connected) return;
       if (session) this.sessions.set(session.id, session);

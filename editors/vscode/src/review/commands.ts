@@ -33,16 +33,24 @@ export function reviewCommands(connection: Connection, versions: Versions): vsco
 
   /** It shows what a dry run would do, and goes ahead only on the person's word. */
   async function undo(question: string, call: Input<"Undo">): Promise<void> {
-    const planned = await connection.client.call("Undo", { ...call, dryRun: true });
-    if (!planned.changes?.total) {
-      const title = planned.refused.length ? "This cannot be undone." : "There is nothing to undo.";
-      await dialog(title, listed(planned.refused));
-    } else if (await dialog(question, effects(planned), "Undo")) {
-      const { changes, refused } = await connection.client.call("Undo", call);
-      const title = changes?.total ? "Some of it was not undone." : "Nothing was undone.";
-      if (refused.length) await dialog(title, listed(refused));
-      void vscode.commands.executeCommand("ecluse.refresh");
+    let accepted = "";
+    for (;;) {
+      const planned = await connection.client.call("Undo", { ...call, dryRun: true });
+      if (!planned.changes?.total) {
+        const why = planned.refused.length ? "This cannot be undone." : "There is nothing to undo.";
+        await dialog(why, listed(planned.refused));
+        return;
+      }
+      // The agent may have gone on while the dialog was open, and nobody has agreed to lose that.
+      if (JSON.stringify(planned) === accepted) break;
+      const title = accepted ? `More has changed meanwhile. ${question}` : question;
+      if (!(await dialog(title, effects(planned), "Undo"))) return;
+      accepted = JSON.stringify(planned);
     }
+    const { changes, refused } = await connection.client.call("Undo", call);
+    void vscode.commands.executeCommand("ecluse.refresh");
+    const title = changes?.total ? "Some of it was not undone." : "Nothing was undone.";
+    if (refused.length) await dialog(title, listed(refused));
   }
 
   return vscode.Disposable.from(

@@ -88,13 +88,13 @@ export class Answers {
     const [text, key, effect] = OFFERS[remember] ?? [];
     if (!text || !key) return undefined;
     return this.guarded(text, key, () => {
-      this.actions.pause();
       const confirm = this.answering("Accept and add", "y", { accept: true, remember }, "primary");
       this.show([
         element("p", "", effect),
         element("pre", "rules", visible(rules.trim())),
         row(confirm, this.back()),
       ]);
+      this.actions.pause();
     });
   }
 
@@ -119,8 +119,8 @@ export class Answers {
 
   private back(): Child {
     return button("Back", "Esc", () => {
-      this.actions.pause(); // another button now lies under the pointer
       this.showChoices();
+      this.actions.pause(); // another button now lies under the pointer
       this.actions.stoppedTyping();
     });
   }

@@ -2,6 +2,7 @@
 
 import type { State } from "../daemon/connection";
 import type { Preview } from "../daemon/types";
+import { UNAVAILABLE } from "../meanings";
 import type { Answer, Asked, FromWebview, ToWebview } from "../requests/messages";
 import { oneLine } from "../text";
 import { Answers } from "./answers";
@@ -20,13 +21,6 @@ interface Waiting extends Asked {
 const TICK_MS = 100;
 const NOTICE_MS = 4000;
 const PREVIEWING = "It is running on a throwaway copy of the project…";
-const EMPTY: Record<State, string> = {
-  connected: "Nothing is waiting.",
-  connecting: "Looking for the daemon…",
-  stopped: "Ecluse's daemon is not running.",
-  missing: "Ecluse was not found.",
-  "no-folder": "Open a folder to answer the agents that work in it.",
-};
 
 const host = acquireVsCodeApi();
 const queue = new Map<string, Waiting>();
@@ -104,7 +98,7 @@ function show(waiting: Waiting | undefined): void {
   if (!waiting) {
     current = undefined;
     more.hidden = true;
-    page.replaceChildren(element("p", "dim empty", EMPTY[state]));
+    page.replaceChildren(element("p", "dim empty", UNAVAILABLE[state]));
     return;
   }
   const { id } = waiting.request;
