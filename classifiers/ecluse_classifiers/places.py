@@ -4,8 +4,8 @@ import fnmatch
 import os
 import re
 import tomllib
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 
 from ecluse_classifiers.globs import matched_lengths
 
@@ -19,6 +19,7 @@ _COPY_MARKS = re.compile(
 )
 #: What file managers, browsers and an editor's local history put before a copy's extension.
 _NUMBERING = re.compile(r"(/\.?[^/.]+?)(?: copy(?: \d+)?| \([\w ]+\)|_2\d{13})(?=[./]|$)", re.I)
+_REMEMBERED_NAMES = 1024
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -59,18 +60,24 @@ class PathPatterns:
         self._parts = [p.lower().rstrip("/").split("/") for p in self.patterns]
         #: The last component of each pattern: no path matches unless one of its names is here.
         self.names = Names(components[-1] for components in self._parts)
+        self._ending_in = lru_cache(_REMEMBERED_NAMES)(self._patterns_ending_in)
 
     def match(self, path: str, start: int = 0) -> str | None:
         """The shortest leading part of `path` that matches, ending after offset `start`."""
         components = path.split("/")
         for index in range(path.count("/", 0, start) + 1, len(components)):
-            if components[index] in self.names and self._ends_at(components[: index + 1]):
-                return "/".join(components[: index + 1])
+            for parts in self._ending_in(components[index]):
+                names = [name.lower() for name in components[: index + 1][-len(parts) :]]
+                if matched_lengths(parts, names):
+                    return "/".join(components[: index + 1])
         return None
 
-    def _ends_at(self, components: list[str]) -> bool:
-        names = [name.lower() for name in components]
-        return any(matched_lengths(parts, names[-len(parts) :]) for parts in self._parts)
+    def _patterns_ending_in(self, name: str) -> Sequence[list[str]]:
+        """Those that may match a path that ends in this name."""
+        if name not in self.names:
+            return ()
+        name = name.lower()
+        return [each for each in self._parts if "**" in each or fnmatch.fnmatchcase(name, each[-1])]
 
 
 def _is_numbered(path: str, start: int) -> bool:

@@ -12,6 +12,8 @@ from ecluse_classifiers.syntax.scanner import Scanner
 from ecluse_classifiers.syntax.tokens import Lexer, Token
 from ecluse_classifiers.syntax.tree import Command
 
+_LINE_ENDS = frozenset({"simple_list_terminator", "inputunit"})
+
 
 class _State(msgspec.Struct):
     """Where each symbol leads, and the rule to reduce by on any other token."""
@@ -34,7 +36,18 @@ def _load_start_state() -> _State:
         )
     for state, (_, moves) in zip(states, rows, strict=True):
         state.moves = {symbol: states[target] for symbol, target in moves.items()}
+    for state in states:
+        _skip_renamings(state.moves)
     return states[0]
+
+
+def _skip_renamings(moves: dict[str, _State]) -> None:
+    """Go straight past each state that can only give its one symbol another name."""
+    for symbol, to in moves.items():
+        while to.length == 1 and to.symbol in moves and not (to.moves or to.action):
+            if to.symbol in _LINE_ENDS:
+                break
+            to = moves[symbol] = moves[to.symbol]
 
 
 _START = _load_start_state()
@@ -72,7 +85,7 @@ def _reduce(scanner: Scanner, tokens: list[Token], commands: list[Command]) -> N
             else:
                 raise scanner.unexpected(node.start)
             state = below[-1].moves[state.symbol]
-        if target.symbol in ("simple_list_terminator", "inputunit"):
+        if target.symbol in _LINE_ENDS:
             if values:
                 commands += as_list(values.pop())
             state, below = _START, []

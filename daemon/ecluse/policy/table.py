@@ -1,6 +1,6 @@
 """The mode table, and which of its rows a request falls in."""
 
-from enum import Enum
+from enum import Enum, StrEnum
 
 from msgspec import Struct
 
@@ -18,7 +18,7 @@ class RequestKind(Enum):
     TOOL = "tool"
 
 
-class Row(Enum):
+class Row(StrEnum):
     FILE_READ = "File request: read or list in the workspace"
     COMMAND_READ = "Command proved only to read there"
     EDIT = "File request or command proved only to edit there"

@@ -3,9 +3,7 @@
 import math
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from weakref import WeakValueDictionary
 
 from ecluse.workspace.classes import Classes
@@ -21,6 +19,21 @@ QUICK_LOOK = 20_000
 #: How old an index that nothing watches may be, for the rare link that changes a path's class.
 _LINKS_SECONDS = 2
 _MOST_KEPT = 16
+
+
+class _AnnouncedLock:
+    """A reentrant lock that says when it is about to block."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            about_to_block()
+            self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 class Workspace:
@@ -43,7 +56,8 @@ class Workspace:
         self.git = git or (("HOME", places.home),)
         self._skipped, self._budget = skipped, budget
         self._is_watched = self.watches and budget == math.inf
-        self._lock = threading.RLock()
+        self._lock = _AnnouncedLock()
+        self.last_shared = 0.0
         self._index = self._new_index(places.notable, is_deep=bool(places.added))
         self._refreshed = -math.inf
         self._survey = Survey(root)
@@ -56,7 +70,7 @@ class Workspace:
 
     def survey(self, at_once: bool = True) -> Survey:
         """The same object until something in it changes."""
-        with self._locked():
+        with self._lock:
             state = self._refresh(at_once)
             if state != self._survey_of or self._survey.is_stale():
                 about_to_block()
@@ -79,14 +93,14 @@ class Workspace:
 
     def secret_link_targets(self) -> Collection[str]:
         """What the links with a secret's name lead to."""
-        with self._locked():
+        with self._lock:
             if (state := self._refresh(at_once=False)) != self._links_of:
                 self._links, self._links_of = link_targets(self.classes(), self._index.found), state
             return self._links
 
     def secret_names(self) -> frozenset[str]:
         """The paths that are named like secrets. It asks no git, so it is sooner than a survey."""
-        with self._locked():
+        with self._lock:
             if (state := self._refresh(at_once=False)) != self._secret_names[0]:
                 named = (p for p in self._index.found if self.places.may_be_secret(p, self.root))
                 self._secret_names = state, frozenset(named)
@@ -98,7 +112,7 @@ class Workspace:
 
     def named(self, patterns: Collection[str]) -> dict[str, Kind]:
         """Paths among which are all with these names, in installed packages too."""
-        with self._locked():
+        with self._lock:
             known = self._index.names.patterns
             if self._index.shallow or not set(known).issuperset(map(str.lower, patterns)):
                 self._index = self._new_index([*known, *patterns], is_deep=True)
@@ -119,19 +133,9 @@ class Workspace:
             self._refreshed = now
         return index, index.version
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        if not self._lock.acquire(blocking=False):
-            about_to_block()
-            self._lock.acquire()
-        try:
-            yield
-        finally:
-            self._lock.release()
-
 
 _in_use: WeakValueDictionary[object, Workspace] = WeakValueDictionary()
-_recent: OrderedDict[object, tuple[Workspace, float]] = OrderedDict()
+_recent: dict[object, Workspace] = {}
 _registry_lock = threading.Lock()
 
 
@@ -140,19 +144,22 @@ def shared(
 ) -> Workspace:
     """The process's model of that folder. The last few are kept for the next session."""
     key = root, places.key, git, state_folder if is_within(state_folder, root) else ""
+    if workspace := _recent.get(key):
+        workspace.last_shared = time.monotonic()
+        return workspace
     with _registry_lock:
         if (workspace := _in_use.get(key)) is None:
             workspace = _in_use[key] = Workspace(root, places, git, [key[-1]], Workspace.budget)
-        _recent[key] = workspace, time.monotonic()
-        _recent.move_to_end(key)
+        workspace.last_shared = time.monotonic()
+        _recent[key] = workspace
         if len(_recent) > _MOST_KEPT:
-            _recent.popitem(last=False)
+            del _recent[min(_recent, key=lambda each: _recent[each].last_shared)]
     return workspace
 
 
 def forget_unused(seconds: float) -> None:
     """Gives back the memory and the watches of those that no session holds."""
     with _registry_lock:
-        for key, (_, used) in list(_recent.items()):
-            if time.monotonic() - used > seconds:
+        for key, workspace in list(_recent.items()):
+            if time.monotonic() - workspace.last_shared > seconds:
                 del _recent[key]

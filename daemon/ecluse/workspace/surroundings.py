@@ -1,6 +1,5 @@
 """The folders beside a workspace that its session may use without asking."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,7 +8,9 @@ from ecluse.workspace.facts import Facts
 from ecluse.workspace.model import Workspace, shared
 from ecluse.workspace.root import objection_to
 from ecluse.workspace.worktrees import other_worktrees
+from ecluse_classifiers.evaluate.paths.overlay import Overlay, resolve
 from ecluse_classifiers.facts import FurtherFolder
+from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import is_within
 
 
@@ -25,9 +26,11 @@ class FactsWithFolders(Facts):
         """The innermost, so that a read-only folder in a writable one stays read-only."""
         if is_within(path, self.root):
             return None
-        given = [each for each in self._folders if is_within(path, each.path)]
-        if found := max(given, key=lambda each: (len(each.path), each.writable), default=None):
+        if given := [each for each in self._folders if is_within(path, each.path)]:
+            found = max(given, key=lambda each: (len(each.path), each.writable))
             return FurtherFolder(found.path, found.writable)
+        if not path.startswith(self._beside):
+            return None
         holding = (each for each in self._beside if is_within(path, each))
         return next(map(FurtherFolder, filter(self._is_readable, holding)), None)
 
@@ -56,11 +59,14 @@ class FactsWithFolders(Facts):
         return self._facts[folder.path]
 
     @cached_property
-    def _beside(self) -> list[str]:
+    def _beside(self) -> tuple[str, ...]:
         """The agents' skills and plugins, and the repository's other worktrees."""
         repository = self.repository(self.root)
-        found = [*map(os.path.realpath, self.places.agents_folders)]
-        return [*found, *(other_worktrees(repository) if repository else ())]
+        # These share most of their components, and an overlay looks at each only once.
+        files, start = Overlay(RealFileSystem()), len(self.places.home) + 1
+        home = resolve(files, "/", self.places.home)
+        found = [resolve(files, home, each[start:]) for each in self.places.agents_folders]
+        return (*found, *(other_worktrees(repository) if repository else ()))
 
     def _is_readable(self, folder: str) -> bool:
         return not objection_to(folder) and not self.places.is_secret(folder)
