@@ -20,6 +20,17 @@ def test_the_exit_status_tells_the_decision(cli, command, status):
     assert cli("check", "--mode", "auto", command).returncode == status
 
 
+def test_words_after_two_dashes_are_one_programs_arguments(cli):
+    assert cli("check", "--mode", "auto", "--", "echo", "-n", "a; git push").returncode == 0
+    assert cli("check", "--mode", "auto", "--", "git", "push", "-f").returncode == 4
+
+
+@pytest.mark.parametrize("words", [["ls", "-la"], ["git", "push"]])
+def test_an_unquoted_command_gets_a_hint(cli, words):
+    done = cli("check", *words)
+    assert (done.returncode, "ecluse check 'ls -la'" in done.stderr) == (2, True)
+
+
 def test_json_in_the_default_mode(cli):
     answer = json.loads(cli("check", "--json", "ls; rm -r src").stdout)
     assert (answer["verdict"], answer["mode"]) == ("ask", "manual")

@@ -6,12 +6,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from ecluse.api.jobs import Level
 from ecluse.cli.daemon.doctor import command, fix_for
 from ecluse.sandbox.levels import NO_BUBBLEWRAP, NO_LISTENER
-from tests.support.sandbox import LEVEL, PROBLEM
-
-needs_sandbox = pytest.mark.skipif(LEVEL is not Level.FULL, reason=PROBLEM)
+from tests.support.sandbox import needs_sandbox
 
 
 def doctor(tmp_path, level):

@@ -109,3 +109,8 @@ def test_a_diff_needs_an_id_that_names_one_thing(trail):
     assert "Several ids" in log("--diff", "op").stderr
     assert "No operation" in log("--diff").stderr
     assert "No id" in log("--diff", "zz").stderr
+
+
+def test_a_new_default_mode_is_shown_without_a_session(trail):
+    trail.append(Record(event=Event.MODE, mode="auto"))
+    assert log("-n", "1").stdout.split()[2:] == ["mode", "auto"]

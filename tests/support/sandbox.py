@@ -27,6 +27,7 @@ EDIT = Grants(write_workspace=True)
 GIT = Grants(write_workspace=True, change_git=True, shared_with=("a script",))
 SECRET = "TOKEN=not-for-agents"
 LEVEL, PROBLEM = detect_level()
+needs_sandbox = pytest.mark.skipif(LEVEL is not Level.FULL, reason=PROBLEM)
 _numbers = itertools.count()
 
 

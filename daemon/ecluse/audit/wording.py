@@ -45,7 +45,9 @@ def word(record: Record) -> str:
 def particulars(record: Record) -> str:
     """To what it happened, on one line that is safe to show."""
     subject, notes = record.command, [record.message]
-    if record.event in (Event.OPENED, Event.MODE):
+    if record.event is Event.MODE and not record.workspace:
+        subject = record.mode
+    elif record.event in (Event.OPENED, Event.MODE):
         subject = f"{record.client or 'an agent'} in {record.workspace}, {record.mode} mode"
     elif record.event in (Event.DECISION, Event.TRIAL):
         notes = [*record.flags, record.rule and f"{record.tier} rule {record.rule}"]

@@ -4,6 +4,7 @@ import codecs
 import gc
 import json
 import os
+import shlex
 import sys
 import time
 from collections.abc import Sequence
@@ -19,7 +20,14 @@ from ecluse.api.jobs import Level
 from ecluse.api.values import map_text
 from ecluse.api.verdict import Decision, Folder, Mode, Situation, Verdict
 from ecluse.cli.explain import explain
-from ecluse.cli.options import folder_options, locate, mode_option, profile_option, workspace_option
+from ecluse.cli.options import (
+    TakesCommand,
+    folder_options,
+    locate,
+    mode_option,
+    profile_option,
+    workspace_option,
+)
 from ecluse.grants.judging import judge_command, needed_at
 from ecluse.policy.judge import Judgement
 from ecluse.policy.loading.shapes import convert
@@ -39,8 +47,8 @@ class BadInput(click.ClickException):
     exit_code = 2
 
 
-@click.command()
-@click.argument("text", metavar="COMMAND", required=False)
+@click.command(cls=TakesCommand)
+@click.argument("words", metavar="COMMAND", nargs=-1)
 @mode_option
 @workspace_option
 @profile_option
@@ -58,7 +66,7 @@ class BadInput(click.ClickException):
 @click.option("--deep", is_flag=True, help="Also try it on a throwaway copy; show what it did.")
 @click.option("--disposable", is_flag=True, hidden=True, expose_value=False)  # as `run` takes it
 def command(
-    text: str | None,
+    words: tuple[str, ...],
     mode: Mode | None,
     workspace: str | None,
     profile: str,
@@ -77,6 +85,7 @@ def command(
     With --batch, each line in is {"command", "cwd", "workspace", "mode"}, and each
     line out is {"verdict", "flags", "tier", "rule", "reason", "micros"}.
     """
+    text = shlex.join(words) if words[1:] else next(iter(words), None)
     if batch == (text is not None):
         raise click.UsageError("Give either one quoted COMMAND or --batch.")
     if batch and deep:

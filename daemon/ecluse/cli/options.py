@@ -15,6 +15,27 @@ from ecluse.workspace.root import resolve_workspace
 from ecluse_classifiers.places import is_within
 
 
+class TakesCommand(click.Command):
+    """Its argument `words` is one quoted command, or a program and its arguments after `--`."""
+
+    usage_status = click.UsageError.exit_code
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        hint = f"Quote the command, as in `ecluse {ctx.info_name} 'ls -la'`, or put `--` before it."
+        try:
+            named = args[args.index("--") + 1 :] if "--" in args else []
+            rest = super().parse_args(ctx, list(args))
+            words = list(ctx.params["words"] or ())
+            if words[1:] and words != named and not ctx.resilient_parsing:
+                raise click.UsageError(f"It takes one command. {hint}", ctx)
+        except click.UsageError as error:
+            error.show()
+            if isinstance(error, click.NoSuchOption) and not error.possibilities:
+                click.echo(f"If that option is the command's: {hint}", err=True)
+            sys.exit(self.usage_status)
+        return rest
+
+
 class _ModeChoice(click.Choice[str]):
     def get_invalid_choice_message(self, value: object, ctx: click.Context | None) -> str:
         return f"there is no mode {value!r}{did_you_mean(str(value), self.choices)}"

@@ -1,7 +1,6 @@
 """`ecluse run` with options. `start.py` handles it without any."""
 
 import signal
-import sys
 
 import click
 import msgspec
@@ -14,25 +13,11 @@ from ecluse.limits import LimitError, Limits
 from ecluse.text.terminal import one_line
 from ecluse.workspace.root import WorkspaceError
 
-_HINT = "Quote the command, as in `ecluse run 'ls -la'`, or put `--` before it."
 
-
-class _Run(click.Command):
+class _Run(options.TakesCommand):
     """A mistake in the options must not look like the command's own status 2."""
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            named = args[args.index("--") + 1 :] if "--" in args else []
-            rest = super().parse_args(ctx, list(args))
-            words = list(ctx.params["words"] or ())
-            if words[1:] and words != named and not ctx.resilient_parsing:
-                raise click.UsageError(f"It takes one command. {_HINT}", ctx)
-        except click.UsageError as error:
-            error.show()
-            if isinstance(error, click.NoSuchOption) and not error.possibilities:
-                click.echo(f"If that option is the command's: {_HINT}", err=True)
-            sys.exit(FAILED)
-        return rest
+    usage_status = FAILED
 
 
 @click.command(cls=_Run)
