@@ -1,24 +1,17 @@
-"""The examples in the manual run as they are written, and print what they say."""
+"""The API's examples run as they are written, and print what they say."""
 
 import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.support import manual
 
 
 def blocks(language):
-    return [
-        pytest.param(code, id=f"{page}-{number}")
-        for page in ("api.md", "files.md")
-        for number, code in enumerate(
-            re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.S | re.M)
-        )
-    ]
+    return [code for page in ("api", "files") for _, code in manual.blocks(page, language)]
 
 
 def printed(daemon, *argv):
@@ -28,7 +21,7 @@ def printed(daemon, *argv):
     return done.stdout
 
 
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", blocks("python"), ids=len)
 def test_each_print_gives_what_its_comment_says(daemon, code):
     promised = re.findall(r"print\(.*\)  # (.*)", code)
     lines = printed(daemon, sys.executable, "-c", code).splitlines()
@@ -37,8 +30,8 @@ def test_each_print_gives_what_its_comment_says(daemon, code):
 
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl")
-@pytest.mark.parametrize("code", blocks("console"))
+@pytest.mark.parametrize("code", blocks("console"), ids=len)
 def test_each_command_prints_the_lines_that_follow_it(daemon, code):
-    for step in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.M)[1:]:
-        command, *promised = step.splitlines()
-        assert set(promised) <= set(printed(daemon, "bash", "-c", command).splitlines())
+    for command, promised in manual.steps(code):
+        lines = printed(daemon, "bash", "-c", command).splitlines()
+        assert set(promised.splitlines()) <= set(lines)
