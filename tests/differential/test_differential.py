@@ -44,6 +44,22 @@ def test_a_pipes_number_is_not_assumed(sandbox, text):
     assert (outcome.undecided, outcome.misses) == (None, [])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'y="d/a b"; p $y"a $((1+1))"; put $y"a $((1+1))"',
+        'y="a b"; p "$RANDOM"$y',
+        'y=d/a:b; IFS=:; put $y"$((1))"',
+        'set 1 d; declare x={$@b; p "$x"',
+        'y="a b"; export x={c}$y; p "$x"',
+        'y="a b"; export x={c,$y; p "$x"',
+        'y="a b"; export x={1..1}"-"$y; p "$x"',
+    ],
+)
+def test_words_are_split_where_bash_splits_them(sandbox, text):
+    assert Comparison(sandbox).judge(text).misses == []
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

@@ -41,7 +41,7 @@ def fields(ev: Evaluation, pieces: list[Piece]) -> list[Value]:
     meaningful = [value for value, _ in pieces if value != ""]
     whole = joined(meaningful)
     assert isinstance(whole, Computed)
-    if all(treatment is Treatment.QUOTED for _, treatment in computed) and not _globs(pieces):
+    if not _may_split(ev, pieces) and not _globs(pieces):
         return [whole]
     if whole.guess is None:
         # A wildcard in the known part says nothing about the names that it finds.
@@ -52,6 +52,17 @@ def fields(ev: Evaluation, pieces: list[Piece]) -> list[Value]:
 
 def _is_many(value: Value) -> bool:
     return isinstance(value, Computed) and value.many
+
+
+def _may_split(ev: Evaluation, pieces: list[Piece]) -> bool:
+    for value, treatment in pieces:
+        if not isinstance(value, str):
+            if treatment is not Treatment.QUOTED:
+                return True
+        elif treatment is Treatment.SPLIT and value:
+            if "IFS" in ev.state.variables or any(mark in value for mark in DEFAULT_SEPARATORS):
+                return True
+    return False
 
 
 def _globs(pieces: list[Piece]) -> bool:

@@ -47,6 +47,19 @@ def expand_braces(parts: Sequence[Part]) -> list[Sequence[Part]] | None:
     return None if any(map(_is_misread, expanded)) else expanded
 
 
+def has_active_braces(parts: Sequence[Part]) -> bool:
+    """Whether brace expansion may change the word. It leaves `{a}` and `{a,b` as they are."""
+    text = _unquoted_text(parts)
+    if "{" not in text:
+        return False
+    variants = expand_braces(parts)
+    return variants is None or [*map(_unquoted_text, variants)] != [text]
+
+
+def _unquoted_text(parts: Sequence[Part]) -> str:
+    return "".join(part.value for part in parts if type(part) is Text and not part.quoted)
+
+
 def _restored(word: str, parts: Sequence[Part]) -> list[Part]:
     pieces = enumerate(word.split("\0"))
     return [parts[int(piece)] if i % 2 else Text(piece, False) for i, piece in pieces if piece]

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.expansion import arithmetic
-from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS
+from ecluse_classifiers.evaluate.expansion.patterns import MAX_WORDS, has_active_braces
 from ecluse_classifiers.evaluate.expansion.words import expand, expand_whole, start_of_value
 from ecluse_classifiers.evaluate.shell import jobs
 from ecluse_classifiers.evaluate.shell.nested import run_text
@@ -106,7 +106,7 @@ def expand_declaration(ev: Evaluation, words: Sequence[Word]) -> tuple[list[Valu
         elif isinstance(word.parts[-1], ArrayLiteral) and isinstance(first := word.parts[0], Text):
             argv.append(first.value[: start - 1] + _ARRAY_PLACEHOLDER)
             arrays.append(word)
-        elif any(isinstance(p, Text) and not p.quoted and "{" in p.value for p in word.parts):
+        elif has_active_braces(word.parts):  # bash then forgets that it is an assignment
             argv += expand(ev, word)
         else:
             argv.append(expand_whole(ev, word, start))
