@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
+import ecluse
 from ecluse.api.results import Detached
+from ecluse.client import collect
 from tests.support.daemon import Daemon, eventually
 
 
@@ -41,6 +44,16 @@ def test_it_is_replaced_once_its_job_has_ended(old):
     assert "out of date" in before["problems"][-1]
     old.agent.signal_job(session, last.job_id, 9)
     eventually(lambda: old.process.poll() is not None)
+
+
+def test_its_new_sandboxes_run_the_code_that_it_started_with(tmp_path):
+    package = shutil.copytree(ecluse.__path__[0], tmp_path / "site/ecluse")
+    with Daemon(tmp_path, PYTHONPATH=str(package.parent)) as daemon:
+        for path in package.glob("sandbox/inside/*.py"):
+            path.write_text("raise SystemExit('a newer version')")
+        with daemon.answering():
+            done = collect(daemon.agent.execute(daemon.open("contained"), "ls /proc/self/fd"))
+        assert done.stdout.split() == [b"0", b"1", b"2", b"3"]
 
 
 @pytest.mark.parametrize("has_recorded_itself", [True, False])

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from ecluse import sandbox
 from ecluse.sandbox.inside import landlock
-from ecluse.sandbox.process.children import CODE_FOLDER
 
 pytestmark = pytest.mark.skipif(not landlock.version(), reason="the kernel has no Landlock")
 
@@ -25,7 +25,7 @@ except PermissionError:
 
 
 def is_allowed(attempt, version, ports=((), ())):
-    code = f"import sys; sys.path.append({CODE_FOLDER!r})" + CONFINED.format(**locals())
+    code = f"import sys; sys.path.append({sandbox.__path__[0]!r})" + CONFINED.format(**locals())
     status = subprocess.run([sys.executable, "-IS", "-c", code], check=False).returncode
     assert status in (0, 77)
     return status == 0

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.process.cgroups import claim_delegated
+from ecluse.sandbox.process.inside_code import archive
 from ecluse.sandbox.process.watchdog import Watchdog
 from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.workspace.git import git_environment
@@ -39,6 +41,8 @@ class Machine:
         """Call it before starting any child: only a lone process can take over its cgroup."""
         cgroups = claim_delegated()
         level, problem = await asyncio.to_thread(detect_level)
+        if sys.platform == "linux":
+            await asyncio.to_thread(archive)
         return cls(level, problem, locations.state_folder(), cgroups)
 
     def layers_for(self, workspace: str) -> str:

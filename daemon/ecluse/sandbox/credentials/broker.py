@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -22,21 +23,24 @@ from ecluse.sandbox.mounts.mount import Mount, MountKind, reaching
 from ecluse.sandbox.network.streams import CHUNK, Streams, pour
 from ecluse_classifiers.addresses import parse_address
 
+_RELAY = Path(relay.__file__).read_bytes()  # now, since an upgrade replaces it
 _PROGRAMS = ("ssh", "scp", "sftp", "gpg", "ssh-keygen", "credential")
 
 
 def write_stand_ins(folder: str, port: int) -> None:
     os.makedirs(folder, mode=0o700, exist_ok=True)
+    if not os.path.exists(copy := os.path.join(folder, "relay.py")):
+        write_atomically(copy, _RELAY, mode=0o600)
     for program in _PROGRAMS:
         path = os.path.join(folder, program)
         if not os.path.exists(path):
-            script = f'#!/bin/sh\nexec {relay.command(port, program)} "$0" "$@"\n'
+            start = relay.command(port, program, script='"${0%/*}/relay.py"')
+            script = f'#!/bin/sh\nexec {start} "$0" "$@"\n'
             write_atomically(path, os.fsencode(script), mode=0o700)
 
 
 def relay_mounts() -> list[Mount]:
-    needed = (os.path.realpath(sys.base_prefix), os.path.realpath(relay.__file__))
-    return [mount for path in needed for mount in reaching(path, MountKind.READ)]
+    return list(reaching(os.path.realpath(sys.base_prefix), MountKind.READ))
 
 
 class Broker:

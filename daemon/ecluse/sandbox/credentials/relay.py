@@ -26,10 +26,10 @@ _CHUNK = 1 << 16
 _BROKEN = 255
 
 
-def command(port: int, program: str) -> str:
-    """The shell words that start this file."""
-    python = os.path.realpath(sys.executable)
-    return shlex.join([python, "-I", "-S", os.path.realpath(__file__), str(port), program])
+def command(port: int, program: str, script: str = "") -> str:
+    """The shell words that start this file, or the copy that the shell word `script` names."""
+    python = shlex.quote(os.path.realpath(sys.executable))
+    return f"{python} -I -S {script or shlex.quote(os.path.realpath(__file__))} {port} {program}"
 
 
 def _connect(port: int, target: str) -> socket.socket:

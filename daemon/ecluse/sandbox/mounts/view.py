@@ -10,7 +10,7 @@ from msgspec import Struct
 from ecluse.api.jobs import Level
 from ecluse.sandbox.inside.landlock import Ports
 from ecluse.sandbox.mounts.mount import Mount, MountKind
-from ecluse.sandbox.process.children import CODE_FOLDER, INTERPRETER
+from ecluse.sandbox.process.inside_code import INTERPRETER
 from ecluse_classifiers.places import is_within
 
 #: Sources that stand for a file system of the sandbox's own.
@@ -87,10 +87,10 @@ def own(source: str, target: str) -> Mount:
 
 @cache
 def helper_paths() -> list[str]:
-    """What the helper needs to start, wherever Python and Ecluse are installed."""
+    """What the helper needs to start, wherever Python is installed."""
     folders = {os.path.join(sys.base_prefix, name) for name in ("lib", sys.platlibdir)}
     found = [os.path.realpath(folder) for folder in sorted(folders) if os.path.isdir(folder)]
-    return [*found, INTERPRETER, os.path.join(CODE_FOLDER, "inside")]
+    return [*found, INTERPRETER]
 
 
 def _options(mount: Mount, overlays: dict[Mount, str]) -> list[str]:

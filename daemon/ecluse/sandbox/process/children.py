@@ -3,7 +3,6 @@
 import asyncio
 import os
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,11 +10,8 @@ from ecluse.disk.programs import program
 from ecluse.sandbox.inside import channel
 from ecluse.sandbox.inside.channel import Message
 from ecluse.sandbox.model import SandboxError
+from ecluse.sandbox.process.inside_code import archive, python_running
 
-#: The folder that holds the package `inside`.
-CODE_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-#: Outside any virtual environment, so that a sandbox needs only its own folders.
-INTERPRETER = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 #: How many seconds our own processes get to answer. Only a broken one takes so long.
 PATIENCE = 30
 
@@ -24,11 +20,6 @@ def required(name: str) -> str:
     if path := program(name):
         return path
     raise SandboxError(f"{name} is not installed")
-
-
-def python_running(module: str, folder: str = CODE_FOLDER) -> list[str]:
-    code = f"import sys; sys.path.append({folder!r}); from inside.{module} import main; main()"
-    return [INTERPRETER, "-I", "-S", "-X", "utf8", "-c", code]
 
 
 async def readable(descriptor: int) -> None:
@@ -53,6 +44,7 @@ class Child:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
+                pass_fds=[archive()],
                 cwd="/",
                 env={},
                 start_new_session=True,
@@ -93,7 +85,7 @@ class Child:
 
 def entering(namespace: int, action: str, *arguments: object, as_owner: bool = True) -> Child:
     """Starts one of the actions of `inside.enter`."""
-    child = Child(python_running("enter"))
+    child = Child(python_running("enter", passes_on=True))
     child.send((action, as_owner, *arguments), [namespace])
     return child
 

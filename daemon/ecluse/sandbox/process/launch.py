@@ -11,7 +11,8 @@ from ecluse.sandbox.mounts.mount import Mount, MountKind
 from ecluse.sandbox.mounts.scratch import Scratch, remove_tree
 from ecluse.sandbox.mounts.view import View
 from ecluse.sandbox.network.namespace import NetworkNamespace
-from ecluse.sandbox.process.children import Child, entering, python_running, required
+from ecluse.sandbox.process.children import Child, entering, required
+from ecluse.sandbox.process.inside_code import python_running
 from ecluse.sandbox.process.notifications import EXECS, MOUNTS
 from ecluse.sandbox.writes.calls import WRITES
 
