@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import sys
 import urllib.request
 
 import pytest
@@ -81,11 +82,28 @@ def test_the_hosts_processes_and_ports_are_still_asked_about(work):
     with serving(work.outside) as server, subprocess.Popen(["sleep", "60"]) as sleeper:
         try:
             assert work.run(f"curl -s localhost:{server.port}").request
-            result = work.attempt(f"kill -CONT {sleeper.pid}")
-            assert "outside the sandbox" in result.request.verdict.reason
+            assert work.run(f"kill -CONT {sleeper.pid}").request
             assert work.run("true", f"port:{free_port()}").request
         finally:
             sleeper.kill()
+
+
+@pytest.mark.parametrize("mode", ["manual", "contained"])
+@pytest.mark.parametrize(
+    "form", ["kill {pid}", "kill $(lsof -ti:{port})", "lsof -ti :{port} | xargs kill"]
+)
+def test_an_accepted_signal_reaches_a_process_of_the_hosts(work, mode, form):
+    need("lsof")
+    work.mode, port = mode, free_port()
+    work.write("devserver.py", SERVER)
+    pid = work.write("pid")
+    with subprocess.Popen([sys.executable, "devserver.py", str(port)], cwd=work.workspace) as own:
+        try:
+            result = work.run(form.format(pid=wait_for(pid.read_text), port=port))
+            assert "unconfined" in result.request.grants[0]
+            assert own.wait(20) == -15
+        finally:
+            own.kill()
 
 
 def test_a_person_publishes_it_without_a_restart(work):

@@ -37,6 +37,7 @@ class System(_Table, frozen=True):
     locking_reads: tuple[str, ...]
     signalling_programs: tuple[str, ...]
     watching_programs: tuple[str, ...]
+    finding_programs: tuple[str, ...]
     serving_programs: tuple[str, ...]
     git_hooks: dict[str, tuple[str, ...]]
     own_devices: tuple[str, ...]

@@ -1,7 +1,7 @@
 """A command's talk of processes and ports, held against what its session has running."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -58,13 +58,18 @@ class Running:
         for finding in analysis.findings:
             own = uses.get(_part(finding), [])
             if finding.flag is Flag.SYSTEM_CHANGE and _signals(analysis, finding):
-                finding = self._signalling(finding, _operands(analysis, finding.invocation))
+                finding = self._signalling(analysis, finding)
             elif finding.flag is Flag.NETWORK and not own and _serves(analysis, finding):
                 finding = _as_code(finding, "Serves files within the sandbox.")
             elif finding.flag in _CONNECTING and finding.span != (0, 0):  # not an extra grant
                 finding = self._connecting(finding, own, reached.get(finding.invocation))
             findings.append(finding)
         return structs.replace(analysis, findings=tuple(findings))
+
+    def signals_host(self, analysis: Analysis) -> bool:
+        """Whether it signals a process outside the sandbox, which it can do only from there."""
+        changes = (each for each in analysis.findings if each.flag is Flag.SYSTEM_CHANGE)
+        return any(_signals(analysis, f) and self._aims_at_host(analysis, f) for f in changes)
 
     def job_to_join(self, analysis: Analysis, grants: Grants) -> Beside | None:
         """The job in whose sandbox the command must run, to see the processes that it is about."""
@@ -92,12 +97,22 @@ class Running:
     def job_on(self, port: int) -> Job | None:
         return next((job for job in self._jobs if port in self._ports[job]), None)
 
-    def _signalling(self, finding: Finding, targets: Sequence[str | None]) -> Finding:
-        for target in filter(None, targets):
-            if not any(self._has(job, target) for job in self._jobs) and self._is_on_host(target):
-                outside = " That runs outside the sandbox, where only the grant unconfined reaches."
-                return structs.replace(finding, message=finding.message + outside)
+    def _signalling(self, analysis: Analysis, finding: Finding) -> Finding:
+        if self._aims_at_host(analysis, finding):
+            outside = " That runs outside the sandbox."
+            return structs.replace(finding, message=finding.message + outside)
         return _as_code(finding, "Signals the session's own processes.")
+
+    def _aims_at_host(self, analysis: Analysis, finding: Finding) -> bool:
+        targets = _operands(analysis, finding.invocation)
+        if None in analysis.invocations[finding.invocation].argv:  # as in `kill $(lsof -ti:80)`
+            for index, call in enumerate(analysis.invocations):
+                if call.program in system().finding_programs:
+                    targets += _operands(analysis, index)
+        return any(
+            not any(self._has(job, target) for job in self._jobs) and self._is_on_host(target)
+            for target in filter(None, targets)
+        )
 
     def _connecting(
         self, finding: Finding, uses: list[Use], server: servers.Server | None
@@ -120,7 +135,7 @@ class Running:
         return _is_among(target, self._processes[job])
 
     def _is_on_host(self, target: str) -> bool:
-        if target.endswith("/tcp") and (port := _PORT.fullmatch(target)):
+        if (target.endswith("/tcp") or ":" in target) and (port := _PORT.fullmatch(target)):
             return int(port[1]) in self._hosts_ports
         return _is_among(target, self._hosts_processes)
 

@@ -112,9 +112,15 @@ def propose(
     grants = (*grants, *needed_at(session.shared.machine.level))
     running = running_in(session, situation.cwd)
     proposal = proposals.of_command(command, situation, session.policy(), grants, running)
-    if session.shared.machine.level is Level.LANDLOCK and servers.needs_own_network(
-        proposal.analysis, session.options.environment, situation.cwd
-    ):
+    level, analysis = session.shared.machine.level, proposal.analysis
+    if level is Level.LANDLOCK:
+        must_leave = servers.needs_own_network(analysis, session.options.environment, situation.cwd)
+    else:
+        is_confined = (
+            level is Level.FULL and situation.sandboxed and situation.mode is not Mode.SKIP
+        )
+        must_leave = is_confined and "unconfined" not in grants and running.signals_host(analysis)
+    if must_leave and proposal.verdict.decision is not Decision.DENY:
         return proposals.of_command(command, situation, session.policy(), (*grants, "unconfined"))
     return proposal
 
