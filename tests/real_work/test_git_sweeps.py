@@ -67,3 +67,17 @@ def test_a_secret_that_comes_back_from_a_stash_is_still_secret(work):
     work.run("git stash pop -q")
     assert (work.workspace / "deploy.key").read_text() == "hunter2"
     assert "FileNotFoundError" in work.attempt("python3 show.py").output
+
+
+@pytest.mark.parametrize("command", ["git add -A", "git add . && git commit -qm all"])
+def test_the_result_names_a_secret_that_was_not_added(work, command):
+    [blocked] = work.run(command).blocked
+    assert blocked.grant == f"read:{work.workspace}/deploy.key"
+    assert "`git add` leaves it out" in blocked.message
+    assert work.run(command, blocked.grant).blocked == ()
+    assert work.on_host("git ls-files deploy.key .env") == "deploy.key"
+
+
+@pytest.mark.parametrize("command", ["git add -u", "git add plain", "git add .vscode"])
+def test_but_not_one_that_git_would_have_left_too(work, command):
+    assert work.run(command).blocked == ()

@@ -87,8 +87,7 @@ def test_homebrew_and_another_folders_node_modules(work):
 
 def test_a_build_folder_that_the_user_has_linked_elsewhere(work):
     work.write("build.py", MAKES_OUTPUT)
-    work.run("true")
-    work.end_session()
+    work.run("python3 -c pass")
     work.on_host("sleep 0.02; ln -s ../outside target")
     for _ in range(2):
         assert work.run("python3 build.py").request is None
@@ -105,6 +104,17 @@ def test_such_a_link_is_not_followed_if_a_command_has_made_it(work):
         assert (refused.status, list(work.outside.iterdir())) == (1, [])
         assert any(str(work.outside) in each.grant for each in refused.blocked)
         work.end_session()
+
+
+def test_nor_if_an_undo_has_brought_it_back(work):
+    work.write("link.py", "import os; os.symlink('../out' + 'side', 'target')")
+    work.write("unlink.py", "import os; os.unlink('tegrat'[::-1])")
+    work.write("build.py", MAKES_OUTPUT)
+    work.run("python3 link.py")
+    work.run("python3 unlink.py")
+    assert work.daemon.cli("undo", "--yes", cwd=work.workspace).returncode == 0
+    assert (work.workspace / "target").is_symlink()
+    assert (work.attempt("python3 build.py").status, list(work.outside.iterdir())) == (1, [])
 
 
 def test_nor_if_the_repository_has_brought_it(work):

@@ -168,12 +168,13 @@ class _Derivation:
         if flags & (_GIT - {Flag.GIT_WRITE}) and self._hooks():
             self._add_outside_hooks()
         self._add_needed_secrets(is_alone=not shared and not shared_with)
-        protected = self._protected()
+        protected, left_out = self._protected(), set[str]()
         if flags & _GIT:
             worktrees = WorktreeChanges(analysis, self.context)
             sweeps = Sweeps(analysis, self.context)
             protected.update(worktrees.protected(), sweeps.protected)
             self.secrets.update(sweeps.secrets)
+            left_out = sweeps.left_out
             self.paths += worktrees.paths(asked and not shared_with)
         return Grants(
             write_workspace=bool(flags - _READING) or _edits(analysis, self.context.workspace),
@@ -182,6 +183,7 @@ class _Derivation:
             paths=outside.merged(self.paths),
             spellings=tuple(sorted(self.spellings)),
             secrets=tuple(sorted(self.secrets)),
+            left_out=tuple(sorted(left_out)),
             protected=tuple(sorted(protected)),
             hosts=tuple(sorted(self.hosts)),
             registries=tuple(sorted(self.registries)),

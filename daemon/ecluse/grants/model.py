@@ -49,10 +49,12 @@ class Grants(Struct, frozen=True):
     change_git: bool = False
     rehearse_git: bool = False  # git's folders take writes, which are then thrown away
     paths: tuple[PathGrant, ...] = ()
-    spellings: tuple[
-        str, ...
-    ] = ()  # paths that lead to those, or to the workspace, through symlinks
+    #: Paths that lead to those, or to the workspace, through symlinks.
+    spellings: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()  # secret files and folders that are not hidden
+    left_out: tuple[
+        str, ...
+    ] = ()  # secrets that its `git add` passes over, unless it is shown them
     protected: tuple[str, ...] = ()  # protected files and folders that may be changed
     hosts: tuple[str, ...] = ()  # `name` for any port, or `name:port`
     registries: tuple[str, ...] = ()  # ecosystems: their real caches, settings and logins
@@ -77,6 +79,11 @@ class Grants(Struct, frozen=True):
     def ends_with_command(self) -> bool:
         """Whether other commands, and processes that it leaves behind, must not have these."""
         return self.beyond_workspace and not self.lasting
+
+    @property
+    def secrets_for_git(self) -> list[str]:
+        """Those that git may record. A standing grant is not meant for that."""
+        return [path for path in self.secrets if path not in self.lasting_secrets]
 
     @property
     def beyond_workspace(self) -> bool:

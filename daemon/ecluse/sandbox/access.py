@@ -3,7 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
 
 from msgspec import Struct, structs
 
@@ -65,7 +71,6 @@ class SessionAccess:
 
     async def open(self, namespace: NetworkNamespace | None, tmp: str = "") -> None:
         """The session's own network and its real /tmp, if it has those."""
-        await asyncio.to_thread(self._base.linked_outputs.open, self._user())
         await self._network.open(namespace, tmp)
         self._base = structs.replace(
             self._base, proxy_port=self.proxy_port, mounts_work=bool(namespace)
@@ -77,7 +82,13 @@ class SessionAccess:
 
     async def close(self) -> None:
         await self._network.close()
-        self._base.linked_outputs.close()
+
+    async def following_links(self, grants: Grants) -> AbstractContextManager[None]:
+        """Enter it before the command's lease, and leave it when its last process has gone."""
+        links = self._base.linked_outputs
+        if links.is_stale(self._workspace) and await asyncio.to_thread(links.look, self._user()):
+            self._ordinary = {}
+        return links.writing() if grants.write_workspace else nullcontext()
 
     @asynccontextmanager
     async def lease(

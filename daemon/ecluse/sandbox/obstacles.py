@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ecluse.api.jobs import Blocked, Level, Obstacle, Stream
 from ecluse.grants.devices import is_device, is_own_device
+from ecluse.grants.model import Grants
 from ecluse.limits import Limits
 from ecluse.sandbox.inside.enter import CLOSE, HIDE, PIN
 from ecluse.sandbox.model import Bans
@@ -71,6 +72,14 @@ def failed_to_write(output: Mapping[Stream, bytes]) -> bool:
 
 def hidden_path(path: str) -> Blocked:
     return _path(path, "read", "is secret, so the sandbox hides it")
+
+
+def left_out_of_git(grants: Grants, own: Collection[str]) -> list[Blocked]:
+    """Git itself says nothing of them. `own` are the secrets that sandboxed code has made."""
+    shown = [*grants.secrets_for_git, *own]
+    paths = [path for path in grants.left_out if not any(is_within(path, s) for s in shown)]
+    state = "is secret, so `git add` leaves it out. List it in .gitignore, unless it belongs in git"
+    return [_path(path, "read", state) for path in paths[:_MOST_LINES]]
 
 
 def secret_path(path: str) -> Blocked:

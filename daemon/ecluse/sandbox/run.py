@@ -15,7 +15,14 @@ from ecluse.sandbox.model import Bans, Command, Guarded, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.planner import Planner, spelled_for, uses_host_network
 from ecluse.sandbox.mounts.view import View
-from ecluse.sandbox.obstacles import explain, failed_to_write, hidden_path, lacked, unless_banned
+from ecluse.sandbox.obstacles import (
+    explain,
+    failed_to_write,
+    hidden_path,
+    lacked,
+    left_out_of_git,
+    unless_banned,
+)
 from ecluse.sandbox.process.container import Container, StaleError
 from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.tree import Census
@@ -116,6 +123,7 @@ class Run:
                 granted.push_async_callback(resources.close)
             if not host_network:
                 await resources.open(level)
+            claims.enter_context(await resources.access.following_links(grants))
             lease = await granted.enter_async_context(
                 resources.access.lease(grants, job.tree.pids, host_network, self._command.ask)
             )
@@ -236,6 +244,7 @@ class Run:
         opened = [p for p in job.opened_masks if not is_within(p, "/etc")]
         found = [
             *map(hidden_path, sorted(opened)),
+            *(each for one in self._guarded[:1] for each in left_out_of_git(one.grants, one.own)),
             *explain(job.status, words, self._command.cwd, container.view, container.masks),
             *(job.writes.read_only() if job.writes and failed_to_write(words) else ()),
             *lacked(job.status, words, self._command.text, lease.withheld),

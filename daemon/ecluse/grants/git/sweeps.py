@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from ecluse.disk.paths import between
 from ecluse_classifiers.analysis import Analysis, Invocation
@@ -23,6 +23,7 @@ class Sweeps:
         self._context, self._facts = context, context.facts
         self.secrets: set[str] = set()
         self.protected: set[str] = set()
+        self.left_out: set[str] = set()  # the secrets that `git add` would take, were they shown
         self._calls = [call for call in analysis.invocations if call.program == "git"]
         for call in self._calls:
             match call.words[: call.subcommands]:
@@ -35,9 +36,11 @@ class Sweeps:
                     if "show" not in call.words[: call.subcommands]:
                         self._add_untracked(call, "--all" in call.options, plain=True)
                 case ("add",) if "--force" in call.options and "--dry-run" not in call.options:
-                    protected = set(self.protected)  # which it only reads
-                    self._add_untracked(call, ignored=True, plain=True)
-                    self.protected = protected
+                    secrets = self._facts.secrets_below(context.workspace)
+                    self.secrets.update(self._untracked(call, secrets, ignored=True, plain=True))
+                case ("add",) if _adds_new_files(call):
+                    secrets = self._facts.secrets_below(context.workspace)
+                    self.left_out.update(self._untracked(call, secrets, False, plain=True))
                 case ("submodule", "deinit"):
                     self._add_submodules(call, with_files=True)
                 case ("submodule", "sync" | "set-url" | "absorbgitdirs"):
@@ -60,24 +63,30 @@ class Sweeps:
         return subcommand not in _LEAVE_FILES
 
     def _add_untracked(self, call: Invocation, ignored: bool, plain: bool) -> None:
-        """Git leaves other repositories alone, unless it is forced twice."""
-        facts, own = self._facts, self._facts.repository(self._context.cwd)
+        facts, workspace = self._facts, self._context.workspace
+        self.secrets.update(self._untracked(call, facts.secrets_below(workspace), ignored, plain))
+        protected = facts.protected_below(workspace)
+        self.protected.update(self._untracked(call, protected, ignored, plain))
+
+    def _untracked(
+        self, call: Invocation, found: Iterable[str], ignored: bool, plain: bool
+    ) -> list[str]:
+        """Those that it reaches. Git leaves other repositories alone, unless it is forced twice."""
+        facts, own, tops = self._facts, self._facts.repository(self._context.cwd), self._tops(call)
         is_forced = sum(word.count("f") for word in call.argv if word and word[0] == "-") > 1
-        for found, kept in self._below(call):
-            paths = [
-                path
-                for path in found
-                if own
-                and not is_within(path, f"{own.worktree}/.git")
-                and (is_forced or (not path.endswith("/.git") and self._is_in(path, own.worktree)))
-            ]
-            tracked = set(facts.tracked(paths))
-            mixed = {folder for path in tracked for folder in between("/", path)}
-            paths = [part for path in paths for part in self._parts(path, mixed)]
-            is_ignored = facts.ignored(paths).__contains__
-            kept.update(
-                p for p in paths if p not in tracked and (ignored if is_ignored(p) else plain)
-            )
+        paths = [
+            path
+            for path in found
+            if own
+            and any(is_within(path, top) for top in tops)
+            and not is_within(path, f"{own.worktree}/.git")
+            and (is_forced or (not path.endswith("/.git") and self._is_in(path, own.worktree)))
+        ]
+        tracked = set(facts.tracked(paths))
+        mixed = {folder for path in tracked for folder in between("/", path)}
+        paths = [part for path in paths for part in self._parts(path, mixed)]
+        is_ignored = facts.ignored(paths).__contains__
+        return [p for p in paths if p not in tracked and (ignored if is_ignored(p) else plain)]
 
     def _add_submodules(self, call: Invocation, with_files: bool) -> None:
         """Each has settings of its own, in which git records its place and its address."""
@@ -90,14 +99,6 @@ class Sweeps:
                 if with_files and any(is_within(folder, top) for top in self._tops(call)):
                     self.protected.update(self._facts.protected_below(folder))
                     self.secrets.update(self._facts.secrets_below(folder))
-
-    def _below(self, call: Invocation) -> Iterator[tuple[list[str], set[str]]]:
-        tops, workspace = self._tops(call), self._context.workspace
-        for found, kept in (
-            (self._facts.secrets_below(workspace), self.secrets),
-            (self._facts.protected_below(workspace), self.protected),
-        ):
-            yield [path for path in found if any(is_within(path, top) for top in tops)], kept
 
     def _tops(self, call: Invocation) -> list[str]:
         """Where it works. The whole workspace, if its operands do not say plainly."""
@@ -118,3 +119,8 @@ class Sweeps:
             return [path]
         names = self._context.files.entries(path) or ()
         return [part for name in names for part in self._parts(f"{path}/{name}", mixed)]
+
+
+def _adds_new_files(call: Invocation) -> bool:
+    has_targets = "--all" in call.options or len(call.words) > call.subcommands
+    return has_targets and {"--update", "--patch", "--dry-run"}.isdisjoint(call.options)

@@ -1,14 +1,14 @@
 """Build folders that the user has moved elsewhere, as with `target -> /fast/disk`.
 
 Sandboxed code can make such a link too, and point it anywhere. So a link is followed only if it
-was made while no sandbox was open on the workspace, or on a folder above it.
+was made while no command could change the workspace, or a folder above it.
 """
 
 import fcntl
 import math
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -21,8 +21,10 @@ from ecluse.workspace.classes import Classes
 from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import is_within
 
-#: In a workspace's state folder. Each sandbox holds a shared lock on it, and the last empties it.
+#: In a workspace's state folder. Each such command holds a shared lock on it, and marks it as busy.
+#: The last to end marks it as quiet.
 _ACTIVITY = "activity"
+_BUSY, _QUIET = b"1", b"0"
 _TRUSTED = "links.json"
 
 
@@ -32,34 +34,43 @@ class _TrustedLinks(Struct):
 
 
 class LinkedOutputs:
-    """All of this blocks."""
-
     def __init__(self, state_folders: Sequence[str]) -> None:
         """The workspace's state folder, then those of the folders above. With none, none is."""
         self._state_folders = state_folders
-        self._activity: int | None = None
+        self._looked_at: object = None
         self._trusted: dict[str, int] = {}
 
-    def open(self, user: User) -> None:
-        """Call it before the session's first command."""
-        if self._activity is not None or not self._state_folders:
+    def is_stale(self, workspace: str) -> bool:
+        """Whether a link may have come or gone since the last look."""
+        return bool(self._state_folders) and self._looked_at != _last_change(workspace)
+
+    def look(self, user: User) -> bool:
+        """Says whether there are other links to follow now. It blocks."""
+        own, before = self._state_folders[0], self._trusted
+        os.makedirs(own, 0o700, exist_ok=True)
+        self._looked_at = _last_change(user.workspace)
+        links = _links(user)
+        self._trusted = self._vouched_for(links, Path(own, _TRUSTED)) if links else {}
+        return self._trusted != before
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Encloses all the processes of a command that could make a link. Look first."""
+        if not self._state_folders:
+            yield
             return
         own = self._state_folders[0]
         os.makedirs(own, 0o700, exist_ok=True)
-        if links := _links(user):
-            self._trusted = self._vouched_for(links, Path(own, _TRUSTED))
-        self._activity = os.open(f"{own}/{_ACTIVITY}", os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(self._activity, fcntl.LOCK_SH)
-        os.write(self._activity, b"1")
-
-    def close(self) -> None:
-        """Call it when the session has no process left."""
-        if self._activity is not None:
+        activity = os.open(f"{own}/{_ACTIVITY}", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(activity, fcntl.LOCK_SH)
+            os.write(activity, _BUSY)
+            yield
+        finally:
             with suppress(OSError):
-                fcntl.flock(self._activity, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                os.truncate(self._activity, 0)
-            os.close(self._activity)
-            self._activity = None
+                fcntl.flock(activity, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.pwrite(activity, _QUIET, 0)
+            os.close(activity)
 
     def mounts(self, user: User, kind: MountKind) -> list[Mount]:
         mounts = []
@@ -88,12 +99,18 @@ class LinkedOutputs:
         return trusted
 
 
+def _last_change(folder: str) -> int:
+    with suppress(OSError):
+        return os.stat(folder).st_ctime_ns
+    return 0
+
+
 def _quiet_since(activity: str) -> float:
     try:
         with open(activity, "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if file.read():  # its daemon was killed, at a time that is not known
-                file.truncate(0)
+            if file.read() == _BUSY:  # its daemon was killed, at a time that is not known
+                os.pwrite(file.fileno(), _QUIET, 0)
             return os.fstat(file.fileno()).st_mtime_ns
     except FileNotFoundError:
         return -math.inf

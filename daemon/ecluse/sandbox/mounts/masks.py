@@ -57,7 +57,7 @@ def masks_for(
     hidden = []
     for survey, local, own in surveys:
         _hide(masks, survey, [*local.secrets, *own], places)
-        named = [path for path in local.secrets if path not in grants.lasting_secrets]
+        named = local.secrets_for_git
         hidden += [part for path in survey.hidden for part in around(path, [*named, *own])]
         _protect(masks, survey, local)
     if grants.change_git or grants.rehearse_git:
