@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
-class Watcher:
+class SessionWatcher:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
@@ -28,9 +28,11 @@ class Watcher:
         return {self._changed.pop() for _ in range(len(self._changed))}
 
 
-class Activity:
+class SessionWatchers:
     def __init__(self) -> None:
-        self._watchers: tuple[Watcher, ...] = ()  # replaced, not changed, since threads read it
+        self._watchers: tuple[
+            SessionWatcher, ...
+        ] = ()  # replaced, not changed, since threads read it
 
     def note(self, session_id: str) -> None:
         """Any thread may call this."""
@@ -38,8 +40,8 @@ class Activity:
             watcher.note(session_id)
 
     @contextmanager
-    def watching(self) -> Iterator[Watcher]:
-        watcher = Watcher()
+    def watching(self) -> Iterator[SessionWatcher]:
+        watcher = SessionWatcher()
         self._watchers += (watcher,)
         try:
             yield watcher

@@ -25,7 +25,7 @@ from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
 from ecluse.sandbox.machine import Machine
 from ecluse.sandbox.session import Sandbox
-from ecluse.sessions.activity import Activity
+from ecluse.sessions.activity import SessionWatchers
 from ecluse.sessions.approvals import Approvals, Asker
 from ecluse.sessions.bans import LiveBans
 from ecluse.sessions.lasting.memory import LastAsked, SessionRules
@@ -47,7 +47,7 @@ class Shared(Struct, frozen=True):
     trail: AuditTrail
     checkpoints: Store
     approvals: Approvals
-    activity: Activity = field(default_factory=Activity)
+    activity: SessionWatchers = field(default_factory=SessionWatchers)
     last_asked: LastAsked = field(default_factory=LastAsked)
 
 
