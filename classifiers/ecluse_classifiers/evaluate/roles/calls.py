@@ -10,6 +10,7 @@ from ecluse_classifiers.analysis import Access, Finding, Flag, Resource
 from ecluse_classifiers.evaluate.evaluation import Evaluation, shown
 from ecluse_classifiers.evaluate.paths import accesses
 from ecluse_classifiers.evaluate.paths.guesses import guess_hosts, guess_paths
+from ecluse_classifiers.evaluate.paths.losses import check_replacing
 from ecluse_classifiers.evaluate.paths.transfers import transfer
 from ecluse_classifiers.evaluate.roles.call_state import CallState
 from ecluse_classifiers.evaluate.roles.dispatch import apply_forms, apply_role, finish_sed
@@ -230,10 +231,19 @@ def _apply_roles(current: CallState) -> None:
         if current.option.option.takes_rest and current.option.values:
             apply_role(current, current.option.option.roles[0], current.option.values)
     current.option = None
+    if ev.matches:
+        _check_outputs(current)
     if current.sed_scripts:
         finish_sed(current)
     if behaviour.input:
         apply_role(current, behaviour.input, [ev.stdin])
+
+
+def _check_outputs(current: CallState) -> None:
+    """As with `sort -o "$f"` in a loop. Only now is it known whether the file was read first."""
+    for given in current.call.given:
+        if given.option.roles == ("write",) and given.values:
+            check_replacing(current.ev, given.values[0])
 
 
 def _at_home(ev: Evaluation, value: str) -> str:
