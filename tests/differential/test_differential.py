@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from ecluse_classifiers.analysis import Access, Analysis, Invocation, PathEffect
+from ecluse_classifiers.analysis import Access, Analysis, Flag, Invocation, PathEffect
 from tests.differential.comparison import Comparison, misses
 from tests.differential.sandbox import Observation, open_sandbox
 from tests.support.scripts import script
@@ -58,6 +58,13 @@ def test_a_pipes_number_is_not_assumed(sandbox, text):
 )
 def test_words_are_split_where_bash_splits_them(sandbox, text):
     assert Comparison(sandbox).judge(text).misses == []
+
+
+@pytest.mark.parametrize("bad", ["#v@", "#v:-x", "#v#a", "#w^", "#w@Q", "w:", "w*", "w[]"])
+def test_an_assignment_with_a_bad_substitution_may_not_happen(sandbox, bad):
+    text = 'v=(1 0) w=1\nv=(b "${' + bad + '}")\np "${v[@]}"'
+    assert sandbox.run(text).ran == [("p", "1", "0")]
+    assert Comparison(sandbox).judge(text).undecided is Flag.UNKNOWN
 
 
 def test_the_sandbox_reports_programs_and_files(sandbox):

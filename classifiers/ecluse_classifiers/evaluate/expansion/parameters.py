@@ -65,8 +65,19 @@ def _index(ev: Evaluation, part: Parameter) -> Value | None:
     return index
 
 
+def _is_bad(part: Parameter) -> bool:
+    """Bash reads these without complaint, and fails when it comes to expand them."""
+    if not part.name or (part.index is not None and part.index.start == part.index.end):
+        return True
+    if part.prefix == "#":
+        return bool(part.operator)
+    if part.operator == ":":
+        return part.argument is None or part.argument.start == part.argument.end
+    return part.operator == "*" and part.prefix != "!"
+
+
 def _held(ev: Evaluation, part: Parameter, index: Value | None) -> Binding:
-    if not part.name:
+    if _is_bad(part):
         ev.unknown("A bad substitution makes bash abandon the rest of the line.")
         _operand(ev, part.argument)
         return UNKNOWN
