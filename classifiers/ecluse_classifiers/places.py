@@ -31,24 +31,35 @@ class Names:
         self._exact = {p for p in self.patterns if not _WILDCARD.search(p)}
         endings = [p for p in self.patterns if p[0] == "*" and not _WILDCARD.search(p, 1)]
         self._endings = tuple(p[1:] for p in endings)
-        rest = [p for p in self.patterns if p not in self._exact and p not in endings]
-        self._rest = re.compile("|".join(map(fnmatch.translate, rest)) or "(?!)").match
-        self._starts = tuple(_WILDCARD.split(pattern, 1)[0] for pattern in rest)
+        # The rest go by the text before their first wildcard, so that few are ever compiled.
+        self._rest: dict[str, set[str]] = {}
+        for pattern in set(self.patterns).difference(self._exact, endings):
+            self._rest.setdefault(_WILDCARD.split(pattern, 1)[0], set()).add(pattern)
+        self._any_start = ("",) if "" in self._rest else ()
+        self._starts: dict[str, tuple[str, ...]] = {}  # by their first character
+        for start in filter(None, self._rest):
+            self._starts[start[0]] = (*self._starts.get(start[0], self._any_start), start)
 
     def __contains__(self, name: str) -> bool:
         name = name.lower()
         if name in self._exact or name.endswith(self._endings):
             return True
-        return name.startswith(self._starts) and self._rest(name) is not None
+        starts = self._starts.get(name[:1], self._any_start)
+        return name.startswith(starts) and any(
+            fnmatch.fnmatchcase(name, pattern)
+            for start in filter(name.startswith, starts)
+            for pattern in self._rest[start]
+        )
 
     def among(self, names: Iterable[str]) -> list[str]:
         """Those that match. Most do not, and are told so without a call."""
-        exact, endings, starts = self._exact, self._endings, self._starts
+        exact, endings, starts = self._exact, self._endings, self._starts.get
         return [
             name
             for name in names
-            if ((low := name.lower()) in exact or low.endswith(endings) or low.startswith(starts))
-            and name in self
+            if (low := name.lower()) in exact
+            or low.endswith(endings)
+            or (low.startswith(starts(low[:1], self._any_start)) and name in self)
         ]
 
 
