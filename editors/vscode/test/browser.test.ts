@@ -2,6 +2,8 @@
 // window, and run in order.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { after, before, test } from "node:test";
 
 import { Editor } from "./editor";
@@ -150,6 +152,12 @@ step("the status bar offers the permitted modes, and skip asks its three questio
   assert.equal(await machine.modeOf(session), "MODE_MANUAL");
 
   await editor.status("Ecluse: manual").click();
+  await editor.choice(/^skip/).click();
+  for (const [number, answer] of ["Yes", "Yes", "No"].entries()) {
+    await editor.page.locator(".quick-input-title", { hasText: `(${number + 1} of 3)` }).waitFor();
+    await editor.choice(answer).click();
+  }
+  await editor.status("Ecluse: skip").click();
   await editor.choice(/^auto/).click();
   await editor.status("Ecluse: auto").waitFor();
   assert.equal(await machine.modeOf(session), "MODE_AUTO");
@@ -204,6 +212,20 @@ step("approving a plan chooses the next mode, and a question gets its answer", a
   await editor.shoot("question");
   await editor.press("2");
   assert.equal((await asking).reply?.message, "In SQLite");
+});
+
+step("a running command's connection waits for its answer", async () => {
+  const database = createServer((_, out) => out.end())
+    .listen(5599, "127.0.0.1")
+    .unref();
+  await once(database, "listening");
+  machine.write("reach.js", 'require("http").get("http://127.0.0.1:5599", () => process.exit(7))');
+  const running = machine.execute(session, "node reach.js");
+  await shown("port 5599");
+  await editor.shoot("connection");
+  await editor.button("Accept once").click();
+  assert.equal((await running)?.finished?.outcome?.status, 7);
+  database.close();
 });
 
 step("one file of a sub-agent's operation is shown side by side, and undone", async () => {

@@ -17,6 +17,7 @@ import { eventually, type Machine, PATIENCE_MS, succeeds } from "./machine";
 const SETTINGS = {
   "extensions.autoCheckUpdates": false,
   "chat.disableAIFeatures": true,
+  "files.autoSave": "off", // or a slow run would save half-typed text
   "git.enabled": false,
   "remote.autoForwardPorts": false,
   "window.autoDetectColorScheme": true,
