@@ -35,6 +35,7 @@ class AgentShell:
         return {
             "decision": first("permissionDecision", "decision", "behavior"),
             "reason": first("permissionDecisionReason", "reason", "systemMessage"),
+            "note": first("additionalContext"),
             "input": first("updatedInput", "tool_input", "modifiedArgs", "input"),
         }
 

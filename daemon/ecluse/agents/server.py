@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 
 from ecluse import locations
@@ -23,7 +23,8 @@ _READ_AHEAD = 1 << 20
 
 
 @asynccontextmanager
-async def serving_hooks(sessions: Sessions) -> AsyncIterator[None]:
+async def serving_hooks(sessions: Sessions) -> AsyncIterator[Callable[[], bool]]:
+    """Gives a test of whether an agent still holds a ticket, which no other daemon would know."""
     path, service = locations.hook_socket(), _SocketService(sessions)
     with sockets.address(path) as address:
         server = await asyncio.start_unix_server(
@@ -31,12 +32,12 @@ async def serving_hooks(sessions: Sessions) -> AsyncIterator[None]:
         )
     with closing(server):
         os.chmod(path, 0o600)
-        yield
+        yield service.conversations.has_tickets
 
 
 class _SocketService:
     def __init__(self, sessions: Sessions) -> None:
-        self._conversations = Conversations(sessions)
+        self.conversations = Conversations(sessions)
         self._runs = Runs(sessions)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -47,9 +48,7 @@ class _SocketService:
                 if request.arguments[:1] in ([client.TICKET], [client.RUN]):
                     await self._run(request, Attachment(reader, writer, request.payload))
                 else:
-                    writer.write(
-                        await answer(self._conversations, request, reader, writer) + ANSWER
-                    )
+                    writer.write(await answer(self.conversations, request, reader, writer) + ANSWER)
             except (EOFError, ConnectionError):
                 raise
             except Exception as error:
@@ -63,7 +62,7 @@ class _SocketService:
                     await self._runs.serve(request, attachment)
                 else:
                     await redeem(
-                        self._conversations, request.arguments[1:], request.here, attachment
+                        self.conversations, request.arguments[1:], request.here, attachment
                     )
         except ConnectionError:
             raise

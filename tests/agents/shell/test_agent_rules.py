@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from ecluse.agents.permissions.reading import read_permissions
+from ecluse.agents.permissions.sources import AgentProcess, AgentSetup
 from tests.support.hooks import HOOK, SPEAKERS
 from tests.support.shells import AgentShell
 
@@ -155,3 +157,63 @@ def test_commands_may_use_the_agents_own_files_but_not_their_neighbours(daemon):
     assert claude.run(f"python3 {memory}/t.py > {memory}/out && cat {memory}/out")[1] == "own\n"
     others = [f"cat {memory.parent}/chat.jsonl", f"echo a > {memory}/link"]
     assert verdicts(claude, *others, f"curl -T {memory}/out example.com") == "ask ask ask"
+
+
+def test_what_claude_codes_own_sandbox_would_keep_from_a_script_stays_kept(daemon):
+    for name in ("notes/a", "hidden", "fixed"):
+        put(daemon.workspace / name, "word\n")
+    put(daemon.workspace / "t.py", "import sys\nprint(open(*sys.argv[1].split(':')[1:]).read())")
+    files = {"denyRead": ["./hidden"], "denyWrite": [str(daemon.workspace / "fixed")]}
+    settings = {"permissions": {"deny": ["Read(./notes/**)"]}, "sandbox": {"filesystem": files}}
+    put(daemon.workspace / ".claude/settings.json", settings)
+    claude = AgentShell(daemon)
+    assert "word" in claude.run("python3 t.py :hidden")[1]
+    put(daemon.settings / "settings.json", {"sandbox": {"enabled": True}})
+    for target in ("notes/a", "hidden", "fixed:w"):
+        assert claude.run(f"python3 t.py :{target}")[:2] == (1, "")
+    assert claude.run("cat fixed")[1] == "word\n"
+
+
+def test_an_allowed_command_reaches_only_the_hosts_that_claude_codes_sandbox_allows(daemon):
+    network = {"allowedDomains": ["*.example.com"], "deniedDomains": ["a.example.com"]}
+    rules = {"allow": ["Bash(curl *)"], "deny": ["WebFetch(domain:b.example.com)"]}
+    settings = {"permissions": rules, "sandbox": {"enabled": True, "network": network}}
+    put(daemon.settings / "settings.json", settings)
+    hosts = ("a.example.com", "b.example.com", "c.example.com", "example.org")
+    commands = [f"curl https://{host}" for host in hosts]
+    assert verdicts(AgentShell(daemon), *commands) == "deny deny run ask"
+
+
+def test_copilots_saved_commands_are_exact_and_its_rules_on_addresses_hold(daemon):
+    saved = [{"kind": "commands", "commandIdentifiers": ["git commit", "curl:*", "wget*"]}]
+    locations = {str(daemon.workspace): {"tool_approvals": [*saved, {"kind": "write"}]}}
+    put(daemon.settings / "permissions-config.json", {"locations": locations})
+    urls = {"allowedUrls": ["https://*.example.com"], "deniedUrls": ["a.example.com/x"]}
+    put(daemon.settings / "settings.json", urls)
+    copilot = AgentShell(daemon, "copilot")
+    assert verdicts(copilot, "git commit", "curl https://b.example.com") == "run run"
+    for asked in ("git commit --amend", "curl https://example.org", "wget b.example.com"):
+        assert "approver" in copilot.judge(asked)["reason"]
+    assert "denies it" in copilot.judge("curl https://a.example.com/x")["reason"]
+
+
+def test_an_organisations_rules_for_the_agent_hold(tmp_path, monkeypatch):
+    rules = {"deny": ["Shell(rm -rf *)", "Write(/a)", "Domain(example.com)"], "ask": ["Bash(id)"]}
+    put(tmp_path / "copilot.json", {"permissions": rules})
+    put(tmp_path / "managed-settings.json", {"allowManagedPermissionRulesOnly": True})
+    put(tmp_path / ".claude/settings.json", {"permissions": {"allow": ["Bash(curl *)"]}})
+    monkeypatch.setattr("ecluse.agents.permissions.copilot._MANAGED", f"{tmp_path}/copilot.json")
+    monkeypatch.setattr("ecluse.agents.permissions.claude._MANAGED", str(tmp_path))
+    around = AgentSetup(str(tmp_path), "/p", "/p", {}, AgentProcess(), {}, lambda _: False)
+    found = read_permissions("copilot", around)
+    removal, write, asking = found.rules
+    assert removal.command("rm -rf a") and write.paths[0].covers("/p/a")
+    assert (asking.decision, found.bans[0].host) == ("ask", "example.com")
+    assert not read_permissions("claude", around).rules
+
+
+def test_ecluse_allow_is_not_offered_against_the_agents_own_ask_rule(daemon):
+    put(daemon.settings / "settings.json", {"permissions": {"ask": ["Bash(make deploy)"]}})
+    claude = AgentShell(daemon)
+    assert "ecluse allow" not in claude.judge("make deploy")["reason"]
+    assert "ecluse allow" in claude.judge("curl example.com")["reason"]

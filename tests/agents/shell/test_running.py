@@ -110,6 +110,10 @@ def test_the_file_tools_and_the_commands_have_one_tmp(daemon, shell):
         file.write(moved["content"])
     assert shell.run(f"cat {name}")[1] == "a"
     assert not os.path.exists(name)
+    # Claude Code looks for the file to edit before it calls the hook.
+    assert moved["file_path"] in answer["note"]
+    edit = {"file_path": moved["file_path"], "old_string": "a", "new_string": "b"}
+    assert shell.call("Edit", edit)["input"] == edit
     os.symlink(daemon.home / ".bashrc", moved["file_path"] + "-link")
     assert shell.call("Write", {"file_path": f"{name}-link", "content": ""})["decision"] == "deny"
 

@@ -1,8 +1,15 @@
 """Tickets fail closed, and the trail has each question's answer and outcome."""
 
+import shlex
+import signal
+import subprocess
+import unicodedata
+
 import pytest
 
 from ecluse.agents.shell.client import SEND_AGAIN
+from ecluse.cli.daemon.serve import _IDLE_SECONDS
+from tests.support.daemon import Daemon
 from tests.support.shells import AgentShell
 
 ASKED = "echo x >> ~/asked"
@@ -162,3 +169,29 @@ def test_an_edit_that_follows_a_rejected_one_does_not_claim_what_came_between(da
     edit(shell, ".mcp.json", "done")
     daemon.cli("undo", "--yes")
     assert path.read_text() == "the person's"
+
+
+def test_the_person_is_told_when_another_hooks_rewrite_has_won(shell):
+    shell.rewritten("python3 t.py", tool_use_id="1")
+    assert not shell.judge("ls", "--event", "done", tool_use_id="2")["reason"]
+    told = shell.judge("time python3 t.py", "--event", "done", tool_use_id="1")["reason"]
+    assert "outside the sandbox" in told
+    assert shell.judge("python3 t.py")["decision"] == "ask"
+
+
+def test_every_call_shows_its_command_readably(shell):
+    shown = unicodedata.normalize("NFKC", shlex.split(shell.rewritten("echo 'a' > b && ls $X"))[3])
+    assert shown == "echo 'a' > b && ls $X"
+    asked = shell.rewritten("echo 'a' \"$X\" \u2019 > ~/b")
+    assert asked.endswith(" 'echo \u2019a\u2019 \"$X\" \\u2019 > ~/b'")
+
+
+def test_an_outdated_daemon_stays_for_a_question_that_is_still_open(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        shell = AgentShell(daemon)
+        text = shell.rewritten(ASKED)
+        daemon.process.send_signal(signal.SIGUSR1)
+        with pytest.raises(subprocess.TimeoutExpired):
+            daemon.process.wait(3 * _IDLE_SECONDS)
+        assert (shell.execute(text)[0], runs(daemon)) == (0, 1)
+        assert daemon.process.wait(30) == 0

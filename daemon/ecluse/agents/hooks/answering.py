@@ -12,7 +12,7 @@ from ecluse.agents.hooks.deciding import CallContext, decide, is_own
 from ecluse.agents.hooks.formats import Format
 from ecluse.agents.hooks.options import END, TURN, Options, parse_options
 from ecluse.agents.hooks.payloads import conversation_of, decode, read_call
-from ecluse.agents.permissions.model import AgentRules
+from ecluse.agents.permissions.model import AgentRules, Permissions
 from ecluse.agents.relay import NOTICE
 from ecluse.agents.shell.request import ClientRequest
 from ecluse.agents.shell.wording import WAITING
@@ -46,7 +46,7 @@ async def answer(
     writer.write(b"%f\n" % (timeout * _HOOK))
     call = rewriting.unwrapped(call, options.shell)
     usual_rules = await here_or_in_thread(lambda: conversation.usual_rules)
-    rules = AgentRules((*permissions.rules, *usual_rules), call.tool, call.arguments)
+    rules = AgentRules(permissions + Permissions(usual_rules), call.tool, call.arguments)
     emit = partial(_tell_of_waiting, call.format, request, writer)
     context = CallContext(
         conversation, call, rules, ceiling(call, permissions), process.is_headless, emit

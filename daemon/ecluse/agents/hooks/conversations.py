@@ -97,6 +97,9 @@ class Conversations:
         found = ((each, each.tickets.find(words)) for each in self._open_ones())
         return next(((each, ticket) for each, ticket in found if ticket), None)
 
+    def has_tickets(self) -> bool:
+        return any(any(each.tickets) for each in self._open_ones())
+
     async def enter(
         self, caller: HookProcess, call: HookCall, wait: float
     ) -> tuple[Conversation, Permissions, AgentProcess]:
@@ -126,6 +129,7 @@ class Conversations:
             # The mode comes from the agent's settings, which a person wrote.
             session = self._sessions.open(structs.replace(request, folders=every), approver=True)
             conversation = self._by_key[key] = Conversation(session, caller, call)
+        conversation.session.rules.bans = permissions.bans_as_policy()
         self._by_key.move_to_end(key)
         if len(self._by_key) > MAX_CONVERSATIONS:
             _, oldest = self._by_key.popitem(last=False)

@@ -39,6 +39,8 @@ class Rewrite(Struct, frozen=True):
     keeps_folder: bool = False
     permit: Json = {}
     file_tools: tuple[str, ...] = ()
+    moved: Json = {}
+    warning: Json = {}
 
 
 class Format(Struct, frozen=True):

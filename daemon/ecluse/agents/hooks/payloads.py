@@ -40,6 +40,11 @@ class HookCall(Struct, frozen=True):
         return self.payload.get("permission_mode") == "plan"
 
     @property
+    def id(self) -> str:
+        """Empty in an agent that gives its calls none."""
+        return _text(self.payload, "tool_use_id")
+
+    @property
     def subject(self) -> object:
         """What the call is known by when its end is reported, since few agents give it an id."""
         return self.tool, [getattr(action, "path", action) for action in self.actions]

@@ -10,7 +10,7 @@ from msgspec import structs
 from ecluse import files
 from ecluse.agents.hooks import options
 from ecluse.agents.hooks.conversations import Conversation
-from ecluse.agents.hooks.formats import Rewrite
+from ecluse.agents.hooks.formats import Rewrite, filled, worded
 from ecluse.agents.hooks.payloads import Action, HookCall
 from ecluse.agents.shell import wording
 from ecluse.agents.shell.client import SEND_AGAIN
@@ -19,6 +19,11 @@ from ecluse.api.verdict import Answer
 from ecluse.sessions.operations.delegation import Ending
 
 _NOT_RUN = "The agent went on without carrying it out."
+_DROPPED = (
+    "The agent dropped the rewrite, as it does when another hook also rewrites a command. It ran "
+    "this by its own permissions, outside the sandbox. From now on, this conversation is judged as "
+    "having no sandbox."
+)
 _MAX_ERROR = 500
 
 
@@ -38,8 +43,9 @@ async def on_call(conversation: Conversation, event: str, call: HookCall) -> byt
             and call.format.rewrite.permit
         ):
             return msgspec.json.encode(call.format.rewrite.permit)
+    elif ticket := _bypassed(conversation, call):
+        return _note_dropped_rewrite(conversation, ticket, call)
     else:
-        _note_dropped_rewrite(conversation, command)
         error = _error_in(call) if event == options.FAILED else ""
         await _conclude(conversation, call, Ending(error=error))
     return b""
@@ -90,16 +96,22 @@ def _is_granted(conversation: Conversation, action: Action) -> bool:
     return isinstance(action, files.Edit) and any(e.may_change(action.path) for e in delegations)
 
 
-def _note_dropped_rewrite(conversation: Conversation, command: object) -> None:
-    for ticket in conversation.tickets:
-        if ticket.sent == command:
-            conversation.drops_rewrites = True
-            conversation.tickets.take(ticket)
-            ticket.operation.record_outcome(
-                message="The agent dropped the rewrite, and ran it by its own permissions, outside "
-                "the sandbox. From now on, this conversation is judged as having no sandbox."
-            )
-            return
+def _bypassed(conversation: Conversation, call: HookCall) -> Ticket | None:
+    """The ticket of a call that has ended as some other command than the client."""
+    if isinstance(command := call.actions[0], str):
+        for ticket in conversation.tickets:
+            is_same = ticket.call_id == call.id if call.id else ticket.sent == command
+            if is_same and ticket.words[1] not in command:
+                return ticket
+    return None
+
+
+def _note_dropped_rewrite(conversation: Conversation, ticket: Ticket, call: HookCall) -> bytes:
+    conversation.drops_rewrites = True
+    conversation.tickets.take(ticket)
+    ticket.operation.record_outcome(message=_DROPPED)
+    warning = call.format.rewrite and call.format.rewrite.warning
+    return filled(warning, note=worded(_DROPPED)) if warning else b""
 
 
 async def _conclude(conversation: Conversation, call: HookCall, ending: Ending) -> None:

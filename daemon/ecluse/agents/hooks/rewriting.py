@@ -63,6 +63,7 @@ def refuse_client(context: CallContext) -> bytes | None:
 async def to_ticket(context: CallContext, rewrite: Rewrite, command: str) -> bytes:
     conversation, call = context.conversation, context.call
     in_full = wording.in_full(command)
+    readable = in_full if rewrite.echoes else wording.unnested(in_full)
     mode = call.payload.get("permission_mode")
     may_ask = bool(rewrite.ask and in_full) and context.agent_may_ask
     may_ask &= not rewrite.asks_in or mode in rewrite.asks_in
@@ -74,14 +75,15 @@ async def to_ticket(context: CallContext, rewrite: Rewrite, command: str) -> byt
     if decision is Decision.DENY:
         return call.format.encode(*ruling)
     if decision is Decision.ALLOW:
-        outline = in_full if in_full and not rewrite.brief else wording.in_brief(command)
+        outline = readable if in_full and not rewrite.brief else wording.in_brief(command)
         conversation.tickets.issue(ticket, wording.RUN, outline)
         template, reason = rewrite.run, ""
     else:
         ticket.state = TicketState.UNPROVEN if rewrite.announces else TicketState.ASKED
-        template, reason = rewrite.ask, worded(*_explanation(ticket.operation.proposal))
-        in_call = "" if rewrite.shows_reason else reason.replace("\n", " ").replace("'", "\u2019")
-        conversation.tickets.issue(ticket, wording.ASK, in_full, in_call)
+        template, reason = rewrite.ask, worded(*_explanation(ticket.operation.proposal, context))
+        in_call = "" if rewrite.shows_reason else wording.unnested(reason.replace("\n", " "))
+        conversation.tickets.issue(ticket, wording.ASK, readable, in_call)
+    ticket.call_id = call.id
     replaced = wording.call_of(conversation.options.shell, ticket.words)
     arguments = call.arguments | {"command": replaced}
     return filled(template, input=arguments, reason=reason, shown=in_full)
@@ -97,6 +99,8 @@ async def to_scratch(context: CallContext, rewrite: Rewrite) -> bytes | None:
         return None
     policy, situation = session.policy(), session.situation(session.workspace)
     path = posixpath.normpath(request.path)
+    if session.scratch and is_within(path, session.scratch):  # as the model was told to name it
+        path = "/tmp" + path.removeprefix(session.scratch)
     if session.mode is Mode.SKIP or not policy.context(situation).is_scratch(path):
         return None  # in `skip`, commands see the host's /tmp
     situation = structs.replace(situation, mode=min(session.mode, context.at_most or session.mode))
@@ -117,7 +121,8 @@ async def to_scratch(context: CallContext, rewrite: Rewrite) -> bytes | None:
     if not permit.granted or not operation.proposal.file:
         return call.format.encode(*ruling_of(permit))
     context.conversation.moved_path = real = operation.proposal.file.path
-    return filled(rewrite.run, input=call.arguments | {fields[0]: real})
+    note = f"{path} is really {real}. To edit it, name that path."
+    return filled(rewrite.moved or rewrite.run, input=call.arguments | {fields[0]: real}, note=note)
 
 
 def _accepted(context: CallContext, command: str) -> Ticket | None:
@@ -162,7 +167,7 @@ async def _judged(context: CallContext, rewrite: Rewrite, command: str, may_ask:
     return issued[0]
 
 
-def _explanation(proposal: Proposal) -> list[str]:
+def _explanation(proposal: Proposal, context: CallContext) -> list[str]:
     situation, grants = proposal.situation, proposal.grants
     assert grants
     lines = [proposal.verdict.reason]
@@ -171,6 +176,7 @@ def _explanation(proposal: Proposal) -> list[str]:
     usual = {PathGrant(each.path, Reach.READ) for each in situation.folders}  # such as skills
     grants = structs.replace(grants, paths=tuple(p for p in grants.paths if p not in usual))
     lines += map(proposal.masker.mask, grants.sentences())
-    if proposal.policy.allow_command and proposal.verdict.findings and not proposal.verdict.rule:
+    is_ruled = proposal.verdict.rule or context.rules.restricting(proposal)
+    if proposal.policy.allow_command and proposal.verdict.findings and not is_ruled:
         lines.append("To stop being asked, run `ecluse allow` in another terminal.")
     return lines

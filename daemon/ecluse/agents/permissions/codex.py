@@ -14,7 +14,8 @@ from ecluse.agents.permissions.model import (
     Json,
     Permissions,
     command_glob,
-    path_patterns,
+    host_pattern,
+    path_ban,
 )
 from ecluse.agents.permissions.sources import (
     AgentSetup,
@@ -26,7 +27,6 @@ from ecluse.agents.permissions.sources import (
 from ecluse.api.verdict import Decision, Mode
 from ecluse.policy.importers import codex
 from ecluse.policy.importers.translation import Translation
-from ecluse_classifiers.analysis import CHANGES, Access
 
 _DECISIONS = {"allow": Decision.ALLOW, "ask": Decision.ASK, "ban": Decision.DENY}
 _TURN = b'"type":"turn_context"'
@@ -87,14 +87,16 @@ def _turn(transcript: str, _turn_id: str, home: str) -> Permissions:
         if (at := text.rfind(_TURN)) >= 0:
             text.seek(text.rfind(b"\n", 0, at) + 1)
             context = msgspec.json.decode(text.readline(), type=_TranscriptLine).payload
-    sandbox, rules = context.sandbox_policy, []
+    sandbox, bans = context.sandbox_policy, []
     for entry in context.permission_profile.get("file_system", {}).get("entries", ()):
         path = glob.escape(entry["path"].get("path", "")) or entry["path"].get("pattern")
         if path and entry["access"] in ("none", "deny"):
-            patterns = path_patterns(path, [Access.READ, *CHANGES], home)
-            rules.append(AgentRule(Decision.DENY, f"Codex's rule on {path}", paths=patterns))
+            bans.append(path_ban(f"Codex's rule on {path}", path, ("read", "write"), home))
     return Permissions(
-        tuple(rules),
+        (),
         writable(sandbox.get("writable_roots", []), home, "/"),
         Mode.ALLOWLIST if sandbox.get("type") == "read-only" else None,
+        confines=True,
+        bans=tuple(bans),
+        hosts=(host_pattern("*"),),  # what its rules allow runs outside its sandbox
     )

@@ -5,15 +5,18 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 import re2  # type: ignore[import-untyped]
+import tomlkit
 from msgspec import Struct, structs
 
 from ecluse.api.verdict import Decision, Folder, Mode
-from ecluse.policy.rules.patterns import WORKSPACE, PathPattern
+from ecluse.policy.rules.patterns import WORKSPACE, Fit, HostPattern, PathPattern
 from ecluse.sessions.operations.proposals import Proposal
+from ecluse.text.terminal import visible
 from ecluse_classifiers.analysis import (
     CHANGES,
     SHELL,
@@ -23,6 +26,7 @@ from ecluse_classifiers.analysis import (
     Flag,
     Invocation,
     PathEffect,
+    Resource,
 )
 from ecluse_classifiers.places import is_within
 
@@ -30,6 +34,7 @@ Json = dict[str, Any]
 #: A rule on a command's words says nothing of the files that it is pointed at.
 _NOT_WAIVED_BY_COMMAND = frozenset({Flag.SECRET, Flag.PROTECTED_PATH, Flag.OUTSIDE_WORKSPACE})
 _OPAQUE = frozenset({Flag.RUNS_CODE, Flag.UNKNOWN})
+_ON_THE_NETWORK = frozenset({Resource.HOST, Resource.REGISTRY, Resource.GIT_REMOTE})
 
 
 class AgentRule(Struct, frozen=True):
@@ -45,16 +50,79 @@ class AgentRule(Struct, frozen=True):
     rank: float = 0  # the highest rule that matches decides, and among equals the strictest
 
 
+class AgentBan(Struct, frozen=True):
+    """What the agent's own sandbox would keep from any code, so that ours must too."""
+
+    name: str
+    path: str = ""
+    access: tuple[str, ...] = ()
+    host: str = ""
+
+
 class Permissions(Struct, frozen=True):
     rules: tuple[AgentRule, ...] = ()
     folders: tuple[Folder, ...] = ()
     at_most: Mode | None = None
+    #: Whether the agent confines its commands. Only then do `bans` and `hosts` count.
+    confines: bool = False
+    bans: tuple[AgentBan, ...] = ()
+    hosts: tuple[HostPattern, ...] = ()  # all that an allowed command may reach unasked
+    is_exclusive: bool = False  # an organisation lets no other settings allow anything
+    sees_only_urls: bool = False  # it holds `hosts` only against the addresses in a command
 
     def __add__(self, other: "Permissions") -> "Permissions":
         modes = [mode for mode in (self.at_most, other.at_most) if mode]
         return Permissions(
-            self.rules + other.rules, self.folders + other.folders, min(modes, default=None)
+            self.rules + other.rules,
+            self.folders + other.folders,
+            min(modes, default=None),
+            self.confines or other.confines,
+            self.bans + other.bans,
+            self.hosts + other.hosts,
+            self.is_exclusive or other.is_exclusive,
+            self.sees_only_urls or other.sees_only_urls,
         )
+
+    def bans_as_policy(self) -> str:
+        return _as_policy(self.bans) if self.confines else ""
+
+    def reaches(self, proposal: Proposal) -> bool:
+        """Whether the agent would have let an allowed command reach what this one is to."""
+        uses = [use for use in proposal.analysis.uses if use.resource in _ON_THE_NETWORK]
+        if not (self.confines and uses):
+            return True
+        hosts = [use.name or "unknown" for use in uses if use.resource is not Resource.REGISTRY]
+        if self.sees_only_urls:
+            hosts = hosts if "://" in proposal.command else []
+        elif grants := proposal.grants:
+            hosts += [*grants.hosts, *(grants.installing.hosts if grants.installing else ())]
+        return all(any(each.fit(host) is not Fit.NO for each in self.hosts) for host in hosts)
+
+
+def path_ban(name: str, path: str, access: tuple[str, ...], home: str) -> AgentBan:
+    """Raises ValueError for a path that a policy could not hold."""
+    path_patterns(path, (), home)
+    return AgentBan(name, path, access)
+
+
+def host_pattern(text: str) -> HostPattern:
+    """From a host or a URL, of which all but the host is left out. Raises ValueError."""
+    return HostPattern(text.strip().rpartition("://")[2].partition("/")[0])
+
+
+def host_ban(name: str, text: str) -> AgentBan:
+    host = host_pattern(text)
+    return AgentBan(name, host=host.name + (f":{host.port}" if host.port else ""))
+
+
+@lru_cache(32)
+def _as_policy(bans: tuple[AgentBan, ...]) -> str:
+    tables = [
+        {"id": f"agent-{number}", "reason": f"{visible(ban.name)} denies it."}
+        | ({"host": ban.host} if ban.host else {"path": ban.path, "access": list(ban.access)})
+        for number, ban in enumerate(bans, 1)
+    ]
+    return tomlkit.dumps({"ban": tables}) if tables else ""
 
 
 def command_glob(glob: str) -> Callable[[str], object]:
@@ -72,7 +140,8 @@ def path_patterns(text: str, accesses: Iterable[Access], home: str) -> tuple[Pat
 class AgentRules:
     """Applies the rules to one call of a tool."""
 
-    def __init__(self, rules: Iterable[AgentRule], tool: str, arguments: Json) -> None:
+    def __init__(self, permissions: Permissions, tool: str, arguments: Json) -> None:
+        self._permissions, rules = permissions, permissions.rules
         mine = [rule for rule in rules if any(fnmatchcase(tool, glob) for glob in rule.tools)]
         self._on_paths = [rule for rule in mine if rule.paths]
         self._on_calls = [rule for rule in mine if not rule.paths]
@@ -82,17 +151,21 @@ class AgentRules:
         verdict = proposal.verdict
         if verdict.decision is Decision.DENY or not (self._on_paths or self._on_calls):
             return proposal
-        strictest = max(self._deciding(proposal), key=lambda rule: rule.decision, default=None)
-        if strictest and strictest.decision > Decision.ALLOW:
+        if strictest := self.restricting(proposal):
             if strictest.decision is verdict.decision and verdict.rule:
                 return proposal
             verb = "denies it" if strictest.decision is Decision.DENY else "asks first"
             also = f" {verdict.reason}" if strictest.decision is verdict.decision else ""
             return _ruled(proposal, strictest.decision, f"{strictest.name} {verb}.{also}")
         is_open = verdict.decision is Decision.ASK and not verdict.rule
-        if is_open and (rule := self._allowing(proposal)):
+        if is_open and self._permissions.reaches(proposal) and (rule := self._allowing(proposal)):
             return _ruled(proposal, Decision.ALLOW, f"{rule.name} allows it.")
         return proposal
+
+    def restricting(self, proposal: Proposal) -> AgentRule | None:
+        """The strictest rule that denies it or asks about it."""
+        found = (rule for rule in self._deciding(proposal) if rule.decision > Decision.ALLOW)
+        return max(found, key=lambda rule: rule.decision, default=None)
 
     def restricts_tool(self) -> bool:
         rule = self._on_call([])

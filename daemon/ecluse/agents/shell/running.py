@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shlex
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -30,7 +31,7 @@ from ecluse.sessions.session import Session
 from ecluse.text.masking import mask
 from ecluse.workspace.root import resolve_workspace
 
-#: A session that a command has left as it was stays this long, with its sandbox, for the next.
+#: A session whose commands could only read stays this long, with its sandbox, for the next.
 SPARE_SECONDS = 60
 _MAX_SPARE = 4
 _NAME = "ecluse run"
@@ -88,7 +89,8 @@ class Runs:
             if finished := attachment.finished:
                 left = _left_in_tmp(session)
                 status, notes = exit_status(finished), [*_notes(finished, session, text, left)]
-                is_spare = not (left or follower.was_asked or finished.outcome.left_running)
+                is_spare = not (follower.was_asked or finished.outcome.left_running)
+                is_spare &= all(run.only_reads for run in session.jobs.values())
         finally:
             await self._put_back(key, session, is_spare)
         return attachment.end(status, *notes)
@@ -100,6 +102,7 @@ class Runs:
             timer.cancel()
             mode = opening.mode or modes.default_mode(session.policy())  # which may have changed
             if session.id in self._sessions.by_id and session.mode is mode:
+                session.opened = time.time()  # what was changed since is not this command's doing
                 return key, self._sessions.get(session.id)
             self._sessions.close(session, "Its client closed it.")
         # Whoever types this command is the person, so it may choose the mode and give the answer.

@@ -44,6 +44,7 @@ class Ticket(Struct):
     origin: str  # the agent's own folder at the time
     moves_folder: bool  # whether a `cd` in it lasts
     state: TicketState = TicketState.ALLOWED
+    call_id: str = ""  # the agent's own name for the call, if it has one
     words: tuple[str, ...] = ()  # the client's arguments
     emit: Emit | None = None  # where the operation's steps go, once a client has come
 

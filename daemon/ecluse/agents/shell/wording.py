@@ -13,9 +13,11 @@ RUN, ASK = "run", "ask"
 WAITING = "Waiting for an answer in your editor or in `ecluse approve`."
 #: The kernel takes 128 KiB in one argument, and the whole call is one argument of the shell.
 MAX_SHOWN_BYTES = 100_000
-_BRIEF = 120
+_BRIEF = 2000
 _GRANT_LINE = re.compile(r"\s*#[ \t]*ecluse-grant:(.*)", re.IGNORECASE)
-_NOT_PLAIN = re.compile(r"[^A-Za-z0-9./:,+@_-]+")
+#: Each sign that a shell reads, and the full-width letter that looks like it.
+_LOOK_ALIKES = {ord(sign): ord(sign) + 0xFEE0 for sign in "!\"#$%&'()*;<=>?[\\]^`{|}~"}
+_APOSTROPHE = "\u2019"
 
 
 def call_of(client: str, words: Sequence[str]) -> str:
@@ -41,8 +43,20 @@ def in_full(command: str) -> str:
 
 
 def in_brief(command: str) -> str:
-    """With nothing that an agent's own checks could take for shell syntax."""
-    return _NOT_PLAIN.sub(" ", command[:_BRIEF]).strip()
+    """With nothing that an agent's own checks could take for shell syntax.
+
+    Every sign can still be read, since another hook may put the call to the person.
+    """
+    if len(command) > _BRIEF:
+        return f"a command of {len(command)} characters"
+    line = visible(command).strip().replace("\n", " \u23ce ").replace("\t", " ")
+    return line.translate(_LOOK_ALIKES)
+
+
+def unnested(shown: str) -> str:
+    """Without the quotes within quotes that a shell would need, where they cannot be avoided."""
+    shown = shown.replace(_APOSTROPHE, "\\u2019")  # so that none can pose as a quote
+    return shown.replace("'", _APOSTROPHE) if _quoted(shown)[1:-1] != shown else shown
 
 
 def grants_in(command: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import resource
 import signal
 import sys
 import time
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -94,14 +95,14 @@ async def _serve() -> None:
     outdated = asyncio.Event()
     loop.add_signal_handler(signal.SIGUSR1, outdated.set)
     signal.signal(signal.SIGHUP, lambda *_: None)  # until there is something to reload
-    async with running(serving_hooks) as sessions:
+    async with running(serving_hooks) as (sessions, has_tickets):
         loop.add_signal_handler(signal.SIGHUP, reload, sessions)
         status = f"Ready in {locations.socket_folder()}; sandbox: {sessions.shared.machine.level}"
         log.info("%s", status)
         # Once its folder is gone, as after logging out, nobody could reach or stop this daemon.
         stopping = asyncio.create_task(stop.wait())
         loop.run_in_executor(None, _load_the_rest)
-        making_way = asyncio.create_task(_stop_when_idle(sessions, outdated, stop))
+        making_way = asyncio.create_task(_stop_when_idle(sessions, has_tickets, outdated, stop))
         with supervisor.ready(status):
             while not stop.is_set() and sockets.running_pid() == os.getpid():
                 await asyncio.wait([stopping], timeout=_SOCKET_CHECK_SECONDS)
@@ -125,7 +126,10 @@ def _load_the_rest() -> None:
 
 
 async def _stop_when_idle(
-    sessions: "Sessions", outdated: "asyncio.Event", stop: "asyncio.Event"
+    sessions: "Sessions",
+    has_tickets: Callable[[], bool],
+    outdated: "asyncio.Event",
+    stop: "asyncio.Event",
 ) -> None:
     import asyncio
 
@@ -137,5 +141,5 @@ async def _stop_when_idle(
         is_used = any(now - each.last_used < _IDLE_SECONDS for each in current)
         runs = [run for each in current for run in each.jobs.values()]
         has_work = any(run.job.alive or not run.finished.done() for run in runs)
-        if not (is_used or has_work or sessions.shared.approvals.waiting()):
+        if not (is_used or has_work or has_tickets() or sessions.shared.approvals.waiting()):
             stop.set()

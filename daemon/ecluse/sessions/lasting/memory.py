@@ -17,6 +17,8 @@ class SessionRules:
     def __init__(self, session_id: str) -> None:
         self._name = f"session {session_id}"
         self._text = ""
+        #: The bans of the agent's own settings, which hold even where lasting answers do not.
+        self.bans = ""
         self._last: tuple[Policy, str, Policy] | None = None
 
     def add(self, rules: str) -> None:
@@ -24,10 +26,10 @@ class SessionRules:
 
     def over(self, policy: Policy) -> Policy:
         """The same object for as long as neither the policy nor these rules change."""
-        text, last = self._text, self._last
-        if not text or not policy.lasting_answers:
+        text, last = self.bans + (self._text if policy.lasting_answers else ""), self._last
+        if not text:
             return policy
-        if last is None or last[0] is not policy or last[1] is not text:
+        if last is None or last[0] is not policy or last[1] != text:
             file = loaded(text, self._name, policy)
             last = self._last = policy, text, policy.within(policy.root, [file])
         return last[2]

@@ -37,6 +37,12 @@ class RecordedJob:
         session.jobs[operation.id] = self
         session.shared.activity.note(session.id)
 
+    @property
+    def only_reads(self) -> bool:
+        """Whether it is proved to leave nothing behind, not even in the session's own folders."""
+        proposal = self._operation.proposal
+        return not (proposal.analysis.findings or proposal.changed_paths)
+
     def info(self) -> JobInfo:
         operation = self._operation
         ports = sorted({*self._published, *self.job.command.grants.published_ports})

@@ -1,10 +1,14 @@
 const CLIENT = "{quoted client}";
+/** Milliseconds. A quicker answer is opencode's automatic approval, which a plugin cannot see. */
+const TIME_TO_READ = 700;
 
 export const Ecluse = async ({ client, directory }) => {
   const agents = new Map(); // by session
   const parents = new Map();
-  // Nobody sees a question that `opencode run` asks.
-  const mode = process.argv.includes("run") ? "unattended" : "default";
+  const unanswered = new Map(); // timers, by question
+  // Nobody sees a question that `opencode run` asks, or one that these options answer.
+  const unattended = ["run", "--auto", "--yolo", "--dangerously-skip-permissions"];
+  const mode = unattended.some((word) => process.argv.includes(word)) ? "unattended" : "default";
   const root = (session) => (parents.has(session) ? root(parents.get(session)) : session);
   const about = (session) => ({ session_id: root(session), cwd: directory, permission_mode: mode });
   const call = (session, tool, input) => ({ ...about(session), tool_name: tool, tool_input: input });
@@ -56,9 +60,17 @@ export const Ecluse = async ({ client, directory }) => {
       if (type === "session.created" && properties.info.parentID) {
         parents.set(properties.info.id, properties.info.parentID);
       } else if (type === "permission.asked" && properties.permission === "bash") {
-        for (const command of properties.patterns) {
-          await report(call(properties.sessionID, "bash", { command }), "prompt");
-        }
+        // Without this report, the daemon asks in `ecluse approve` before it runs the command.
+        const announce = () => {
+          unanswered.delete(properties.id);
+          for (const command of properties.patterns) {
+            report(call(properties.sessionID, "bash", { command }), "prompt");
+          }
+        };
+        unanswered.set(properties.id, setTimeout(announce, TIME_TO_READ));
+      } else if (type === "permission.replied") {
+        clearTimeout(unanswered.get(properties.requestID));
+        unanswered.delete(properties.requestID);
       }
     },
   };
