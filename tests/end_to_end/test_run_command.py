@@ -81,6 +81,7 @@ def test_a_session_is_used_again_only_if_the_next_command_cannot_tell(daemon):
     daemon.approver.set_default_mode(Mode.AUTO)
     assert sessions_after("ls") == sessions_after("pwd") != []
     assert sessions_after(f"touch /tmp/{uuid.uuid4().hex}") == []
+    assert sessions_after("touch undone-with-its-session") == []
     sessions_after("ls")
     daemon.approver.set_default_mode(Mode.PLAN)
     assert daemon.cli("run", "touch a").returncode == 126

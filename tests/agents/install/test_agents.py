@@ -233,3 +233,24 @@ def test_managed_settings_are_for_everybody_to_read(home, tmp_path, agent):
     assert {stat.S_IMODE(path.stat().st_mode) for path in written} <= {0o644, 0o755}
     ecluse("uninstall", agent, *options)
     assert not any(b"ecluse-hook" in data for data in contents(tmp_path / "root").values())
+
+
+@pytest.mark.parametrize(
+    "text", [None, "{}\n", '{"permissions": {"allow": [], "deny": []}, "hooks": {}, "a": 1}\n']
+)
+def test_uninstall_leaves_what_was_empty_or_absent_as_it_was(home, text):
+    if text:
+        saved(home / SETTINGS["claude"], text)
+    before = contents(home)
+    ecluse("install", "claude", "--mcp")
+    ecluse("install", "claude", "--no-sandbox")
+    ecluse("install", "claude")
+    ecluse("uninstall", "claude")
+    assert contents(home) == before
+
+
+def test_installing_again_without_the_mcp_server_takes_it_out(home):
+    path = saved(home / ".codex/config.toml", 'model = "m"\n')
+    ecluse("install", "codex", "--mcp")
+    ecluse("install", "codex")
+    assert tomllib.loads(path.read_text()) == {"model": "m"}

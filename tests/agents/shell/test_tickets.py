@@ -1,5 +1,6 @@
 """Tickets fail closed, and the trail has each question's answer and outcome."""
 
+import json
 import shlex
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from ecluse.agents.shell.client import SEND_AGAIN
 from ecluse.cli.daemon.serve import _IDLE_SECONDS
 from tests.support.daemon import Daemon
+from tests.support.hooks import HOOK
 from tests.support.shells import AgentShell
 
 ASKED = "echo x >> ~/asked"
@@ -195,3 +197,15 @@ def test_an_outdated_daemon_stays_for_a_question_that_is_still_open(tmp_path):
             daemon.process.wait(3 * _IDLE_SECONDS)
         assert (shell.execute(text)[0], runs(daemon)) == (0, 1)
         assert daemon.process.wait(30) == 0
+
+
+def test_opencode_is_not_left_to_ask_when_it_would_answer_by_itself(daemon, shell, tmp_path):
+    opencode = AgentShell(daemon, "opencode")
+    (tmp_path / "opencode").write_text(f"{shlex.join([HOOK, *opencode.options])}; exit")
+    payload = json.dumps(opencode.speaker.shell(daemon.workspace, ASKED, permission_mode="default"))
+    plain, automatic = (
+        json.loads(opencode.execute(f"sh {tmp_path}/opencode {option}", payload)[1])
+        for option in ("", "--auto")
+    )
+    assert " ask " in plain["input"]["command"]
+    assert (automatic["decision"], "ecluse approve" in automatic["reason"]) == ("deny", True)

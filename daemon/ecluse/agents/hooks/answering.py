@@ -48,9 +48,7 @@ async def answer(
     usual_rules = await here_or_in_thread(lambda: conversation.usual_rules)
     rules = AgentRules(permissions + Permissions(usual_rules), call.tool, call.arguments)
     emit = partial(_tell_of_waiting, call.format, request, writer)
-    context = CallContext(
-        conversation, call, rules, ceiling(call, permissions), process.is_headless, emit
-    )
+    context = CallContext(conversation, call, rules, ceiling(call, permissions), process, emit)
     try:
         async with asyncio.timeout(timeout * _CALL), _until_gone(reader):
             return await _answer_call(context)

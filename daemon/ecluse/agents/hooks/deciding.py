@@ -14,6 +14,7 @@ from ecluse.agents.hooks.conversations import Conversation
 from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.hooks.payloads import Action, HookCall
 from ecluse.agents.permissions.model import AgentRules
+from ecluse.agents.permissions.sources import AgentProcess
 from ecluse.api.calls import AuthorizeRequest, ToolCall
 from ecluse.api.results import Permit, Step
 from ecluse.api.verdict import Decision, Mode, Verdict
@@ -41,7 +42,7 @@ class CallContext(Struct, frozen=True):
     call: HookCall
     rules: AgentRules
     at_most: Mode | None
-    is_headless: bool
+    process: AgentProcess
     emit: Callable[[Step], Awaitable[None]]
 
     @property
@@ -50,9 +51,11 @@ class CallContext(Struct, frozen=True):
 
     @property
     def agent_may_ask(self) -> bool:
-        """Not if its question would hang with nobody there, or an editor is to show it instead."""
-        hangs = self.is_headless and self.call.format.hangs_headless
-        return not (hangs or self.session.is_taken_over())
+        """Not if nobody would see its question, or an editor is to show it instead."""
+        form, process = self.call.format, self.process
+        hangs = process.is_headless and form.hangs_headless
+        approves = any(option in process.arguments for option in form.self_approving)
+        return not (hangs or approves or self.session.is_taken_over())
 
 
 async def decide(context: CallContext) -> Ruling:

@@ -52,6 +52,7 @@ class Format(Struct, frozen=True):
     home: tuple[str, ...] = ()  # its own folder: the first whose variables are set
     project: str = ""  # the variable in which the agent names the folder that it was started in
     hangs_headless: bool = False  # it waits for ever on an `ask` that nobody sees
+    self_approving: tuple[str, ...] = ()  # options with which it accepts its own questions
     silent_allow: bool = False
     when_asking: Json = {}
     when_waiting: Json = {}  # a line that it shows at once, while the hook waits for an approver

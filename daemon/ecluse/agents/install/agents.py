@@ -16,6 +16,7 @@ from ecluse import locations
 from ecluse.agents.install.documents import Document, JsonDocument, Route, find, open_document
 from ecluse.agents.install.edits import Edit, program, read, reporting
 from ecluse.agents.install.known import Agent, Place, known
+from ecluse.agents.install.originals import Originals, empty_routes
 
 #: The seconds that `agents.toml` has each agent wait for the hook.
 TIMEOUT = 600
@@ -79,6 +80,8 @@ def installing(
         if not place.if_folder_exists or os.path.isdir(os.path.dirname(place.path)):
             with files.editing(place.path) as document:
                 _put_server(document, place, mcp_options or ())
+    if not (mcp_options or scope.managed):  # Codex would not start with one that cannot
+        _remove_servers(agent, files)
     return files.edits()
 
 
@@ -92,12 +95,17 @@ def uninstalling(agent: Agent, scope: SettingsScope) -> list[Edit]:
             files.write(path, None)
     for place in agent.files:
         files.write(scope.path(place), None)
-    for place in () if scope.managed else agent.servers:
-        if os.path.exists(place.path):
+    if not scope.managed:
+        _remove_servers(agent, files)
+    return files.edits()
+
+
+def _remove_servers(agent: Agent, files: "_Files") -> None:
+    for place in agent.servers:
+        if b"ecluse" in (read(place.path) or b""):
             with files.editing(place.path) as document:
                 if find(document.data, (place.at, "ecluse")) is not None:
                     _prune(document, place, (place.at, "ecluse"))
-    return files.edits()
 
 
 def installed_hook(agent: Agent, scope: SettingsScope) -> str:
@@ -137,23 +145,32 @@ class _Files:
     def __init__(self, scope: SettingsScope) -> None:
         self._mode = 0o644 if scope.managed else 0o600
         self._edits: dict[str, Edit] = {}
+        self._originals = None if scope.managed else Originals()
 
     @contextmanager
     def editing(self, path: str) -> Iterator[Document]:
         data = (self._edits[path].new if path in self._edits else read(path)) or b""
         with reporting(path):
             document = open_document(path, data)
-            before = document.text
+            before, empty = document.text, set(empty_routes(document.data) if data else ())
+            document.kept = self._originals.empty_in(path) if self._originals else set()
             yield document
         if document.text != before:
-            self.write(path, document.text)  # with no byte order mark, which some agents choke on
+            is_gone = document.text.strip() == "{}" and not (
+                () in document.kept or os.path.islink(path)
+            )
+            # With no byte order mark, which some agents choke on.
+            self.write(path, None if is_gone else document.text)
+            if self._originals:
+                self._originals.note(path, empty, set(empty_routes(document.data)))
 
     def write(self, path: str, text: str | None, mode: int = 0) -> None:
         old = self._edits[path].old if path in self._edits else read(path)
         self._edits[path] = Edit(path, old, os.fsencode(text) if text else None, mode or self._mode)
 
     def edits(self) -> list[Edit]:
-        return [edit for edit in self._edits.values() if edit.old != edit.new]
+        edits = [*self._edits.values(), *([self._originals.edit()] if self._originals else ())]
+        return [edit for edit in edits if edit.old != edit.new]
 
 
 def _put_hooks(document: Document, place: Place, hook: str) -> None:
@@ -231,7 +248,8 @@ def _prune(document: Document, place: Place, route: Route) -> None:
     """Removes it, and what held nothing else, not even a comment."""
     document.remove(route)
     parent = route[:-1]
-    if parent and parent[-1] not in place.base and document.is_empty(parent):
+    is_kept = not parent or parent[-1] in place.base or parent in document.kept
+    if not is_kept and document.is_empty(parent):
         _prune(document, place, parent)
 
 

@@ -31,6 +31,8 @@ class JsonDocument:
     """JSON, with the comments and last commas that editors allow. Raises ValueError."""
 
     def __init__(self, text: str) -> None:
+        #: What stays even when it is left empty.
+        self.kept: set[Route] = set()
         self._newline = "\r\n" if "\r\n" in text else "\n"
         indented = re.search(r'^([ \t]+)"', text, re.M)
         self._indent = indented[1] if indented else "  "
@@ -124,6 +126,7 @@ class TomlDocument:
     """The same for TOML, with no lists on a route. Raises ValueError."""
 
     def __init__(self, text: str) -> None:
+        self.kept: set[Route] = set()
         self.text = text
         self.data: Any = tomllib.loads(text)
 

@@ -89,7 +89,7 @@ class Runs:
             if finished := attachment.finished:
                 left = _left_in_tmp(session)
                 status, notes = exit_status(finished), [*_notes(finished, session, text, left)]
-                is_spare = not (follower.was_asked or finished.outcome.left_running)
+                is_spare = not (left or follower.was_asked or finished.outcome.left_running)
                 is_spare &= all(run.only_reads for run in session.jobs.values())
         finally:
             await self._put_back(key, session, is_spare)

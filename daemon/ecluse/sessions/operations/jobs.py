@@ -39,7 +39,7 @@ class RecordedJob:
 
     @property
     def only_reads(self) -> bool:
-        """Whether it is proved to leave nothing behind, not even in the session's own folders."""
+        """Whether it is proved to change nothing, except perhaps in the session's /tmp."""
         proposal = self._operation.proposal
         return not (proposal.analysis.findings or proposal.changed_paths)
 

@@ -6,9 +6,8 @@ export const Ecluse = async ({ client, directory }) => {
   const agents = new Map(); // by session
   const parents = new Map();
   const unanswered = new Map(); // timers, by question
-  // Nobody sees a question that `opencode run` asks, or one that these options answer.
-  const unattended = ["run", "--auto", "--yolo", "--dangerously-skip-permissions"];
-  const mode = unattended.some((word) => process.argv.includes(word)) ? "unattended" : "default";
+  // Nobody sees a question that `opencode run` asks.
+  const mode = process.argv.includes("run") ? "unattended" : "default";
   const root = (session) => (parents.has(session) ? root(parents.get(session)) : session);
   const about = (session) => ({ session_id: root(session), cwd: directory, permission_mode: mode });
   const call = (session, tool, input) => ({ ...about(session), tool_name: tool, tool_input: input });
