@@ -2,9 +2,10 @@
 
 import json
 import shlex
+from contextlib import suppress
 
-from tests.benchmarks.installation import ECLUSE, PYTHON
-from tests.benchmarks.measuring import COMPARISON, compared, ecluse, medians, run
+from tests.benchmarks.installation import ECLUSE, PYTHON, codex
+from tests.benchmarks.measuring import COMPARISON, compared, ecluse, medians, outruns, run
 
 HEADER = COMPARISON
 _FLOOD = "head -c 50000000 /dev/zero"
@@ -44,9 +45,18 @@ def rows(inputs):
         direct, relayed = medians(
             5, lambda _: run(daemon, *_FLOOD.split()), lambda _: shell(_FLOOD)
         )
+        beside, theirs = typed, None
+        with suppress(AssertionError):  # its sandbox does not work on every machine
+            if program := codex():
+                beside, theirs = medians(
+                    20,
+                    lambda _: run(daemon, ECLUSE, "run", "true"),
+                    lambda _: run(daemon, program, "sandbox", "--", "true"),
+                )
     baseline = "`python -c pass`", bare
     yield compared("An agent's `ls`: hook and client", wrapped, *baseline, 3)
     yield compared("The same, and the hook that follows the call", reported, *baseline)
     yield compared("An agent's edit: both hooks, with the checkpoint", edited, *baseline)
     yield compared("`ecluse run true`", typed, *baseline, 2)
+    yield outruns("`ecluse run true`", beside, "`codex sandbox`", theirs, 2)
     yield compared("50 MB of output through the client", relayed, "bare", direct)

@@ -85,6 +85,8 @@ def test_a_session_is_used_again_only_if_the_next_command_cannot_tell(daemon):
     sessions_after("ls")
     daemon.approver.set_default_mode(Mode.PLAN)
     assert daemon.cli("run", "touch a").returncode == 126
+    daemon.approver.set_default_mode(Mode.CONTAINED)
+    assert sessions_after("python3 -m this") == []
 
 
 def test_a_further_folder_can_be_changed(daemon, tmp_path):

@@ -31,7 +31,7 @@ from ecluse.sessions.session import Session
 from ecluse.text.masking import mask
 from ecluse.workspace.root import resolve_workspace
 
-#: A session whose commands could only read stays this long, with its sandbox, for the next.
+#: A session whose commands have only read stays this long, with its sandbox, for the next.
 SPARE_SECONDS = 60
 _MAX_SPARE = 4
 _NAME = "ecluse run"
@@ -89,8 +89,9 @@ class Runs:
             if finished := attachment.finished:
                 left = _left_in_tmp(session)
                 status, notes = exit_status(finished), [*_notes(finished, session, text, left)]
-                is_spare = not (left or follower.was_asked or finished.outcome.left_running)
-                is_spare &= all(run.only_reads for run in session.jobs.values())
+                # Unknown code may leave anything in the session's own home, or running.
+                is_spare = follower.is_understood and not (left or finished.changes.total)
+                is_spare &= not finished.outcome.left_running
         finally:
             await self._put_back(key, session, is_spare)
         return attachment.end(status, *notes)
@@ -133,7 +134,7 @@ class _RunFollower:
         self._approver = ApproverService(sessions)
         self._session, self._text, self._attachment = session, text, attachment
         self._is_attended = settings.attended
-        self.was_asked = False
+        self.is_understood = False  # nothing in it is flagged, and nobody was asked
 
     async def follow(self, call: ExecuteRequest) -> None:
         attachment = self._attachment
@@ -142,6 +143,8 @@ class _RunFollower:
 
     async def _emit(self, event: ExecuteEvent) -> None:
         say = self._attachment.say
+        if isinstance(event, Permit):
+            self.is_understood = not (event.verdict.findings or event.answer)
         match event:
             case Decided(preview=preview, verdict=verdict) if preview:
                 if verdict.decision is Decision.ALLOW or not self._is_attended:
@@ -156,7 +159,6 @@ class _RunFollower:
         await self._attachment.show(self._session, event)
 
     def _ask(self, request_id: str) -> None:
-        self.was_asked = True
         if not self._is_attended:
             return self._attachment.say(WAITING)
         with suppress(SessionError):  # it has just been answered

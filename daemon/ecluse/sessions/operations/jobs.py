@@ -37,12 +37,6 @@ class RecordedJob:
         session.jobs[operation.id] = self
         session.shared.activity.note(session.id)
 
-    @property
-    def only_reads(self) -> bool:
-        """Whether it is proved to change nothing, except perhaps in the session's /tmp."""
-        proposal = self._operation.proposal
-        return not (proposal.analysis.findings or proposal.changed_paths)
-
     def info(self) -> JobInfo:
         operation = self._operation
         ports = sorted({*self._published, *self.job.command.grants.published_ports})
