@@ -75,9 +75,11 @@ class Callers:
 
     async def of_process(self, thread: int) -> Caller | None:
         with suppress(OSError):
-            tag, pid = tag_of(thread), process_of(thread)
-            known = next((each for each in self._running if each.tag == tag), None)
-            if found := known or await self._find(lambda each: pid in each.pids()):
+            tag = tag_of(thread)
+            if known := next((each for each in self._running if each.tag == tag), None):
+                return known
+            pid = process_of(thread)
+            if found := await self._find(lambda each: pid in each.pids()):
                 found.tag = tag
             return found
         return None

@@ -1,4 +1,4 @@
-"""Makes a sandboxed process's `connect` call for it. All of this blocks.
+"""Makes a sandboxed process's `connect` call for it.
 
 If the call went ahead after a look at its arguments, another thread could change them in between.
 """
@@ -10,7 +10,7 @@ import select
 import socket
 import struct
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -18,7 +18,8 @@ from ecluse.sandbox.inside.kernel import call
 from ecluse.sandbox.network.peers import Endpoint, borrow_socket
 
 _FAMILY = struct.Struct("H")
-_TCP_CLOSE = 7
+_TCP_SYN_SENT, _TCP_CLOSE = 2, 7
+_NOBODY_THERE = (errno.ECONNREFUSED, errno.ENETUNREACH, errno.EADDRNOTAVAIL)
 _HANDSHAKE_MS = 50  # on loopback it is over at once, unless the machine is busy
 
 
@@ -36,29 +37,43 @@ class Attempt:
     """The process's own socket, and what became of the call. Close it when it is answered."""
 
     def __init__(self, held: ConnectCall) -> None:
+        self.pid = held.pid
         self._held = held
-        self._open = ExitStack()
+        self._socket = borrow_socket(held.pid, held.descriptor)
         self._file = -1
+        self._address = held.address
         self.error = 0
+        self.is_pending = True  # until it has been tried, which `finish` may have to wait for
         self.endpoint: Endpoint | None = None  # wanted by TCP, and not in the sandbox's network
         self.foreign_socket = ""  # the path of a Unix socket that is not the session's own
 
-    def make(self, is_own: Callable[[int], bool]) -> None:
-        """Connects within the sandbox. `is_own` judges the file of a Unix socket."""
-        held = self._held
-        self._socket = self._open.enter_context(borrow_socket(held.pid, held.descriptor))
-        if self._socket.family == socket.AF_UNIX and (path := _path_in(held.address)):
-            self._file = held.open_path(path)
-            self._open.callback(os.close, self._file)
-            if is_own(self._file):
-                self.connect_to_file()
-            else:
-                self.error = errno.EACCES
-                self.foreign_socket = os.readlink(f"/proc/self/fd/{self._file}")
-            return
-        self.error = self._connect(held.address)
-        if self._socket.proto == socket.IPPROTO_TCP and self._found_nobody():
-            self.endpoint = _endpoint_in(held.address)
+    @property
+    def is_settled(self) -> bool:
+        """Whether `error` is the call's answer, as it is for most once they have begun."""
+        return not (self.is_pending or self.endpoint or self.foreign_socket)
+
+    def begin(self) -> None:
+        """Connects within the sandbox, as far as that goes without waiting."""
+        if self._socket.family == socket.AF_UNIX:
+            if path := _path_in(self._address):
+                self._file = self._held.open_path(path)
+        elif self._socket.proto == socket.IPPROTO_TCP:
+            self._start_handshake()
+        elif self._socket.type == socket.SOCK_DGRAM:
+            self.error, self.is_pending = self._connect(self._address), False
+
+    def finish(self, is_own: Callable[[int], bool]) -> None:
+        """Does the rest, and blocks. `is_own` judges the file of a Unix socket."""
+        if self._file >= 0 and is_own(self._file):
+            self.connect_to_file()
+        elif self._file >= 0:
+            self.error = errno.EACCES
+            self.foreign_socket = os.readlink(f"/proc/self/fd/{self._file}")
+        elif self._socket.proto != socket.IPPROTO_TCP:
+            self.error = self._connect(self._address)
+        else:
+            self._end_handshake()
+        self.is_pending = False
 
     def is_for(self, path: str) -> bool:
         with suppress(OSError):
@@ -69,7 +84,7 @@ class Attempt:
         self.error = self._connect(_FAMILY.pack(socket.AF_UNIX) + b"/proc/self/fd/%d" % self._file)
 
     def redirect(self, port: int) -> None:
-        """Connects to a port of the sandbox's loopback instead."""
+        """Begins again, with a port of the sandbox's loopback."""
         self._connect(_FAMILY.pack(socket.AF_UNSPEC))  # which forgets the first try
         self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         if self._socket.family == socket.AF_INET:
@@ -78,14 +93,17 @@ class Attempt:
             with suppress(OSError):
                 self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
             number = bytes(4) + ipaddress.IPv6Address("::ffff:127.0.0.1").packed + bytes(4)
-        self.error = self._connect(_FAMILY.pack(self._socket.family) + port.to_bytes(2) + number)
+        self._address = _FAMILY.pack(self._socket.family) + port.to_bytes(2) + number
+        self._start_handshake()
 
     def comes_from(self, source: Endpoint) -> bool:
         number, port = self._socket.getsockname()[:2]
         return (number.removeprefix("::ffff:"), port) == source
 
     def close(self) -> None:
-        self._open.close()
+        self._socket.close()
+        if self._file >= 0:
+            os.close(self._file)
 
     def _connect(self, address: bytes) -> int:
         try:
@@ -93,13 +111,32 @@ class Attempt:
         except OSError as error:
             return error.errno or errno.EIO
 
-    def _found_nobody(self) -> bool:
-        if self.error != errno.EINPROGRESS:
-            return self.error in (errno.ECONNREFUSED, errno.ENETUNREACH, errno.EADDRNOTAVAIL)
-        handshake = select.poll()
-        handshake.register(self._socket, select.POLLOUT)
-        handshake.poll(_HANDSHAKE_MS)
-        return self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _TCP_CLOSE
+    def _start_handshake(self) -> None:
+        """On loopback it is over when the call returns, unless the server's queue is full."""
+        descriptor = self._socket.fileno()
+        is_blocking = os.get_blocking(descriptor)
+        os.set_blocking(descriptor, False)
+        self.error = self._connect(self._address)
+        os.set_blocking(descriptor, is_blocking)
+        is_begun = self.error in (errno.EINPROGRESS, errno.EALREADY)
+        self.is_pending = is_begun and self._state() == _TCP_SYN_SENT
+        if not self.is_pending:
+            self._end_handshake(patience=0)
+
+    def _end_handshake(self, patience: int = _HANDSHAKE_MS) -> None:
+        if self.error in (errno.EINPROGRESS, errno.EALREADY):
+            if os.get_blocking(self._socket.fileno()):
+                self.error = self._connect(self._address)  # which waits for the one under way
+            elif patience:
+                handshake = select.poll()
+                handshake.register(self._socket, select.POLLOUT)
+                handshake.poll(patience)
+        has_failed = self.error == errno.EINPROGRESS and self._state() == _TCP_CLOSE
+        if has_failed or self.error in _NOBODY_THERE:
+            self.endpoint = _endpoint_in(self._address)
+
+    def _state(self) -> int:
+        return self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0]
 
 
 def _path_in(address: bytes) -> str:

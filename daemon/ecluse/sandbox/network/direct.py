@@ -11,7 +11,7 @@ from typing import TypeVar
 from ecluse.api.jobs import Blocked, Obstacle
 from ecluse.sandbox.network import proxy
 from ecluse.sandbox.network.callers import Caller, Callers
-from ecluse.sandbox.network.connections import Attempt, ConnectCall
+from ecluse.sandbox.network.connections import Attempt
 from ecluse.sandbox.network.host_names import HostNames
 from ecluse.sandbox.network.peers import listening_ports
 from ecluse.sandbox.network.streams import Listener, NewSocket, Streams, splice
@@ -43,16 +43,15 @@ class DirectConnections:
         #: Sockets on their way to the listener, each with its command and its far end.
         self._expected: dict[Attempt, tuple[Caller, Streams, asyncio.Event]] = {}
 
-    async def answer(self, held: ConnectCall) -> int:
-        """The call's error number, or zero."""
-        with closing(Attempt(held)) as attempt:
-            try:
-                await self._run(partial(attempt.make, self._sockets.holds))
-                if attempt.foreign_socket or attempt.endpoint:
-                    await self._lead_out(attempt, held.pid)
-            except OSError as error:
-                return error.errno or errno.ECONNREFUSED
-            return attempt.error
+    async def answer(self, attempt: Attempt) -> int:
+        """The error number, or zero, of a call that has begun."""
+        try:
+            await self._finish(attempt)
+            if not attempt.is_settled:
+                await self._lead_out(attempt)
+        except OSError as error:
+            return error.errno or errno.ECONNREFUSED
+        return attempt.error
 
     async def close(self) -> None:
         self._is_closed = True
@@ -61,8 +60,12 @@ class DirectConnections:
         self._threads.shutdown(wait=False)
         self._sockets.close()
 
-    async def _lead_out(self, attempt: Attempt, pid: int) -> None:
-        if (caller := await self._callers.of_process(pid)) is None:
+    async def _finish(self, attempt: Attempt) -> None:
+        if attempt.is_pending:
+            await self._run(partial(attempt.finish, self._sockets.holds))
+
+    async def _lead_out(self, attempt: Attempt) -> None:
+        if (caller := await self._callers.of_process(attempt.pid)) is None:
             return
         if attempt.endpoint:
             number, port = attempt.endpoint
@@ -101,6 +104,7 @@ class DirectConnections:
             if not (self._listener.port or self._is_closed):
                 await self._listener.open(self._inside)
         await self._run(partial(attempt.redirect, self._listener.port))
+        await self._finish(attempt)
         if attempt.error in (0, errno.EINPROGRESS):
             await asyncio.wait_for(arrived.wait(), _ARRIVAL_SECONDS)
 

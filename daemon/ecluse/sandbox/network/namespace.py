@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 
 from ecluse.sandbox.model import SandboxError
-from ecluse.sandbox.network.connections import ConnectCall
+from ecluse.sandbox.network.connections import Attempt
 from ecluse.sandbox.process.children import Child, in_namespace, readable, required
 
 _SOCKETS_AT_ONCE = 8  # a process must be started to make any
@@ -16,8 +16,8 @@ _SOCKETS_AT_ONCE = 8  # a process must be started to make any
 class NetworkNamespace:
     """A descriptor keeps the namespace alive, so an idle session costs no process."""
 
-    #: Answers each `connect` in it with an error number, or zero. Whoever opens it sets this.
-    on_connect: Callable[[ConnectCall], Awaitable[int]]
+    #: Answers a `connect` that is not settled at once. Whoever opens the network sets this.
+    on_connect: Callable[[Attempt], Awaitable[int]]
 
     def __init__(self, namespace: int) -> None:
         self.namespace = namespace

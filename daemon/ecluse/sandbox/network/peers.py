@@ -65,7 +65,10 @@ def process_of(thread: int) -> int:
 
 def borrow_socket(thread: int, descriptor: int) -> socket.socket:
     """The same open socket as a process has under that descriptor."""
-    process = os.pidfd_open(process_of(thread))
+    try:
+        process = os.pidfd_open(thread)
+    except OSError:  # it takes only a process's first thread
+        process = os.pidfd_open(process_of(thread))
     try:
         copy = call("syscall", _PIDFD_GETFD, process, descriptor, 0)
     finally:

@@ -7,7 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 from msgspec import structs
 
@@ -19,7 +19,7 @@ from ecluse.sandbox.model import NoOverlayError, RefusedError, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
 from ecluse.sandbox.mounts.scratch import Scratch
 from ecluse.sandbox.mounts.view import View
-from ecluse.sandbox.network.connections import ConnectCall
+from ecluse.sandbox.network.connections import Attempt
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse.sandbox.process.children import Child, in_namespace
 from ecluse.sandbox.process.job import Job
@@ -212,8 +212,7 @@ class Container:
             kind = held.name == "mount" and held.arguments[2] and held.string(held.arguments[2])
             return errno.EPERM if kind == "overlay" else None
         if held.name == "connect":
-            self._loop.call_soon_threadsafe(self._start_connecting, held, held.connection())
-            return LATER
+            return self._judge_connect(held)
         tag = tag_of(held.pid)
         if (job := self._job_of(tag)) is None:
             return self._judge_untagged(held, tag)
@@ -226,6 +225,17 @@ class Container:
                 return refusal.code
             self._loop.call_soon_threadsafe(self._refuse, job, held, refusal.code, refusal.blocked)
             return LATER
+
+    def _judge_connect(self, held: HeldCall) -> int:
+        """The call never goes ahead itself. Only one that must wait or leave goes to the loop."""
+        with ExitStack() as opened:
+            attempt = opened.enter_context(closing(Attempt(held.connection())))
+            attempt.begin()
+            if attempt.is_settled:
+                return attempt.error
+            self._loop.call_soon_threadsafe(self._start_connecting, held, attempt)
+            opened.pop_all()
+        return LATER
 
     def _judge_untagged(self, held: HeldCall, tag: int) -> int | None:
         """It is the helper, or a job's shell as it starts."""
@@ -272,20 +282,20 @@ class Container:
         if self._listener is not None and self._closing is None:
             self._listener.answer(held, error)
 
-    def _start_connecting(self, held: HeldCall, call: ConnectCall) -> None:
-        connecting = self._loop.create_task(self._connect(held, call))
+    def _start_connecting(self, held: HeldCall, attempt: Attempt) -> None:
+        connecting = self._loop.create_task(self._connect(held, attempt))
         self._repairs.add(connecting)
         connecting.add_done_callback(self._repairs.discard)
 
-    async def _connect(self, held: HeldCall, call: ConnectCall) -> None:
-        """The call never goes ahead itself: the session's network makes it."""
+    async def _connect(self, held: HeldCall, attempt: Attempt) -> None:
         error = errno.EPERM
         try:
             if self._network is not None:
-                error = await self._network.on_connect(call)
+                error = await self._network.on_connect(attempt)
         except OSError as failure:
             error = failure.errno or error
         finally:
+            attempt.close()
             self._answer(held, error)
 
     def _job_of(self, tag: int) -> Job | None:
