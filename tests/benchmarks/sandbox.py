@@ -68,7 +68,15 @@ def _true(inputs, daemon, session):
         lambda _: subprocess.run(argv, env=daemon.environment, check=True),
         lambda _: execute(daemon, session, "true"),
     )
-    yield compared("Execute `true`", ours, "`bash -c true`", bare, 2.5)
+    yield compared("Execute `true`", ours, "`bash -c true`", bare, 2)
+
+    def further(_):
+        opened = daemon.open("contained")
+        execute(daemon, opened, "true")
+        daemon.agent.close_session(opened)
+
+    warm, whole = medians(100, lambda _: execute(daemon, session, "true"), further)
+    yield compared("A further session: open, `true`, close", whole, "a warm Execute", warm, 3)
     peer, workspace = None, inputs.workspace(100)
     script = Path(__file__).with_name("sandbox_runtime.mjs")
     argv = [shutil.which("node") or "node", script, installation.SANDBOX_RUNTIME]

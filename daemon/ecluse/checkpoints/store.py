@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Collection, Iterable
+from collections.abc import Container, Iterable
 from contextlib import ExitStack, suppress
 
 from ecluse.checkpoints.database import Database, last_use, make_private_folder
@@ -67,7 +67,7 @@ class Store:
         holders = (f"{session}/{SET_ASIDE}" for session in entries(self._sessions))
         return [path for holder in holders for each in entries(holder) for path in entries(each)]
 
-    def prune(self, live_sessions: Collection[str], all_scratch: bool = False) -> None:
+    def prune(self, live_sessions: Container[str], all_scratch: bool = False) -> None:
         """Applies the caps. Whatever cannot be pruned is reported after the rest has been.
 
         Scratch space gets only the room that history leaves, and none on a disk that is short.
@@ -102,7 +102,7 @@ class Store:
         free, reserved = free_and_reserved(self._state_folder)
         return free < 2 * reserved
 
-    def _holding(self, folder: str, live: Collection[str], stack: ExitStack) -> Holding | None:
+    def _holding(self, folder: str, live: Container[str], stack: ExitStack) -> Holding | None:
         parent, name = os.path.split(folder)
         if parent == self._sessions:
             if name not in live:

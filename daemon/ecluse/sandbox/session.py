@@ -40,15 +40,17 @@ class Sandbox:
         self.workspace = workspace
         self._environment = environment
         self.bans = bans
-        self._folder = os.path.realpath(folder)
+        self.folder = os.path.realpath(folder)
         self._resources = self._new_resources(
-            self._folder, machine.layers_for(workspace), machine.state_folders(workspace)
+            self.folder, machine.layers_for(workspace), machine.state_folders(workspace)
         )
         self._planner = Planner(machine.level, workspace, bans)
         self._shown: tuple[Places, int] | None = None
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._unreported: list[Blocked] = []
         self._closed = False
+        #: Until it has had more than its workspace, or anyone has been told where its /tmp is.
+        self._is_plain = machine.level is Level.FULL
 
     @property
     def model(self) -> Workspace:
@@ -57,6 +59,7 @@ class Sandbox:
     @property
     def scratch(self) -> str:
         """Where the session's /tmp really is."""
+        self._is_plain = False
         if not os.path.isdir(self._resources.scratch.tmp):
             try:
                 self._resources.scratch.create()
@@ -67,6 +70,7 @@ class Sandbox:
     async def start(self, command: Command) -> Job:
         """Raises SandboxError if nothing was started."""
         self._check(command)
+        self._is_plain &= not command.grants.beyond_workspace
         run = self._begin(command)
         try:
             await run.started
@@ -81,7 +85,13 @@ class Sandbox:
 
     def publishing(self, port: int, host_port: int) -> AbstractAsyncContextManager[int]:
         """Lets the host reach one of the session's ports. Gives the host's port."""
+        self._is_plain = False
         return self._resources.access.publishing(port, host_port)
+
+    def is_as_new(self) -> bool:
+        """Whether nothing runs in it, and no command has left a trace outside the workspace."""
+        is_busy = self._closed or self._unreported or any(run.job.alive for run in self._runs)
+        return self._is_plain and not is_busy and self._resources.scratch.is_as_new()
 
     async def close(self) -> None:
         """Returns when every process of the session is gone."""

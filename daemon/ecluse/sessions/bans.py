@@ -51,11 +51,19 @@ class LiveBans:
         record: Callable[..., None] | None,
         scratch: str = "",
     ) -> None:
-        """`running` is a live view of the session's."""
+        self._scratch = Scratch(scratch) if scratch else None
+        self.follow(current, running, record)
+
+    def follow(
+        self,
+        current: Callable[[], tuple[Situation, Policy]],
+        running: Mapping[str, Proposal],
+        record: Callable[..., None] | None,
+    ) -> None:
+        """From now on it answers for this session. `running` is a live view of the session's."""
         self._current = current
         self._running = running
         self._record = record
-        self._scratch = Scratch(scratch) if scratch else None
         self._trials: set[tuple[str, str]] = set()
 
     def on_exec(self, program: Exec) -> str | None:

@@ -38,6 +38,7 @@ async def hosting() -> AsyncIterator[Sessions]:
         stack.push_async_callback(machine.close)
         sessions = Sessions(Shared(machine, trail, checkpoints, Approvals()))
         stack.enter_context(evidence.following_policy(sessions.policies, trail))
+        stack.push_async_callback(sessions.shared.spares.close)
         stack.push_async_callback(sessions.close_all)
         tidying = asyncio.create_task(_keep_tidy(sessions, chosen.checkpoints.age_seconds))
         stack.callback(tidying.cancel)
@@ -53,6 +54,19 @@ def reload(sessions: Sessions) -> None:
     evidence.apply_retention(sessions.policies.policy(), sessions.shared.trail)
 
 
+class _InUse:
+    """A live view, so that a session that opens meanwhile keeps its scratch folder."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+
+    def __contains__(self, name: object) -> bool:
+        spares, open_now = self._sessions.shared.spares, self._sessions.by_id
+        return name in spares.scratch_names() or any(
+            each.scratch_name == name for each in list(open_now.values())
+        )
+
+
 async def _keep_tidy(sessions: Sessions, age_seconds: float) -> None:
     await asyncio.sleep(1)  # the first request goes first
     while True:
@@ -61,8 +75,7 @@ async def _keep_tidy(sessions: Sessions, age_seconds: float) -> None:
         in_use = [session.workspace for session in sessions.by_id.values()]
         await sessions.shared.machine.prune_layers(in_use, age_seconds)
         try:
-            # A live view, so that a session that opens meanwhile keeps its scratch folder.
-            await asyncio.to_thread(sessions.shared.checkpoints.prune, sessions.by_id.keys())
+            await asyncio.to_thread(sessions.shared.checkpoints.prune, _InUse(sessions))
         except CheckpointError as error:
             log.error("%s", error)
         await asyncio.sleep(_TIDY_SECONDS)

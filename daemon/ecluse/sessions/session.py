@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,9 +30,10 @@ from ecluse.sessions.approvals import Approvals, Asker
 from ecluse.sessions.bans import LiveBans
 from ecluse.sessions.lasting.memory import LastAsked, SessionRules
 from ecluse.sessions.operations.proposals import Proposal
+from ecluse.sessions.spares import Spare, Spares
 from ecluse.sessions.work import WorkQueue
 from ecluse.workspace.root import WorkspaceError, resolve_workspace
-from ecluse_classifiers.places import is_within
+from ecluse_classifiers.places import Places, is_within
 
 if TYPE_CHECKING:
     from ecluse.sessions.operations.jobs import RecordedJob
@@ -49,6 +50,7 @@ class Shared(Struct, frozen=True):
     approvals: Approvals
     activity: SessionWatchers = field(default_factory=SessionWatchers)
     last_asked: LastAsked = field(default_factory=LastAsked)
+    spares: Spares = field(default_factory=Spares)
 
 
 class Session:
@@ -89,6 +91,7 @@ class Session:
         )
         self._operations = 0
         self._sandbox: Sandbox | None = None
+        self._bans: LiveBans | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
@@ -103,6 +106,11 @@ class Session:
     @property
     def scratch(self) -> str:
         return self._sandbox.scratch if self._sandbox else ""
+
+    @property
+    def scratch_name(self) -> str:
+        """Of its folder among the sessions'. A spare sandbox brings the one that it had."""
+        return os.path.basename(self._sandbox.folder) if self._sandbox else self.id
 
     def policy(self) -> Policy:
         return self.rules.over(
@@ -144,23 +152,31 @@ class Session:
 
     def sandbox(self, policy: Policy) -> Sandbox:
         self.require_open()
-        places, limits = policy.places, self.limits(policy)
         if self._sandbox is None:
-            with suppress(OSError):  # the sandbox can guard only a folder that exists
-                os.makedirs(locations.config_folder(), exist_ok=True)
-            folder = self.shared.checkpoints.scratch_folder(self.id)
-            bans = LiveBans(
-                lambda: (self.situation(self.workspace), self.policy()),
-                self.running,
-                self.record,
-                folder,
-            )
-            machine, environment = self.shared.machine, self.options.environment
-            self._sandbox = Sandbox(
-                machine, self.workspace, folder, environment, places, bans, limits
-            )
-        self._sandbox.places, self._sandbox.limits = places, limits
+            self._sandbox, self._bans = self._set_up_sandbox(policy)
+        self._sandbox.places, self._sandbox.limits = policy.places, self.limits(policy)
         return self._sandbox
+
+    def _set_up_sandbox(self, policy: Policy) -> Spare:
+        with suppress(OSError):  # the sandbox can guard only a folder that exists
+            os.makedirs(locations.config_folder(), exist_ok=True)
+        followed = (
+            lambda: (self.situation(self.workspace), self.policy()),
+            self.running,
+            self.record,
+        )
+        if spare := self.shared.spares.take(self._kind(policy.places)):
+            spare[1].follow(*followed)
+            return spare
+        folder = self.shared.checkpoints.scratch_folder(self.id)
+        bans, limits = LiveBans(*followed, folder), self.limits(policy)
+        machine, environment = self.shared.machine, self.options.environment
+        sandbox = Sandbox(machine, self.workspace, folder, environment, policy.places, bans, limits)
+        return sandbox, bans
+
+    def _kind(self, places: Places) -> Hashable:
+        """All that a sandbox is built from, and does not ask for again."""
+        return self.workspace, places.key, frozenset(self.options.environment.items())
 
     def require_open(self) -> None:
         if self._has_ended:
@@ -238,7 +254,10 @@ class Session:
 
     async def wind_up(self) -> None:
         """Returns once the processes of an ended session are gone, and their outcomes recorded."""
-        if self._sandbox:
+        if self._sandbox and self._bans and self._sandbox.is_as_new():
+            self.shared.spares.keep(self._kind(self._sandbox.places), (self._sandbox, self._bans))
+            self._sandbox = None
+        elif self._sandbox:
             await self._sandbox.close()
         while self._tasks:
             await asyncio.wait(self._tasks)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import click
 
@@ -60,12 +61,13 @@ def _free(folder: str) -> int:
 
 
 def _open_sessions() -> set[str]:
+    """By the names of their scratch folders."""
     from ecluse.client import Client, ClientError
 
     if not is_listening(locations.approver_socket()):
         return set()
     try:
         with Client(approver=True) as client:
-            return {session.id for session in client.list_sessions()}
+            return {Path(each.scratch).parent.name or each.id for each in client.list_sessions()}
     except ClientError as error:
         raise click.ClickException(f"{error}. Run `ecluse stop`, and then this again.") from None

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,13 +19,32 @@ class Scratch:
         self.folder = folder
         self.tmp, self.home, self.shared_memory = (f"{folder}/{n}" for n in ("tmp", "home", "shm"))
         self._users: Counter[str] = Counter()
-        self._made: set[str] = set()
+        #: The mount points that were made here. A file or a link comes with its time of change.
+        self._made: dict[str, int | None] = {}
 
     def create(self) -> None:
         os.makedirs(self.folder, 0o700, exist_ok=True)
         for path in (self.tmp, self.home, self.shared_memory):
             os.makedirs(path, 0o700, exist_ok=True)
             os.chmod(path, 0o700)  # a command may have changed it
+
+    def is_as_new(self) -> bool:
+        """Whether it holds its mount points, as they were made, and nothing else."""
+        folders = [self.tmp, self.home, self.shared_memory]
+        try:
+            for path, changed in self._made.items():
+                found = os.lstat(path)
+                if changed != (None if stat.S_ISDIR(found.st_mode) else found.st_ctime_ns):
+                    return False
+                if changed is None:
+                    folders.append(path)
+            for folder in folders:
+                with os.scandir(folder) as found_there:
+                    if any(each.path not in self._made for each in found_there):
+                        return False
+        except OSError:
+            return False
+        return True
 
     def sources(self, home: str) -> dict[str, str]:
         """The folder here that stands for each in the sandbox."""
@@ -81,7 +101,7 @@ class Scratch:
         self._users.subtract(held)
         for path in reversed(held):
             if not self._users[path] and path in self._made:
-                self._made.discard(path)
+                del self._made[path]
                 with suppress(OSError), open_parent(path) as (parent, name):
                     is_folder = os.path.isdir(path) and not os.path.islink(path)
                     (os.rmdir if is_folder else os.unlink)(name, dir_fd=parent)
@@ -109,7 +129,7 @@ class Scratch:
             else:
                 os.mknod(name, dir_fd=parent)
         if is_within(path, self.home) or is_within(path, self.tmp):  # others outlast the session
-            self._made.add(path)
+            self._made[path] = None if is_folder else os.lstat(path).st_ctime_ns
         return path
 
 
