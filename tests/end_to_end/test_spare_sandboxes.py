@@ -65,7 +65,7 @@ def test_the_next_sessions_bans_and_changes_are_its_own(daemon):
     (daemon.workspace / "hidden.py").write_text("import os; os.system(bytes([105, 100]))")
     done = run(daemon, session, "touch b; python3 hidden.py")
     assert "no-id" in done.outcome.blocked[0].message
-    assert [each.path for each in daemon.agent.get_diff(session).paths] == ["b"]
+    assert [each.path for each in daemon.agent.get_diff(session).changes.paths] == ["b"]
 
 
 @pytest.mark.parametrize("cleans_first", [True, False])

@@ -83,7 +83,7 @@ def on_a_small_disk(disk):
             daemon.agent.access_file(session, Write("alive.txt", "x" * 100_000))
         assert b"No space left" in run(daemon, session, "echo a > new.txt").stderr
         assert daemon.agent.access_file(session, Read("alive.txt")).content.text == "alive\n"
-        assert sorted(os.listdir(small)) == ["alive.txt", "copy.txt", "new.txt"]
+        assert sorted(os.listdir(small)) == ["alive.txt", "copy.txt"]  # no draft, and no empty file
         (disk / "filler").unlink()
         require_service(daemon, session)
     print("under the state folder, and under the workspace")
