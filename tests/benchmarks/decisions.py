@@ -30,7 +30,7 @@ def rows(inputs):
         gc.freeze()
         ours, parser, *nah = samples(inputs.commands, *calls)
     what = f"Median of {len(ours):,} commands"
-    yield compared(what, median(ours), "`bashlex.parse`", median(parser), 0.6)
+    yield compared(what, median(ours), "`bashlex.parse`", median(parser), 0.45)
     yield compared("99th percentile", p99(ours), "`bashlex.parse`", p99(parser), 0.75)
     yield outruns("Median", median(ours), "nah", median(*nah) if nah else None, 5)
 

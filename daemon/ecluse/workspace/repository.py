@@ -36,6 +36,8 @@ class Repository(Struct, frozen=True):
         """As git does, it passes over a `.git` folder that is no repository, but not a file."""
         while True:
             if os.access(dot_git := f"{folder}/.git", os.F_OK):
+                if found := _ordinary(folder, environment, stamp(dot_git)):
+                    return found
                 found = cls.at(folder, environment)
                 if found.exists or os.path.isfile(dot_git):
                     return found
@@ -144,6 +146,16 @@ def followed(path: str, prefix: str = "") -> str | None:
     if not line.startswith(prefix) or line == prefix or "\0" in line:
         return None
     return os.path.realpath(os.path.join(os.path.dirname(path), line.removeprefix(prefix)))
+
+
+@lru_cache(maxsize=256)
+def _ordinary(worktree: str, environment: GitEnvironment, _stamp: object) -> Repository | None:
+    """One with no pointer files, which depends only on the names in its `.git` folder."""
+    own = os.path.join(worktree, ".git")
+    if _FILES.kind(own) is not Kind.FOLDER or _FILES.kind(f"{own}/commondir"):
+        return None
+    found = Repository.at(worktree, environment)
+    return found if found.exists else None
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """The folders beside a workspace that its session may use without asking."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,10 +9,12 @@ from ecluse.workspace.facts import Facts
 from ecluse.workspace.model import Workspace, shared
 from ecluse.workspace.root import objection_to
 from ecluse.workspace.worktrees import other_worktrees
-from ecluse_classifiers.evaluate.paths.overlay import Overlay, resolve
+from ecluse_classifiers.evaluate.paths.overlay import resolve
 from ecluse_classifiers.facts import FurtherFolder
 from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import is_within
+
+_FILES = RealFileSystem()
 
 
 class FactsWithFolders(Facts):
@@ -62,11 +65,19 @@ class FactsWithFolders(Facts):
     def _beside(self) -> tuple[str, ...]:
         """The agents' skills and plugins, and the repository's other worktrees."""
         repository = self.repository(self.root)
-        # These share most of their components, and an overlay looks at each only once.
-        files, start = Overlay(RealFileSystem()), len(self.places.home) + 1
-        home = resolve(files, "/", self.places.home)
-        found = [resolve(files, home, each[start:]) for each in self.places.agents_folders]
+        found = _real_paths(self.places.home, self.places.agents_folders)
         return (*found, *(other_worktrees(repository) if repository else ()))
 
     def _is_readable(self, folder: str) -> bool:
         return not objection_to(folder) and not self.places.is_secret(folder)
+
+
+def _real_paths(home: str, paths: Sequence[str]) -> list[str]:
+    """Of paths in the home folder. Most agents are not installed, which one look shows."""
+    real, found = resolve(_FILES, "/", home).rstrip("/"), []
+    for path in paths:
+        below = path[len(home) + 1 :]
+        top = f"{real}/{below.partition('/')[0]}"
+        may_lead_elsewhere = os.access(top, os.F_OK, follow_symlinks=False)
+        found.append(resolve(_FILES, real, below) if may_lead_elsewhere else f"{real}/{below}")
+    return found

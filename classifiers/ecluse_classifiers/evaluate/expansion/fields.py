@@ -57,11 +57,13 @@ def _is_many(value: Value) -> bool:
 def _may_split(ev: Evaluation, pieces: list[Piece]) -> bool:
     for value, treatment in pieces:
         if not isinstance(value, str):
-            if treatment is not Treatment.QUOTED:
-                return True
+            splits = treatment is not Treatment.QUOTED
         elif treatment is Treatment.SPLIT and value:
-            if "IFS" in ev.state.variables or any(mark in value for mark in DEFAULT_SEPARATORS):
-                return True
+            splits = "IFS" in ev.state.variables or not set(value).isdisjoint(DEFAULT_SEPARATORS)
+        else:
+            continue
+        if splits:
+            return True
     return False
 
 

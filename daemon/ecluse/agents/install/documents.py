@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from difflib import ndiff
 from typing import Any, NamedTuple
 
-import tomlkit
-
 from ecluse.text.decoding import split_lines
 
 #: Keys and indexes, from the top of the document.
@@ -133,6 +131,8 @@ class TomlDocument:
     def put(self, route: Route, value: object) -> None:
         if (table := find(self.data, route[:-1])) is None:
             return self.put(route[:-1], {route[-1]: value})
+        import tomlkit  # slow to import, and the daemon only reads these files
+
         table[route[-1]] = value
         edited = tomlkit.parse(self.text)
         find(edited, route[:-1])[route[-1]] = value
@@ -145,6 +145,8 @@ class TomlDocument:
         raise ValueError("its layout cannot be edited safely")
 
     def remove(self, route: Route) -> None:
+        import tomlkit
+
         edited = tomlkit.parse(self.text)
         del find(edited, route[:-1])[route[-1]]
         # To tomlkit, the comments above a table belong to the table before, and go with that.
