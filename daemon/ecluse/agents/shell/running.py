@@ -143,8 +143,9 @@ class _RunFollower:
 
     async def _emit(self, event: ExecuteEvent) -> None:
         say = self._attachment.say
-        if isinstance(event, Permit):
-            self.is_understood = not (event.verdict.findings or event.answer)
+        if isinstance(event, Decided):
+            verdict = event.verdict
+            self.is_understood = verdict.decision is Decision.ALLOW and not verdict.findings
         match event:
             case Decided(preview=preview, verdict=verdict) if preview:
                 if verdict.decision is Decision.ALLOW or not self._is_attended:
