@@ -81,3 +81,32 @@ def test_the_result_names_a_secret_that_was_not_added(work, command):
 @pytest.mark.parametrize("command", ["git add -u", "git add plain", "git add .vscode"])
 def test_but_not_one_that_git_would_have_left_too(work, command):
     assert work.run(command).blocked == ()
+
+
+def test_a_submodule_is_moved_left_behind_and_removed(work):
+    work.on_host("git config --global protocol.file.allow always; git clone -q . ../lib")
+    work.on_host("git submodule -q add ../lib lib; git commit -qm lib")
+    before = work.on_host("git status --short")
+    switches = [f"switch -q --recurse-submodules {to}" for to in ("-d main~2", "main")]
+    for step in ["mv lib moved && git commit -qm a", *switches, "rm -q moved && git commit -qm b"]:
+        result = work.run(f"git {step}")
+        assert (result.output, result.blocked) == ("", ())
+        assert work.on_host("git status --short") == before
+
+
+@pytest.mark.parametrize("form", ["git apply p", "cat p | git apply --index", "git am p"])
+@pytest.mark.parametrize("protected", [".vscode/settings.json", ".vscode/tasks.json"])
+def test_a_refused_patch_changes_no_file(work, form, protected):
+    work.write(".a/first", "one", 0o755)
+    work.write("last", "one")
+    work.on_host("git add .a last; git commit -qm more")
+    names = [".a/first", ".a/new", protected, "last"]
+    work.on_host(f"echo two | tee {' '.join(names)}; git add {' '.join(names)}; git commit -qm two")
+    work.on_host("git format-patch -1 --stdout > p; git reset -q --hard HEAD~")
+    before = work.on_host("git status --short")
+    result = work.attempt(form)
+    assert result.status != 0
+    assert work.on_host("git status --short") == before
+    work.on_host("rm -rf .git/rebase-apply; git update-index -q --refresh")
+    work.run(form, result.blocked[0].grant)
+    assert [(work.workspace / name).read_text() for name in names] == ["two\n"] * 4

@@ -47,6 +47,10 @@ class Sweeps:
                     self._add_submodules(call, with_files=False)
                 case ("submodule", "update") if "--init" in call.options:
                     self._add_submodules(call, with_files=False)
+                case ("mv" | "rm",):
+                    self._add_submodules(call, with_files=False, only_named=True)
+                case ("checkout" | "switch" | "reset" | "restore" | "pull",) if _recurses(call):
+                    self._add_submodules(call, with_files=False)
 
     def reaches(self, secret: str) -> bool:
         """Whether git may record, replace or remove it, rather than just need to read it."""
@@ -88,15 +92,16 @@ class Sweeps:
         is_ignored = facts.ignored(paths).__contains__
         return [p for p in paths if p not in tracked and (ignored if is_ignored(p) else plain)]
 
-    def _add_submodules(self, call: Invocation, with_files: bool) -> None:
+    def _add_submodules(self, call: Invocation, with_files: bool, only_named: bool = False) -> None:
         """Each has settings of its own, in which git records its place and its address."""
         own = self._facts.repository(self._context.cwd)
         links = self._facts.protected_below(self._context.workspace) if own else ()
         for folder in (os.path.dirname(path) for path in links if path.endswith("/.git")):
-            inner = self._facts.repository(folder)
+            is_named = any(is_within(folder, top) for top in self._tops(call))
+            inner = self._facts.repository(folder) if is_named or not only_named else None
             if own and inner and inner.common_folder.startswith(f"{own.common_folder}/"):
                 self.protected.add(f"{inner.common_folder}/config")
-                if with_files and any(is_within(folder, top) for top in self._tops(call)):
+                if with_files and is_named:
                     self.protected.update(self._facts.protected_below(folder))
                     self.secrets.update(self._facts.secrets_below(folder))
 
@@ -119,6 +124,10 @@ class Sweeps:
             return [path]
         names = self._context.files.entries(path) or ()
         return [part for name in names for part in self._parts(f"{path}/{name}", mixed)]
+
+
+def _recurses(call: Invocation) -> bool:
+    return any(word and word.startswith("--recurse-submodules") for word in call.argv)
 
 
 def _adds_new_files(call: Invocation) -> bool:

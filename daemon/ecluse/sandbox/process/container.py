@@ -27,6 +27,7 @@ from ecluse.sandbox.process.launch import Launch
 from ecluse.sandbox.process.listener import LATER, Listener
 from ecluse.sandbox.process.notifications import EXECS, MOUNTS, HeldCall
 from ecluse.sandbox.process.tree import tag_of
+from ecluse.sandbox.writes.patches import PatchInProgress, applies_patches
 
 _log = logging.getLogger(__name__)
 
@@ -252,13 +253,19 @@ class Container:
             return errno.ENOENT  # not left to the kernel, since the file may appear meanwhile
         if refusal := job.ban_on(program := held.program()):
             raise RefusedError(errno.EPERM, refusal)
+        if applies_patches(program.argv):
+            job.patches[held.pid] = PatchInProgress(job.command, self.view)
+        elif job.patches:
+            job.patches.pop(held.pid, None)
         if job.on_exec:
             job.on_exec(held.pid, program.argv)
         return None
 
     def _judge_write(self, job: Job, held: HeldCall) -> int | None:
         assert job.writes is not None and self._listener is not None
-        if not callable(answer := job.writes.judge(held)):
+        patch = job.patches.get(held.pid)
+        answer = patch.judge(held, job.writes.judge) if patch else job.writes.judge(held)
+        if not callable(answer):
             return answer
         error, descriptor = answer()
         if descriptor is None:

@@ -16,6 +16,7 @@ from ecluse.sandbox.process.input import Input
 from ecluse.sandbox.process.output import Output
 from ecluse.sandbox.process.shell import Shell
 from ecluse.sandbox.process.tree import ProcessTree
+from ecluse.sandbox.writes.patches import PatchInProgress
 from ecluse.sandbox.writes.space import DISK_FULL
 from ecluse.sandbox.writes.watcher import WriteWatcher
 from ecluse.text.terminal import visible
@@ -33,6 +34,7 @@ class Job:
         self.shell_ended = asyncio.Event()
         self.gone = asyncio.Event()
         self.writes: WriteWatcher | None = None
+        self.patches: dict[int, PatchInProgress] = {}  # by process id
         self.opened_masks: set[str] = set()
         #: Ends the whole sandbox, when some of the job's processes cannot be caught one by one.
         self.last_resort: Callable[[], None] = lambda: None
