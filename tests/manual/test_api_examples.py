@@ -11,7 +11,7 @@ from tests.support import manual
 
 
 def blocks(language):
-    return [code for page in ("api", "files") for _, code in manual.blocks(page, language)]
+    return [code for _, code in manual.blocks("api", language)]
 
 
 def printed(daemon, *argv):

@@ -124,12 +124,12 @@ def test_the_settings_shown_are_the_defaults(desk):
 
 
 @pytest.mark.parametrize(
-    ("page", "last_line"),
-    [("classifier", "/srv/app/docs|`docs`"), ("syntax", "13 unexpected end of text")],
+    ("number", "last_line"),
+    [(0, "/srv/app/docs|`docs`"), (1, "13 unexpected end of text")],
 )
-def test_the_classifier_as_a_library(page, last_line):
+def test_the_classifier_as_a_library(number, last_line):
     printed = subprocess.check_output(
-        [sys.executable, "-c", blocks(page, "python")[0][1]], text=True
+        [sys.executable, "-c", blocks("classifier", "python")[number][1]], text=True
     )
     assert re.search(last_line, printed.splitlines()[-1])
 
