@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
@@ -81,3 +82,12 @@ def test_where_another_program_has_the_seccomp_listener(tmp_path):
         f"{NO_LISTENER} (Device or resource busy)",
     )
     assert all(trial["holds"] for trial in report["trials"] if trial["promised"])
+
+
+@pytest.mark.parametrize("name", ["settings.toml", "policy.toml"])
+def test_a_broken_file_is_named_even_where_nothing_can_be_tried(tmp_path, monkeypatch, name):
+    (tmp_path / "ecluse").mkdir()
+    (tmp_path / "ecluse" / name).write_text("version = 1\nbogus = 1\n")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setattr("ecluse.cli.daemon.doctor.sys", Mock(platform="darwin"))
+    assert f"{name}:2: unknown key `bogus`" in doctor(tmp_path, "none")[0].output

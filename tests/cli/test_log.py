@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import sqlite3
 import subprocess
@@ -114,3 +115,9 @@ def test_a_diff_needs_an_id_that_names_one_thing(trail):
 def test_a_new_default_mode_is_shown_without_a_session(trail):
     trail.append(Record(event=Event.MODE, mode="auto"))
     assert log("-n", "1").stdout.split()[2:] == ["mode", "auto"]
+
+
+def test_an_answer_with_a_message_reads_as_one_note(trail):
+    who = {"approver": "claude", "approver_user": "kim", "message": "Not now."}
+    trail.append(Record(event=Event.ANSWER, answer=Answer.REJECTED, **who, **PUSH))
+    assert re.search(r"git push  \(Not now, by \S+ in claude\)$", log().stdout)

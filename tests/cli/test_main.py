@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from ecluse.cli.main import COMMANDS, main
-from ecluse.client import Write
+from ecluse.client import Read, Write
 from tests.support.daemon import Daemon
 
 
@@ -53,6 +53,7 @@ def test_completion_knows_the_workspaces_sessions_and_operations(tmp_path):
     with Daemon(tmp_path) as daemon:
         session = daemon.open("auto")
         operation = daemon.agent.access_file(session, Write("a.txt", "a")).permit.operation_id
+        read = daemon.agent.access_file(session, Read("a.txt")).permit.operation_id
 
     def offered(typed):
         shell = {"COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
@@ -60,11 +61,25 @@ def test_completion_knows_the_workspaces_sessions_and_operations(tmp_path):
         return daemon.cli(env=environment).stdout
 
     assert offered("ecluse undo ") == f"plain,{operation}\n"
+    assert offered("ecluse log --operation ") == f"plain,{read}\nplain,{operation}\n"
     assert offered("ecluse log --session ") == f"plain,{session}\n"
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"), [("chekc", "check"), ("check --mode contaned ls", "contained")]
+    ("typed", "meant"),
+    [
+        ("chekc", "check"),
+        ("help", "--help"),
+        ("check --mode contaned ls", "contained"),
+        ("mode contianed", "contained"),
+        ("install claude-code", "claude"),
+        ("install claude --mode autonomus", "autonomous"),
+        ("uninstall codx", "codex"),
+        ("log --flag netwrok", "network"),
+        ("log --event decison", "decision"),
+        ("completion bsh", "bash"),
+        ("policy import --from gemni a", "gemini"),
+    ],
 )
 def test_a_typing_mistake_gets_a_suggestion(typed, meant):
     assert f"did you mean `{meant}`?" in CliRunner().invoke(main, typed.split()).output

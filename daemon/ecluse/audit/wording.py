@@ -52,6 +52,9 @@ def particulars(record: Record) -> str:
     elif record.event in (Event.DECISION, Event.TRIAL):
         notes = [*record.flags, record.rule and f"{record.tier} rule {record.rule}"]
     elif record.approver:
-        notes.append(f"by {record.approver_user} in {record.approver}")
+        notes = [
+            record.message.removesuffix("."),
+            f"by {record.approver_user} in {record.approver}",
+        ]
     note = one_line(", ".join(filter(None, notes)), 200)
     return f"{one_line(subject, 200)}  {f'({note})' if note and subject else note}".strip()

@@ -1,18 +1,20 @@
 """`ecluse completion`, and the values that options complete to."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import click
 
+from ecluse.cli.choice import OneOf
+
 # Every subcommand imports this for its options, so each function imports what it needs itself.
 Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
-_RECENT = 200  # entries of the audit trail
+_RECENT = 200  # entries of the audit trail, or operations
 
 
 @click.command()
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.argument("shell", type=OneOf("shell", ["bash", "zsh", "fish"]))
 @click.pass_context
 def command(context: click.Context, shell: str) -> None:
     """Print a script that completes Ecluse's commands in a shell.
@@ -65,6 +67,19 @@ def sessions(workspace: str | None) -> Iterable[tuple[str, str]]:
 @_completing
 def operations(workspace: str | None) -> Iterable[tuple[str, str]]:
     return _recent(workspace, "operation", "command")
+
+
+@_completing
+def undoable(workspace: str | None) -> Iterable[tuple[str, str]]:
+    from ecluse import locations, settings
+    from ecluse.checkpoints.store import Store
+    from ecluse.policy.loading.store import PolicyStore
+    from ecluse.workspace.root import resolve_workspace
+
+    root, _ = resolve_workspace(workspace)
+    with closing(Store(locations.state_folder(), settings.load().checkpoints)) as store:
+        past = store.history(PolicyStore().policy(root).workspace(root)).operations()
+    return [(each.operation.id, each.operation.summary) for each in past[:_RECENT]]
 
 
 def _recent(workspace: str | None, key: str, about: str) -> list[tuple[str, str]]:

@@ -4,7 +4,6 @@ import json
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import datetime
 from typing import Any
@@ -19,6 +18,7 @@ from ecluse.audit.export.sending import catch_up
 from ecluse.checkpoints.model import CheckpointError, OperationFilter
 from ecluse.checkpoints.store import Store
 from ecluse.cli import completion
+from ecluse.cli.choice import OneOf
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.limits import LimitError, parse_duration
 from ecluse.policy.loading.store import PolicyStore
@@ -42,10 +42,6 @@ def moment(_context: click.Context, _option: click.Parameter, text: str | None) 
         raise click.BadParameter("give an age such as 2h or 7d, or 2031-01-31[T14:00]") from None
 
 
-def _choice(values: Iterable[str]) -> click.Choice[str]:
-    return click.Choice([str(value) for value in values], case_sensitive=False)
-
-
 @click.command()
 @click.argument("id", required=False)
 @click.option(
@@ -55,9 +51,15 @@ def _choice(values: Iterable[str]) -> click.Choice[str]:
     "--operation", shell_complete=completion.operations, metavar="ID", help="Only this operation."
 )
 @click.option("--workspace", type=click.Path(resolve_path=True), help="Only in or below here.")
-@click.option("--event", "events", multiple=True, type=_choice(Event), help="Only these events.")
-@click.option("--verdict", "verdicts", multiple=True, type=_choice(Decision), help="Only these.")
-@click.option("--flag", type=_choice(Flag), metavar="FLAG", help="Only with this flag: git-push.")
+@click.option(
+    "--event", "events", multiple=True, type=OneOf("event", Event), help="Only these events."
+)
+@click.option(
+    "--verdict", "verdicts", multiple=True, type=OneOf("verdict", Decision), help="Only these."
+)
+@click.option(
+    "--flag", type=OneOf("flag", Flag), metavar="FLAG", help="Only with this flag: git-push."
+)
 @click.option("--rule", metavar="ID", help="Only what this rule decided.")
 @click.option("--grep", "text", help="Only with this text, in any letter case.")
 @click.option("--since", callback=moment, metavar="WHEN", help="An age (2h, 7d), or a date.")

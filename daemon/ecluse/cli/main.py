@@ -60,7 +60,8 @@ class LazyGroup(click.Group):
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from ecluse.policy.loading.shapes import did_you_mean
 
-            ctx.fail(f"there is no command {args[0]!r}{did_you_mean(args[0], COMMANDS)}")
+            nearest = did_you_mean(args[0], [*COMMANDS, "--help", "--version"])
+            ctx.fail(f"there is no command {args[0]!r}{nearest}")
         return super().resolve_command(ctx, args)
 
 

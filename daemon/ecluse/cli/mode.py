@@ -11,6 +11,7 @@ from ecluse.api.jobs import Level
 from ecluse.api.verdict import Mode
 from ecluse.audit.records import AuditError
 from ecluse.audit.trail import AuditTrail
+from ecluse.cli.choice import OneOf
 from ecluse.cli.explain import COLOURS, styled
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
@@ -21,13 +22,12 @@ from ecluse.text.terminal import one_line
 
 
 @click.command()
-@click.argument(
-    "name", required=False, type=click.Choice([mode.value for mode in Mode], case_sensitive=False)
-)
+@click.argument("name", required=False, type=OneOf("mode", Mode))
 def command(name: str | None) -> None:
     """Show the default mode and compare the modes, or set the default.
 
-    The default holds for new sessions in all workspaces. `skip` is never stored.
+    The default holds for new sessions in all workspaces. `skip` is never stored. An agent
+    has a mode of its own, which `ecluse install AGENT --mode MODE` sets.
     """
     policy = PolicyStore().policy()
     try:

@@ -10,7 +10,7 @@ import click
 from ecluse.api.skip import QUESTIONS, SkipAnswers
 from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import completion
-from ecluse.policy.loading.shapes import did_you_mean
+from ecluse.cli.choice import OneOf
 from ecluse.workspace.root import resolve_workspace
 from ecluse_classifiers.places import is_within
 
@@ -31,19 +31,14 @@ class TakesCommand(click.Command):
         except click.UsageError as error:
             error.show()
             if isinstance(error, click.NoSuchOption) and not error.possibilities:
-                click.echo(f"If that option is the command's: {hint}", err=True)
+                click.echo(f"Is that option the command's own? {hint}", err=True)
             sys.exit(self.usage_status)
         return rest
 
 
-class _ModeChoice(click.Choice[str]):
-    def get_invalid_choice_message(self, value: object, ctx: click.Context | None) -> str:
-        return f"there is no mode {value!r}{did_you_mean(str(value), self.choices)}"
-
-
 mode_option = click.option(
     "--mode",
-    type=_ModeChoice([mode.value for mode in Mode], case_sensitive=False),
+    type=OneOf("mode", Mode),
     callback=lambda _context, _option, name: name and Mode(name),
     help="How much runs unasked. Default: what `ecluse mode` shows.",
 )
@@ -60,7 +55,7 @@ profile_option = click.option(
     callback=lambda _context, _option, names: ",".join(dict.fromkeys(names)),
     metavar="NAME",
     shell_complete=completion.profiles,
-    help="An allowlist to add: python, node, go, rust, or one from the policy. Repeatable.",
+    help="A ready-made list of allowed commands, such as python or node. Repeatable.",
 )
 disposable_option = click.option(
     "--disposable",

@@ -22,13 +22,13 @@ class Row(StrEnum):
     FILE_READ = "File request: read or list in the workspace"
     COMMAND_READ = "Command proved only to read there"
     EDIT = "File request or command proved only to edit there"
-    ALLOWLISTED = "Other command in the active allowlist"
-    ALLOWLISTED_READ = "A flagged read in the active allowlist"
-    CONTAINABLE = "Only runs-code and unknown, or only git-write"
+    ALLOWLISTED = "Command that an allow rule or a grant covers"
+    ALLOWLISTED_READ = "The same, reading secrets or outside files"
+    CONTAINABLE = "Code and unknown programs; plain git changes"
     UNDOABLE = "Commits, discards and deletes; git beside code"
     FETCH = "Proved read of a remote; install from a lockfile"
-    FLAGGED_READ = "Any other flag, on a mere read"
-    FLAGGED = "Any other flag"
+    FLAGGED_READ = "Any other read of secrets or outside files"
+    FLAGGED = "Anything else, such as a push or a new package"
 
 
 def _cells(cells: str) -> dict[Mode, Decision]:

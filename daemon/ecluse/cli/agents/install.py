@@ -24,6 +24,7 @@ from ecluse.api.sockets import running_pid
 from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import options
 from ecluse.cli.agents.mcp import MISSING_MCP
+from ecluse.cli.choice import OneOf
 from ecluse.policy.loading.store import PolicyStore
 from ecluse.policy.model import Policy
 from ecluse.sandbox.levels import detect_level
@@ -40,7 +41,7 @@ _OFFERED = {
 
 def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """What `install` and `uninstall` both take."""
-    targets = click.Choice([*known().agents, SYSTEMD], case_sensitive=False)
+    targets = OneOf("agent", [*known().agents, SYSTEMD])
     for decorate in (
         click.option("--system", is_flag=True, help="For systemd: ecluse@.service, as root."),
         click.option(
@@ -69,7 +70,7 @@ class Choices(Struct, frozen=True):
 @target_options
 @click.option(
     "--mode",
-    type=click.Choice([mode.value for mode in Mode], case_sensitive=False),
+    type=OneOf("mode", Mode),
     callback=lambda _context, _option, name: name and Mode(name),
     help="How much runs unasked. Default: contained, or auto with the hook alone.",
 )

@@ -9,7 +9,7 @@ from ecluse.api.verdict import Folder, Mode
 from ecluse.cli import options
 from ecluse.workspace.root import WorkspaceError
 
-MISSING_MCP = "the MCP server is an extra: install Ecluse as `ecluse[mcp]`"
+MISSING_MCP = "the MCP server is an extra: run `pipx install --force '.[mcp]'` in Ecluse's clone"
 
 
 @click.command()

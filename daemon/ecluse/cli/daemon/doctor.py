@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from ecluse import locations
+from ecluse import locations, settings
 from ecluse.agents.install.status import statuses
 from ecluse.api.jobs import Level
 from ecluse.api.sockets import running_pid
@@ -61,7 +61,8 @@ def command(as_json: bool) -> None:
     level, problem = detect_level()
     fix = problem and fix_for(problem, Path("/"), os.environ)
     trials = asyncio.run(_tried(level, problem)) if sys.platform == "linux" else []
-    notes = [_limits_note(), *_state_notes()]
+    notes = [_limits_note()] if trials else []
+    notes += [*_state_notes(), *_settings_notes()]
     notes += [one_line(problem) for agent in statuses() for problem in agent.problems]
     policy = PolicyStore().policy()
     notes += [one_line(f"Everything is refused until this is mended: {p}") for p in policy.broken]
@@ -75,8 +76,8 @@ def command(as_json: bool) -> None:
             click.echo(f"Cause: {one_line(problem)}")
         for source in policy.sources:
             click.echo(f"Policy: {one_line(describe_source(source))}")
-        if trials:
-            click.echo("\n".join(["", *map(_row, trials), "", *notes]))
+        for lines in filter(None, (list(map(_row, trials)), notes)):
+            click.echo("\n".join(["", *lines]))
         if fix:
             click.echo(f"\nFix: {fix}\nThen restart the daemon: `ecluse stop`.")
     is_sound = all(trial.holds or not trial.promised for trial in trials)
@@ -126,6 +127,13 @@ def _state_notes() -> Iterator[str]:
             f"State: {one_line(folder)} is on a network file system, so commands wait for it\n"
             "and caches are read-only. Set XDG_STATE_HOME to a folder on a local disk."
         )
+
+
+def _settings_notes() -> Iterator[str]:
+    try:
+        settings.load()
+    except settings.SettingsError as error:
+        yield one_line(f"No session can start until this is mended: {error}")
 
 
 def _limits_note() -> str:

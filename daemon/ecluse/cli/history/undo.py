@@ -43,7 +43,7 @@ _NOTES = {
 
 
 @click.command()
-@click.argument("operation", shell_complete=completion.operations, required=False)
+@click.argument("operation", shell_complete=completion.undoable, required=False)
 @click.option(
     "--session",
     shell_complete=completion.sessions,
@@ -52,7 +52,7 @@ _NOTES = {
 )
 @click.option(
     "--since",
-    shell_complete=completion.operations,
+    shell_complete=completion.undoable,
     metavar="ID",
     help="Take back this operation and all later ones.",
 )

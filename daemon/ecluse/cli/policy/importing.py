@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
+from ecluse.cli.choice import OneOf
 from ecluse.policy.importers import claude, codex, gemini
 from ecluse.policy.importers.translation import Translation, still_asking
 from ecluse.policy.loading.documents import read_text
@@ -25,7 +26,7 @@ _AGENT_BY_SUFFIX = {".json": "claude", ".rules": "codex", ".toml": "gemini"}
 @click.option(
     "--from",
     "agent",
-    type=click.Choice(list(_IMPORTERS), case_sensitive=False),
+    type=OneOf("agent", _IMPORTERS),
     help="Whose files these are. Default: .json is Claude Code's, .rules Codex's, .toml Gemini's.",
 )
 def import_(files: Sequence[str], agent: str | None) -> None:
