@@ -10,7 +10,7 @@ import shutil
 import subprocess
 
 from ecluse.policy.rules.patterns import glob_fits
-from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.context import TargetContext
 from ecluse.policy.targets.resolving import resolve
 from ecluse_classifiers import analyse
 
@@ -113,7 +113,7 @@ def test_every_branch_that_a_push_changes_is_a_target(desk):
         repositories.reset(branch, settings)
         context = desk.policy.context(desk.situation())
         analysis = analyse(shlex.join(words), context)
-        targets = resolve(CallContext(analysis.invocations[0], analysis, context)).targets
+        targets = resolve(TargetContext(analysis.invocations[0], analysis, context)).targets
         before = repositories.branches()
         repositories.run(words)
         changed = {name for name, _ in before.items() ^ repositories.branches().items()}

@@ -44,7 +44,7 @@ class System(_Table, frozen=True):
     device_groups: dict[str, tuple[str, ...]]
 
 
-class Destination(_Table, frozen=True):
+class InstallDestination(_Table, frozen=True):
     """Where an install puts things outside the workspace.
 
     `$PREFIX` is the folder above the `bin` that holds the program.
@@ -66,7 +66,7 @@ class Tool(_Table, frozen=True):
     hosts: tuple[str, ...] = ()
     #: Space-separated files in the workspace, and an expression that finds registries in them.
     project_settings: dict[str, str] = {}
-    destinations: tuple[Destination, ...] = ()  # the first that fits applies
+    destinations: tuple[InstallDestination, ...] = ()  # the first that fits applies
 
 
 class Login(_Table, frozen=True):

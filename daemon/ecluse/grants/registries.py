@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ecluse.grants.knowledge import Destination, Tool, tools
+from ecluse.grants.knowledge import InstallDestination, Tool, tools
 from ecluse.grants.model import Grants, Installing
 from ecluse.grants.settings import urls_in, variables_in
 from ecluse.grants.user import User, read_text
@@ -84,12 +84,12 @@ def _project_settings(tool: Tool, user: User) -> Iterator[tuple[str, str]]:
                     yield path, expression
 
 
-def destination_of(call: Invocation, tool: Tool) -> Destination | None:
+def destination_of(call: Invocation, tool: Tool) -> InstallDestination | None:
     words = " ".join([call.program or "", *(word or "?" for word in call.argv[1:])])
     return next((each for each in tool.destinations if re.match(each.command, words)), None)
 
 
-def destination_folders(destination: Destination, program: str, user: User) -> list[str]:
+def destination_folders(destination: InstallDestination, program: str, user: User) -> list[str]:
     """Empty if the install stays in the workspace, as one into its own venv does."""
     if not program:
         return []

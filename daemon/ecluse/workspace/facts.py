@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ecluse.workspace.classes import Classes
 from ecluse.workspace.contents import without_git_logins
-from ecluse.workspace.git_settings import Settings, settings_in
+from ecluse.workspace.git_settings import ListedSettings, settings_in
 from ecluse.workspace.model import Workspace
 from ecluse.workspace.survey import Survey
 from ecluse_classifiers.facts import PROTECTED, FurtherFolder
@@ -49,7 +49,7 @@ class Facts(Classes):
     def further_folder(self, path: str) -> FurtherFolder | None:
         return None
 
-    def git_settings(self, folder: str) -> Settings:
+    def git_settings(self, folder: str) -> ListedSettings:
         repository = self.repository(folder)
         is_usable = repository is not None and repository.exists
         return repository.settings() if repository and is_usable else settings_in("/", (), self.git)

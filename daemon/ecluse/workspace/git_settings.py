@@ -15,7 +15,7 @@ _LARGEST = 1 << 24
 _FILES = RealFileSystem()
 
 
-class Settings(GitSettings):
+class ListedSettings(GitSettings):
     def __init__(self, listed: Sequence[str] = (), start: str = "/", home: str = "/") -> None:
         """`listed` is each entry's scope, origin and text, from a git that ran in `start`."""
         super().__init__([_entry(text) for text in listed[2::3]])
@@ -45,7 +45,7 @@ class Settings(GitSettings):
 
 def settings_in(
     worktree: str, git_folders: tuple[str, ...], environment: GitEnvironment
-) -> Settings:
+) -> ListedSettings:
     """Without git folders, those that hold outside any repository. The worktree's own is last."""
     cached = _cache(worktree, git_folders, environment)
     if cached[0].is_current():
@@ -54,7 +54,7 @@ def settings_in(
     place = ["-C", worktree, "--git-dir", git_folders[-1]] if git_folders else []
     listing = ["config", "--list", "--show-scope", "--show-origin", "-z"]
     listed = items(run_git(*place, *listing, environment=environment))
-    settings = Settings(listed, worktree, dict(environment).get("HOME", "/"))
+    settings = ListedSettings(listed, worktree, dict(environment).get("HOME", "/"))
     if git_folders and any(key.startswith("includeif.onbranch:") for key, _ in settings.entries):
         before |= {path: stamp(path) for path in head_files(git_folders[-1])}
     settings.keep_until_changed(before)
@@ -96,8 +96,8 @@ def expanded(path: str, home: str) -> str:
 
 
 @lru_cache(maxsize=512)
-def _cache(*_key: object) -> list[Settings]:
-    return [Settings()]
+def _cache(*_key: object) -> list[ListedSettings]:
+    return [ListedSettings()]
 
 
 def _entry(text: str) -> tuple[str, str]:

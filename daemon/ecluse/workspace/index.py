@@ -17,7 +17,7 @@ _LONGEST_FOLDER = 3500
 _FILES = RealFileSystem()
 
 
-class _Folder(Struct, gc=False):
+class _IndexedFolder(Struct, gc=False):
     watch: int | None
     stamp: object
     subfolders: set[str]
@@ -48,7 +48,7 @@ class Index:
         self._root, self._skipped, self._budget = root, skipped, budget
         self._wants_watcher = watched
         self._watcher: FolderWatcher | None = None
-        self._folders: dict[str, _Folder] = {}
+        self._folders: dict[str, _IndexedFolder] = {}
         self._unwatched: set[str] = set()
         self._inode: int | None = None
 
@@ -133,7 +133,7 @@ class Index:
         entries = list_folder(path) if len(os.fsencode(path)) < _LONGEST_FOLDER else {}
         below = (f"{path}/{name}" for name in entries if entries[name] is Kind.FOLDER)
         found = {f"{path}/{name}": entries[name] for name in self.names.among(entries)}
-        folder = _Folder(watch, now, set(filter(self._enters, below)), set(found))
+        folder = _IndexedFolder(watch, now, set(filter(self._enters, below)), set(found))
         if before := self._folders.get(path):
             for gone in before.subfolders - folder.subfolders:
                 self._forget(gone)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ecluse.disk.paths import between, stamp
 from ecluse.workspace.git import GitEnvironment, items, run_git
-from ecluse.workspace.git_settings import Settings, expanded, head_files, settings_in
+from ecluse.workspace.git_settings import ListedSettings, expanded, head_files, settings_in
 from ecluse_classifiers.files import Kind, RealFileSystem
 from ecluse_classifiers.places import is_within
 
@@ -66,7 +66,7 @@ class Repository(Struct, frozen=True):
         others = nearer - {self.worktree, *self.folders}
         return any(Repository(each, each, each).exists for each in others)
 
-    def settings(self) -> Settings:
+    def settings(self) -> ListedSettings:
         return settings_in(self.worktree, (self.common_folder, self.git_folder), self.environment)
 
     def branch(self) -> str:

@@ -12,7 +12,7 @@ from ecluse.agents.install.documents import Route
 from ecluse.agents.install.edits import Edit, read, reporting
 
 
-class _Stored(Struct):
+class _Originals(Struct):
     version: Literal[1]
     empty: dict[str, list[tuple[str, ...]]]  # by file
 
@@ -22,7 +22,7 @@ class Originals:
         self._path = os.path.join(locations.state_folder(), "installed.json")
         self._old = read(self._path)
         with reporting(self._path):
-            self._empty = msgspec.json.decode(self._old, type=_Stored).empty if self._old else {}
+            self._empty = msgspec.json.decode(self._old, type=_Originals).empty if self._old else {}
 
     def empty_in(self, path: str) -> set[Route]:
         return set(self._empty.get(path, ()))
@@ -33,7 +33,7 @@ class Originals:
             self._empty[path] = sorted(filled)
 
     def edit(self) -> Edit:
-        new = msgspec.json.encode(_Stored(1, dict(sorted(self._empty.items()))))
+        new = msgspec.json.encode(_Originals(1, dict(sorted(self._empty.items()))))
         return Edit(self._path, self._old, new if self._empty else None)
 
 

@@ -9,7 +9,7 @@ from ecluse.disk.nofollow import open_parent
 from ecluse.grants.user import User
 from ecluse.text.masking import find_secrets
 from ecluse.workspace.git import GitError, git_environment
-from ecluse.workspace.git_settings import Settings, settings_in, settings_of
+from ecluse.workspace.git_settings import ListedSettings, settings_in, settings_of
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.addresses import parse_address
 
@@ -34,7 +34,7 @@ class GitConfig:
 
     def __init__(self, user: User) -> None:
         environment = git_environment(user.home, user.environment)
-        repository, settings = Repository.around(user.workspace, environment), Settings()
+        repository, settings = Repository.around(user.workspace, environment), ListedSettings()
         # Where git cannot read them, it does not get so far as to need them in a sandbox either.
         with suppress(GitError):
             settings = settings_in("/", (), environment)

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.context import TargetContext
 from ecluse.policy.targets.lookups import lookup_of
 from ecluse.policy.targets.pushes import BRANCHES, refspecs_of
 from ecluse.policy.targets.resolving import resolve
@@ -20,7 +20,7 @@ def target_disguises(command: str, context: Context) -> list[str]:
     analysis = analyse(command, context)
     if len(analysis.invocations) != 1 or None in (call := analysis.invocations[0]).argv:
         return []
-    keys, found = lookup_of(call, context.programs), resolve(CallContext(call, analysis, context))
+    keys, found = lookup_of(call, context.programs), resolve(TargetContext(call, analysis, context))
     if keys is None or found is None or found.targets.doubt or len(found.targets.sure) != 1:
         return []
     target = found.targets.sure[0]

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ecluse.policy.loading.schema import RuleEntry
 from ecluse.policy.rules.patterns import PatternError, glob_fits, split_command
-from ecluse.policy.targets.call_context import entry_of
+from ecluse.policy.targets.context import entry_of
 from ecluse.policy.targets.resolving import named_targets
 from ecluse_classifiers.programs import BUILT_IN
 

@@ -16,7 +16,7 @@ from ecluse.policy.loading.schema import AllowEntry, RuleEntry, listed
 from ecluse.policy.loading.writing import Draft, policy_text
 from ecluse.policy.rules.index import WAIVED
 from ecluse.policy.rules.patterns import PatternError, globs_overlap, split_command
-from ecluse.policy.targets.call_context import entry_of
+from ecluse.policy.targets.context import entry_of
 from ecluse_classifiers import analyse
 from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.places import Places

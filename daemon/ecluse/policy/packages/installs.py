@@ -8,7 +8,7 @@ from itertools import pairwise, product
 from ecluse.policy.packages.ecosystems import by_program, ecosystems
 from ecluse.policy.packages.project_files import ProjectFiles
 from ecluse.policy.rules.index import ancestors
-from ecluse.policy.targets.call_context import CallContext, outline
+from ecluse.policy.targets.context import TargetContext, outline
 from ecluse.policy.targets.model import Doubt
 from ecluse_classifiers.analysis import Analysis, Flag, Resource
 from ecluse_classifiers.places import is_within
@@ -55,7 +55,7 @@ def interpreted_installer(argv: Sequence[str]) -> list[str]:
 
 
 class Install:
-    def __init__(self, ecosystem: str, around: CallContext) -> None:
+    def __init__(self, ecosystem: str, around: TargetContext) -> None:
         self.name, self.ecosystem = ecosystem, ecosystems()[ecosystem]
         #: The requirements that the command asks for, itself or in files that it names.
         self.asked: list[str] = []

@@ -7,7 +7,7 @@ from fnmatch import filter as matching
 
 from ecluse.policy.packages.ecosystems import Ecosystem, FileFormat
 from ecluse.policy.packages.manifests import format_of, members_in, requirements_in, split_carried
-from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.context import TargetContext
 from ecluse.policy.targets.model import Doubt
 from ecluse_classifiers.blocking import about_to_block
 
@@ -15,7 +15,7 @@ _MOST_FILES = 5000
 
 
 class ProjectFiles:
-    def __init__(self, ecosystem: Ecosystem, around: CallContext) -> None:
+    def __init__(self, ecosystem: Ecosystem, around: TargetContext) -> None:
         self._ecosystem, self._around = ecosystem, around
         self._seen: set[str] = set()
         #: The registries that the files name.

@@ -13,7 +13,7 @@ from ecluse.policy.rules.conditions import Narrowing, covered
 from ecluse.policy.rules.index import Rule
 from ecluse.policy.rules.match import Fact, RuleMatch
 from ecluse.policy.rules.patterns import WORKSPACE, CommandPattern, Fit, glob_fits, globs_overlap
-from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.context import TargetContext
 from ecluse.policy.targets.model import Doubt, NamedTargets, Targets, is_redirected
 from ecluse.policy.targets.pushes import CURRENT
 from ecluse.policy.targets.resolving import Resolved, resolve
@@ -82,8 +82,8 @@ class Inspection:
         is_certain = match.certain and not doubt
         return RuleMatch(rule, match.fact, is_certain, doubt=doubt, note=note)
 
-    def _around(self, call: Invocation) -> CallContext:
-        return CallContext(call, self._analysis, self._context)
+    def _around(self, call: Invocation) -> TargetContext:
+        return TargetContext(call, self._analysis, self._context)
 
     def _call_of(self, fact: Fact) -> Invocation | None:
         if isinstance(fact, Invocation):

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise, takewhile
 
-from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.context import TargetContext
 from ecluse.policy.targets.model import COMPUTED, OPAQUE, Targets
 from ecluse.workspace.git import git_environment
-from ecluse.workspace.git_settings import Settings, settings_files, settings_of
+from ecluse.workspace.git_settings import ListedSettings, settings_files, settings_of
 from ecluse.workspace.repository import Repository
 from ecluse_classifiers.facts import GitSettings
 
@@ -22,7 +22,7 @@ _Entry = tuple[str, str]
 
 
 class GitView:
-    def __init__(self, around: CallContext) -> None:
+    def __init__(self, around: TargetContext) -> None:
         self._around = around
         facts, folder = around.context.facts, around.cwd and around.on_host(around.cwd)
         self.repository = facts.repository(folder) if folder else None
@@ -81,7 +81,7 @@ class GitView:
     def _stored(self, usual: GitSettings) -> list[_Entry] | None:
         """A running program may have another home, or other settings in it, than the daemon."""
         around = self._around
-        if not around.context.process_root or not isinstance(usual, Settings):
+        if not around.context.process_root or not isinstance(usual, ListedSettings):
             return list(usual.entries)
         environment = git_environment(around.path("~/") or "/", around.context.environment)
         texts = (around.text(around.path(name) or "") for name in settings_files((), environment))
@@ -97,7 +97,7 @@ def _entries(text: str) -> tuple[_Entry, ...]:
     return tuple(settings_of(text.encode()).entries)
 
 
-def _given_settings(around: CallContext) -> Iterator[_Entry | None]:
+def _given_settings(around: TargetContext) -> Iterator[_Entry | None]:
     """Those of its variables and then of its `-c` options. None is one that is computed."""
     count, inherited = map(around.variable, ("GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"))
     if count is None or inherited is None or len(count) > 3:

@@ -8,7 +8,7 @@ from itertools import product
 
 import msgspec
 
-from ecluse.policy.targets.call_context import CallContext, entry_of, outline
+from ecluse.policy.targets.context import TargetContext, entry_of, outline
 from ecluse.policy.targets.model import COMPUTED, OPAQUE, POSSIBLY_ANY, Doubt, Targets
 from ecluse_classifiers.analysis import Invocation
 from ecluse_classifiers.programs import BUILT_IN, Catalogue
@@ -42,7 +42,7 @@ def _shared(name: str) -> LookupKeys:
     return BUILT_IN.entry("_targets").keys.lookups[name]
 
 
-def looked_up(keys: LookupKeys, around: CallContext) -> Targets:
+def looked_up(keys: LookupKeys, around: TargetContext) -> Targets:
     call = around.invocation
     text = outline(call)
     is_probe = call.argv[-1] in _PROBES and not around.flags
@@ -66,7 +66,7 @@ def looked_up(keys: LookupKeys, around: CallContext) -> Targets:
     return msgspec.structs.replace(found, further=tuple(further))
 
 
-def _further(keys: LookupKeys, around: CallContext) -> Targets:
+def _further(keys: LookupKeys, around: TargetContext) -> Targets:
     """Only what is chosen for this command, since the program may not use that cloud at all."""
     chosen = _inherited(msgspec.structs.replace(keys, file="", default=""), around, {})
     return Targets(chosen.sure, noun=keys.noun)
@@ -77,7 +77,7 @@ def _abbreviates(given: str, option: str) -> bool:
     return len(given) > 3 and option.startswith(given) and option[len(given) :][:1].isalpha()
 
 
-def _value(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets:
+def _value(keys: LookupKeys, around: TargetContext, known: Mapping[str, Option]) -> Targets:
     given = list(option_values(keys, around.invocation, known))
     if not given:
         return _inherited(keys, around, known)
@@ -122,12 +122,12 @@ def option_values(
             yield None, False
 
 
-def _inherited(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets:
+def _inherited(keys: LookupKeys, around: TargetContext, known: Mapping[str, Option]) -> Targets:
     return _after_changes(_variable_or_stored(keys, around, known), keys.set_by, around)
 
 
 def _variable_or_stored(
-    keys: LookupKeys, around: CallContext, known: Mapping[str, Option]
+    keys: LookupKeys, around: TargetContext, known: Mapping[str, Option]
 ) -> Targets:
     values = [around.variable(name) for name in keys.variables.split()]
     if None in values:
@@ -140,7 +140,7 @@ def _variable_or_stored(
     return _after_changes(stored, keys.changed_by, around)
 
 
-def _after_changes(stored: Targets, commands: list[str], around: CallContext) -> Targets:
+def _after_changes(stored: Targets, commands: list[str], around: TargetContext) -> Targets:
     """What is stored, once other parts of the command have selected another. They may fail."""
     for name, is_before in around.changes(commands) if commands else ():
         selected = COMPUTED if name is None else Targets((name,))
@@ -148,7 +148,7 @@ def _after_changes(stored: Targets, commands: list[str], around: CallContext) ->
     return stored
 
 
-def _stored(keys: LookupKeys, around: CallContext, known: Mapping[str, Option]) -> Targets | None:
+def _stored(keys: LookupKeys, around: TargetContext, known: Mapping[str, Option]) -> Targets | None:
     """From the first of its files that has the setting."""
     pieces = _REFERENCE.split(keys.file)
     parts = [_value(_shared(name), around, known) for name in pieces[1::2]]

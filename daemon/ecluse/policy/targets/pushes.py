@@ -3,7 +3,7 @@
 from functools import reduce
 from operator import or_
 
-from ecluse.policy.targets.call_context import CallContext
+from ecluse.policy.targets.context import TargetContext
 from ecluse.policy.targets.git_view import GitView
 from ecluse.policy.targets.model import COMPUTED, OPAQUE, POSSIBLY_ANY, Targets
 from ecluse_classifiers.analysis import Invocation
@@ -20,7 +20,9 @@ def refspecs_of(call: Invocation) -> tuple[str | None, ...]:
     return call.words[call.subcommands + 1 :]
 
 
-def pushed(keys: LookupKeys, around: CallContext, view: GitView) -> tuple[Targets, set[str] | None]:
+def pushed(
+    keys: LookupKeys, around: TargetContext, view: GitView
+) -> tuple[Targets, set[str] | None]:
     """The references, and the names of the remote. None is a remote that is not known."""
     push = _Push(around, view, is_plumbing=keys.reader == "send-pack")
     found = push.targets()
@@ -39,7 +41,7 @@ def pushed(keys: LookupKeys, around: CallContext, view: GitView) -> tuple[Target
 class _Push:
     def __init__(
         self,
-        around: CallContext,
+        around: TargetContext,
         view: GitView,
         is_plumbing: bool,
         branch: str | None = None,

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from ecluse.policy.targets.call_context import CallContext, entry_of
+from ecluse.policy.targets.context import TargetContext, entry_of
 from ecluse.policy.targets.git_view import GitView
 from ecluse.policy.targets.lookups import looked_up, lookup_in, lookup_of, option_values
 from ecluse.policy.targets.model import NamedTargets, Targets, is_redirected
@@ -18,7 +18,7 @@ class Resolved(Struct, frozen=True):
     remotes: set[str] | None = None  # of a push, if they are known
 
 
-def resolve(around: CallContext) -> Resolved | None:
+def resolve(around: TargetContext) -> Resolved | None:
     """None for a program that has no such thing as a target."""
     keys = lookup_of(around.invocation, around.context.programs)
     if keys is None:

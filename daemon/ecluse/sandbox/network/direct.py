@@ -14,7 +14,7 @@ from ecluse.sandbox.network.callers import Caller, Callers
 from ecluse.sandbox.network.connections import Attempt
 from ecluse.sandbox.network.host_names import HostNames
 from ecluse.sandbox.network.peers import listening_ports
-from ecluse.sandbox.network.streams import Listener, NewSocket, Streams, splice
+from ecluse.sandbox.network.streams import NewSocket, PortListener, Streams, splice
 from ecluse.sandbox.network.unix_sockets import OwnSockets
 from ecluse_classifiers.addresses import Address
 
@@ -37,7 +37,7 @@ class DirectConnections:
         self._callers, self._admit, self._names = callers, admit, names
         self._sockets, self._inside = sockets, inside
         self._threads = ThreadPoolExecutor(_THREADS, "connect")
-        self._listener = Listener(self._serve)
+        self._listener = PortListener(self._serve)
         self._opening = asyncio.Lock()
         self._is_closed = False
         #: Sockets on their way to the listener, each with its command and its far end.
@@ -88,7 +88,7 @@ class DirectConnections:
         try:
             await self._admit(caller, address)
             server = await proxy.reach(address)
-        except proxy.RefusedError as refusal:
+        except proxy.HostRefusedError as refusal:
             caller.refuse(refusal.blocked)
             return
         try:

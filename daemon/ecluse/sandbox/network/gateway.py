@@ -16,8 +16,8 @@ from ecluse.sandbox.network.direct import DirectConnections
 from ecluse.sandbox.network.host_names import HostNames
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse.sandbox.network.streams import (
-    Listener,
     NewSocket,
+    PortListener,
     Streams,
     connect_to_loopback,
     host_socket,
@@ -35,7 +35,7 @@ class Network:
         self.host_names = HostNames()
         self._banned = banned
         self._inside: NewSocket | None = None
-        self._proxy = Listener(self._serve_proxy)
+        self._proxy = PortListener(self._serve_proxy)
         self._direct: DirectConnections | None = None
         self._callers = Callers()
 
@@ -73,7 +73,7 @@ class Network:
         if self._inside is None:
             yield port
             return
-        listener = Listener(partial(_pass_to, self._inside, port))
+        listener = PortListener(partial(_pass_to, self._inside, port))
         try:
             await listener.open(host_socket, host_port or port)
         except OSError as error:
@@ -105,20 +105,22 @@ class Network:
         """Every way out comes here. Raises RefusedError unless the command may connect."""
         try:
             proxy.check(address, caller.grants, self._banned, caller.registries)
-        except proxy.RefusedError as refusal:
+        except proxy.HostRefusedError as refusal:
             if caller.ask is None or refusal.blocked.obstacle is not Obstacle.NETWORK:
                 raise
             if (said := await caller.ask(address)) == "":
                 raise
             if said is not None:
                 message = f"It tried to reach {address}. {said}"
-                raise proxy.RefusedError(Blocked(Obstacle.NETWORK, str(address), message)) from None
+                raise proxy.HostRefusedError(
+                    Blocked(Obstacle.NETWORK, str(address), message)
+                ) from None
 
     async def _proxy_for(self, caller: Caller, request: proxy.ProxyRequest) -> None:
         try:
             await self._admit(caller, request.address)
             await proxy.forward(request, caller.proxies)
-        except proxy.RefusedError as refusal:
+        except proxy.HostRefusedError as refusal:
             caller.refuse(refusal.blocked)
             await request.client.answer(HTTPStatus.FORBIDDEN, f"Ecluse: {refusal}")
         except OSError as error:

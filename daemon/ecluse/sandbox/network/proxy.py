@@ -22,7 +22,7 @@ from ecluse_classifiers.addresses import Address, is_off_limits, parse_address
 _CONNECT_SECONDS = 30
 
 
-class RefusedError(Exception):
+class HostRefusedError(Exception):
     def __init__(self, blocked: Blocked) -> None:
         super().__init__(blocked.message)
         self.blocked = blocked
@@ -66,11 +66,11 @@ def check(
 ) -> None:
     """Raises RefusedError unless the command may reach the address."""
     if reason := banned(str(address)):
-        raise RefusedError(Blocked(Obstacle.BAN, str(address), f"{address}: {reason}"))
+        raise HostRefusedError(Blocked(Obstacle.BAN, str(address), f"{address}: {reason}"))
     if not grants.wide and not _is_granted(address, grants):
         grant = _grant_for(address, registries)
         message = f"It tried to reach {address}, which was not granted. Ask for the grant {grant}."
-        raise RefusedError(Blocked(Obstacle.NETWORK, str(address), message, grant))
+        raise HostRefusedError(Blocked(Obstacle.NETWORK, str(address), message, grant))
 
 
 def _grant_for(address: Address, registries: Mapping[Address, str]) -> str:
@@ -161,7 +161,7 @@ async def _resolve(address: Address) -> list[str]:
     numbers = [str(entry[4][0]) for entry in found]
     if off_limits := next(filter(is_off_limits, numbers), None):
         message = f"{address} leads to {off_limits}, a loopback or link-local address."
-        raise RefusedError(Blocked(Obstacle.NETWORK, str(address), message))
+        raise HostRefusedError(Blocked(Obstacle.NETWORK, str(address), message))
     return numbers
 
 

@@ -52,7 +52,7 @@ async def pour(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> No
     writer.write_eof()
 
 
-class Listener:
+class PortListener:
     """A port on a loopback network, whose connections end with it."""
 
     def __init__(self, serve: Callable[[Streams], Awaitable[None]]) -> None:

@@ -32,7 +32,7 @@ def outline(invocation: Invocation) -> str:
     return " ".join("?" if word is None else word for word in words)[:_LONGEST_OUTLINE]
 
 
-class CallContext:
+class TargetContext:
     def __init__(self, invocation: Invocation, analysis: Analysis, context: Context) -> None:
         self.invocation = invocation
         self.analysis = analysis
