@@ -11,6 +11,7 @@ from msgspec import structs
 
 from ecluse.grants import devices
 from ecluse.grants.knowledge import is_grantable, logins, system, tools
+from ecluse.grants.model import FORMS
 from ecluse.grants.outside import SCRATCH
 from ecluse.grants.servers import is_socket
 from ecluse.grants.user import OWN_FOLDERS
@@ -20,10 +21,6 @@ from ecluse_classifiers.analysis import Access, Analysis, Extent, Finding, Flag,
 from ecluse_classifiers.context import Context
 from ecluse_classifiers.files import Kind
 
-FORMS = (
-    "read:PATH, write:PATH, host:NAME[:PORT], port:N, socket:PATH, publish:N, device:PATH, "
-    "device:gpu, registry:NAME, remote:URL, credentials:TOOL, variable:NAME, git or unconfined"
-)
 _MOST_GRANTS, _LONGEST = 100, 8192
 _PUBLISH = "publish:"
 _ACCESSES = {"read": Access.READ, "write": Access.WRITE}

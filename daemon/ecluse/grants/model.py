@@ -7,6 +7,12 @@ from msgspec import Struct
 
 from ecluse_classifiers.addresses import without_login
 
+#: How a request names a grant.
+FORMS = (
+    "read:PATH, write:PATH, host:NAME[:PORT], port:N, socket:PATH, publish:N, device:PATH, "
+    "device:gpu, registry:NAME, remote:URL, credentials:TOOL, variable:NAME, git or unconfined"
+)
+
 
 class Reach(StrEnum):
     """How a path outside the workspace is handed over."""
@@ -100,8 +106,8 @@ class Grants(Struct, frozen=True):
             ]
         if self.wide:
             return ["It has all your rights, less what system and organisation bans protect."]
-        workspace = "change" if self.write_workspace else "only read"
-        lines = [f"It may {workspace} the workspace."]
+        reading = "It may read the workspace, but not change it."
+        lines = ["It may change the workspace." if self.write_workspace else reading]
         if self.change_git:
             lines.append("It may change the git repository, in your name.")
         lines += [form.format(_listed(items)) for form, items in self._lists() if items]

@@ -12,7 +12,8 @@ from ecluse.agents.hooks.deciding import CallContext, decide, is_own
 from ecluse.agents.hooks.formats import Format
 from ecluse.agents.hooks.options import END, TURN, Options, parse_options
 from ecluse.agents.hooks.payloads import conversation_of, decode, read_call
-from ecluse.agents.permissions.model import AgentRules, Permissions
+from ecluse.agents.permissions.applying import AgentRules
+from ecluse.agents.permissions.model import Permissions
 from ecluse.agents.relay import NOTICE
 from ecluse.agents.shell.request import ClientRequest
 from ecluse.agents.shell.wording import WAITING

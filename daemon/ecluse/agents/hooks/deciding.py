@@ -13,7 +13,7 @@ from ecluse import files
 from ecluse.agents.hooks.conversations import Conversation
 from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.hooks.payloads import Action, HookCall
-from ecluse.agents.permissions.model import AgentRules
+from ecluse.agents.permissions.applying import AgentRules
 from ecluse.agents.permissions.sources import AgentProcess
 from ecluse.api.calls import AuthorizeRequest, ToolCall
 from ecluse.api.results import Permit, Step

@@ -13,7 +13,6 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from ecluse.agents.mcp.tools import Tools
-from ecluse.client import AsyncClient, ClientError, StartError, ensure_daemon
 
 _INSTRUCTIONS = """\
 Run commands and edit files through these tools. Ecluse decides by policy, asks the user when it
@@ -28,6 +27,8 @@ async def serve(options: dict[str, Any]) -> None:
     def in_session(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
         @functools.wraps(tool)
         async def call(**arguments: Any) -> object:
+            from ecluse.client import ClientError, StartError  # no agent's start waits for gRPC
+
             try:
                 async with opening:
                     await _ensure_session(tools, options)
@@ -45,20 +46,27 @@ async def serve(options: dict[str, Any]) -> None:
     try:
         await server.run_stdio_async()
     finally:
+        await _disconnect(tools)
+
+
+async def _disconnect(tools: Tools) -> None:
+    if tools.session:
+        tools.session = ""
         await tools.client.close()
 
 
 async def _ensure_session(tools: Tools, options: dict[str, Any]) -> None:
     """Opens one if there is none yet, or if it has gone with its daemon."""
+    from ecluse.client import AsyncClient, ClientError, ensure_daemon
+
     with suppress(ClientError):
         if tools.session and await tools.client.get_session(tools.session):
             return
     await asyncio.to_thread(ensure_daemon)
-    await tools.client.close()
-    tools.client = AsyncClient()
+    await _disconnect(tools)
     # The person who set up this server chose its mode. No tool gets this connection.
     async with AsyncClient(approver=True) as person:
         opened = await person.open_session(
             client="mcp", only_if_attended=True, owner_pid=os.getpid(), **options
         )
-    tools.session = opened.id
+    tools.client, tools.session = AsyncClient(), opened.id

@@ -3,7 +3,7 @@
 import re
 import signal as signals
 from contextlib import aclosing
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
@@ -11,18 +11,14 @@ from pydantic import Field
 
 from ecluse import files
 from ecluse.agents.mcp import reports
-from ecluse.client import (
-    Answer,
-    AsyncClient,
-    Chunk,
-    Detached,
-    Finished,
-    Permit,
-    Plan,
-    Question,
-    Reply,
-)
-from ecluse.grants.extra import FORMS
+from ecluse.api.calls import Plan, Question
+from ecluse.api.jobs import Chunk
+from ecluse.api.results import Detached, Finished, Permit, Reply
+from ecluse.api.verdict import Answer
+from ecluse.grants.model import FORMS
+
+if TYPE_CHECKING:
+    from ecluse.client import AsyncClient
 
 #: The formats that models take, by their first bytes.
 _IMAGE = re.compile(
@@ -34,8 +30,10 @@ _Grants = Annotated[tuple[str, ...], Field(description=f"Further access to ask f
 
 
 class Tools:
+    client: "AsyncClient"  # set with `session`, at the first call
+
     def __init__(self) -> None:
-        self.client, self.session = AsyncClient(), ""
+        self.session = ""
         self.changing = (
             *(self.run, self.write_job, self.signal_job, self.publish_port),
             *(self.write_file, self.edit_file, self.move_file, self.delete_file),
