@@ -217,3 +217,8 @@ def test_ecluse_allow_is_not_offered_against_the_agents_own_ask_rule(daemon):
     claude = AgentShell(daemon)
     assert "ecluse allow" not in claude.judge("make deploy")["reason"]
     assert "ecluse allow" in claude.judge("curl example.com")["reason"]
+
+
+def test_a_question_names_all_that_accepting_covers(daemon):
+    reason = AgentShell(daemon).judge("rm -rf build && git push --force")["reason"]
+    assert (reason.count("Deletes `build`"), reason.count("pushes to a remote")) == (1, 1)

@@ -14,15 +14,17 @@ from ecluse.agents.shell import wording
 from ecluse.agents.shell.tickets import Ticket, TicketState
 from ecluse.api.calls import ExecuteRequest
 from ecluse.api.results import Step
-from ecluse.api.verdict import Answer, Decision, Mode
+from ecluse.api.verdict import Answer, Decision, Mode, Verdict
 from ecluse.files.locating import shown
 from ecluse.grants.extra import GrantError
 from ecluse.grants.model import PathGrant, Reach
 from ecluse.sessions.operations import commands, proposals
 from ecluse.sessions.operations.gate import Operation
 from ecluse.sessions.operations.proposals import Proposal
+from ecluse_classifiers.analysis import Flag
 from ecluse_classifiers.places import is_within
 
+_MOST_FINDINGS = 5
 _NOT_THE_CLIENT = (
     "Only the hook calls Ecluse's client, and a ticket is good once. Send the plain command."
 )
@@ -167,10 +169,19 @@ async def _judged(context: CallContext, rewrite: Rewrite, command: str, may_ask:
     return issued[0]
 
 
+def _further(verdict: Verdict) -> list[str]:
+    """The reason names one finding, but accepting covers all. The grants tell of the network."""
+    told = (Flag.RUNS_CODE, Flag.NETWORK)
+    messages = (each.message for each in verdict.findings if each.flag not in told)
+    others = [text for text in dict.fromkeys(messages) if text.rstrip(".") not in verdict.reason]
+    left_out = len(others) - _MOST_FINDINGS
+    return others[:_MOST_FINDINGS] + [f"And {left_out} more findings."] * (left_out > 0)
+
+
 def _explanation(proposal: Proposal, context: CallContext) -> list[str]:
     situation, grants = proposal.situation, proposal.grants
     assert grants
-    lines = [proposal.verdict.reason]
+    lines = [proposal.verdict.reason, *map(proposal.masker.mask, _further(proposal.verdict))]
     if situation.cwd != situation.workspace:
         lines.append(f"It runs in {shown(situation.cwd, situation.workspace)}.")
     usual = {PathGrant(each.path, Reach.READ) for each in situation.folders}  # such as skills
