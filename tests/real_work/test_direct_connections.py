@@ -1,9 +1,12 @@
 """Clients that know no proxy, and the Unix sockets of programs outside the sandbox."""
 
+import contextlib
 import os
 import socket
 import subprocess
+import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -78,16 +81,52 @@ def test_a_socket_that_is_not_there_cannot_be_granted(work):
         work.attempt("true", "socket:absent")
 
 
-@pytest.mark.xfail(reason="seccomp cannot see the address in a sendmsg without holding them all")
+SEND = "from socket import *; {}.sendmsg([b'a'], [], 0, 's')"
+
+
+@contextlib.contextmanager
+def datagram_server(folder, is_relative=False):
+    """Bound by a short way, since a socket's path has at most 107 bytes."""
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server,
+        tempfile.TemporaryDirectory() as short,
+    ):
+        os.symlink(folder, f"{short}/w")
+        with contextlib.chdir(folder):
+            server.bind("s" if is_relative else f"{short}/w/s")
+        yield server
+        (folder / "s").unlink()
+
+
 def test_a_hosts_datagram_socket_in_the_workspace_takes_a_grant(work):
+    """In one test, since a socket with a relative name concerns every sandbox on the machine."""
+    kinds = ["socket(AF_UNIX, SOCK_DGRAM)", "socket(AF_UNIX, SOCK_RAW)", "socketpair(type=2)[0]"]
+    for made, is_relative in zip(kinds, (True, False, False), strict=True):
+        work.write("send.py", SEND.format(made))
+        with datagram_server(work.workspace, is_relative) as server:
+            refused = work.attempt("python3 send.py")
+            assert (refused.status, "grant socket:" in refused.blocked[0].message) == (1, True)
+            work.run("python3 send.py", "socket:s")
+            assert server.recv(9) == b"a"
+    own = "(own := socket(AF_UNIX, SOCK_DGRAM), own.bind('s'))[0]"
+    work.write("send.py", SEND.format(own) + "; print(own.recv(9))")
+    with datagram_server(work.outside):
+        assert work.run("python3 send.py").output == "b'a'\n"
+
+
+@pytest.mark.xfail(reason="seccomp cannot see the address in a sendmsg without holding them all")
+def test_nor_can_one_be_reached_that_the_host_binds_later(work):
     work.write(
-        "send.py", "from socket import *; socket(AF_UNIX, SOCK_DGRAM).sendmsg([b'a'], [], 0, 's')"
+        "send.py",
+        "import os, socket, time\nown = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)\n"
+        "open('made', 'w')\nwhile not os.path.exists('s'): time.sleep(0.01)\n"
+        "own.sendmsg([b'a'], [], 0, 's')",
     )
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
-        folder = os.open(work.workspace, os.O_PATH)
-        server.bind(f"/proc/self/fd/{folder}/s")
-        os.close(folder)
-        assert work.attempt("python3 send.py").status == 1
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(work.attempt, "python3 send.py", limits={"wall_time": 30})
+        wait_for((work.workspace / "made").exists)
+        with datagram_server(work.workspace):
+            assert sending.result().status == 1
 
 
 @pytest.mark.parametrize("place", ["own.sock", "/tmp/own.sock", "/var/tmp/own.sock"])

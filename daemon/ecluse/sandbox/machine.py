@@ -13,11 +13,11 @@ from weakref import WeakValueDictionary
 from ecluse import locations
 from ecluse.api.jobs import Level
 from ecluse.disk.paths import between, entries
+from ecluse.sandbox.inside_code import archive
 from ecluse.sandbox.levels import detect_level
 from ecluse.sandbox.model import SandboxError
 from ecluse.sandbox.mounts.scratch import remove_tree
 from ecluse.sandbox.process.cgroups import claim_delegated
-from ecluse.sandbox.process.inside_code import archive
 from ecluse.sandbox.process.watchdog import Watchdog
 from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.workspace.git import git_environment

@@ -23,6 +23,7 @@ _WORD = 0xFFFFFFFF
 _SOCKET_TYPE = 0xF  # the rest of that argument is flags
 #: An open with one of these flags can change a file.
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+NEW_SOCKETS = ("socket", "socketpair")
 _OPEN_FLAGS = {"open": 1, "openat": 2}  # which argument they are
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
@@ -35,14 +36,22 @@ def _is_not(argument: int, value: int, mask: int = _WORD) -> Condition:
     return _ARGUMENTS + 8 * argument, mask, value & _WORD, False
 
 
+def _datagrams() -> list[Condition]:
+    return [_is_not(1, kind, _SOCKET_TYPE) for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)]
+
+
 def _fail(name: str, code: int, *conditions: Condition) -> Rule:
     return name, _ERRNO | code, list(conditions)
 
 
 def notify(names: Iterable[str], reads: bool) -> list[Rule]:
-    """The daemon is asked about each of these calls; about an open, only if it may write."""
+    """The daemon is asked about each of these calls. It is asked about an open only if that may
+    write, and about a new socket only if that can send datagrams to a path."""
     rules: list[Rule] = []
     for name in names:
+        if name in NEW_SOCKETS:
+            rules.append((name, _NOTIFY, [_is(0, socket.AF_UNIX), *_datagrams()]))
+            continue
         flags = _OPEN_FLAGS.get(name)
         rules.append((name, _NOTIFY, [] if flags is None else [_is_not(flags, 0, WRITING)]))
         if reads and flags is not None:
@@ -77,11 +86,9 @@ def shield(processes: Iterable[int]) -> list[Rule]:
 
 def no_unix_sockets() -> list[Rule]:
     """Connected pairs remain, which asyncio needs. A datagram pair could still send anywhere."""
-    stream, packets = socket.SOCK_STREAM, socket.SOCK_SEQPACKET
-    datagrams = _is_not(1, stream, _SOCKET_TYPE), _is_not(1, packets, _SOCKET_TYPE)
     return [
         _fail("socket", errno.EACCES, _is(0, socket.AF_UNIX)),
-        _fail("socketpair", errno.EACCES, *datagrams),
+        _fail("socketpair", errno.EACCES, *_datagrams()),
     ]
 
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from ecluse.api.jobs import Level
 from ecluse.sandbox.inside.landlock import Ports
+from ecluse.sandbox.inside_code import INTERPRETER
 from ecluse.sandbox.mounts.mount import Mount, MountKind
-from ecluse.sandbox.process.inside_code import INTERPRETER
 from ecluse_classifiers.places import is_within
 
 #: Sources that stand for a file system of the sandbox's own.

@@ -8,14 +8,13 @@ from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
-from ecluse.api.jobs import Blocked, Obstacle
 from ecluse.sandbox.network import proxy
 from ecluse.sandbox.network.callers import Caller, Callers
 from ecluse.sandbox.network.connections import Attempt
 from ecluse.sandbox.network.host_names import HostNames
 from ecluse.sandbox.network.peers import listening_ports
 from ecluse.sandbox.network.streams import NewSocket, PortListener, Streams, splice
-from ecluse.sandbox.network.unix_sockets import OwnSockets
+from ecluse.sandbox.network.unix_sockets import OwnSockets, foreign_socket
 from ecluse_classifiers.addresses import Address
 
 T = TypeVar("T")
@@ -75,7 +74,7 @@ class DirectConnections:
         ):
             await self._run(attempt.connect_to_file)
         else:
-            caller.refuse(_foreign_socket(attempt.foreign_socket))
+            caller.refuse(foreign_socket(attempt.foreign_socket))
 
     async def _to_address(self, attempt: Attempt, caller: Caller, address: Address) -> None:
         if address.is_loopback:
@@ -121,9 +120,3 @@ class DirectConnections:
         if self._is_closed:
             raise ConnectionAbortedError
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-
-
-def _foreign_socket(path: str) -> Blocked:
-    grant = f"socket:{path}"
-    message = f"{path} leads to a program outside the sandbox. Ask with the grant {grant}."
-    return Blocked(Obstacle.NETWORK, path, message, grant)

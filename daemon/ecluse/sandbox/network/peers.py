@@ -16,7 +16,7 @@ from ecluse.sandbox.inside.kernel import call
 
 Endpoint = tuple[str, int]
 
-_LISTENING = "0A"
+_LISTENING, _DATAGRAMS = "0A", "0002"
 _MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 # The kernel can skip a row of the table while other connections come and go.
 _READINGS = 3
@@ -56,6 +56,13 @@ def named_unix_sockets(pids: Iterable[int]) -> Iterator[tuple[int, int]]:
             rows = _rows(f"/proc/{pid}/net", ["unix"])
             named = {row[6] for row in rows if len(row) > 7}
             yield from ((pid, descriptor) for inode, descriptor in sockets if inode in named)
+
+
+def datagram_socket_names() -> list[str]:
+    """The paths to which the host's Unix datagram sockets were bound, as they were spelled."""
+    rows = _rows("/proc/net", ["unix"])
+    names = (" ".join(row[7:]) for row in rows if len(row) > 7 and row[4] == _DATAGRAMS)
+    return [name for name in names if not name.startswith("@")]
 
 
 def process_of(thread: int) -> int:

@@ -7,11 +7,12 @@ import fcntl
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
+from ecluse.api.jobs import Blocked, Obstacle
 from ecluse.disk.nofollow import open_parent
-from ecluse.sandbox.network.peers import borrow_socket, named_unix_sockets
+from ecluse.sandbox.network.peers import borrow_socket, datagram_socket_names, named_unix_sockets
 
 _OPEN_ITS_FILE = 0x89E0  # SIOCUNIXFILE
 _MOST_KNOWN = 32
@@ -60,3 +61,30 @@ class OwnSockets:
                 finally:
                     os.close(file)
         return False
+
+
+def foreign_socket(path: str) -> Blocked:
+    grant = f"socket:{path}"
+    message = f"{path} leads to a program outside the sandbox. Ask with the grant {grant}."
+    return Blocked(Obstacle.NETWORK, path, message, grant)
+
+
+def datagram_refusal(is_shown: Callable[[str], bool], granted: Collection[str]) -> Blocked | None:
+    """Why a command may not make a datagram socket, with which it could send to any that it sees.
+
+    Sending needs no `connect`, and its address cannot be checked. The kernel does not say where a
+    socket lies that was bound by a relative name, so that one could be anywhere.
+    """
+    for name in datagram_socket_names():
+        if not os.path.isabs(name) or name.startswith("/proc/"):
+            if os.path.basename(name) not in map(os.path.basename, granted):
+                message = (
+                    f"A program outside the sandbox has the datagram socket {name}, which may lie "
+                    "in the workspace. Ask with the grant socket:PATH, for its whole path."
+                )
+                return Blocked(Obstacle.NETWORK, name, message)
+            continue
+        path = os.path.realpath(name)
+        if path not in granted and is_shown(path) and os.path.exists(path):
+            return foreign_socket(path)
+    return None

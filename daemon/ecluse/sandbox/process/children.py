@@ -9,8 +9,8 @@ from contextlib import suppress
 from ecluse.disk.programs import program
 from ecluse.sandbox.inside import channel
 from ecluse.sandbox.inside.channel import Message
+from ecluse.sandbox.inside_code import archive, python_running
 from ecluse.sandbox.model import SandboxError
-from ecluse.sandbox.process.inside_code import archive, python_running
 
 #: How many seconds our own processes get to answer. Only a broken one takes so long.
 PATIENCE = 30

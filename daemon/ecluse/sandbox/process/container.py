@@ -14,6 +14,7 @@ from msgspec import structs
 from ecluse.api.jobs import Blocked, Level, Obstacle
 from ecluse.sandbox.inside import channel
 from ecluse.sandbox.inside.enter import CLOSE, HIDE, NO_OVERLAY, PIN
+from ecluse.sandbox.inside.seccomp import NEW_SOCKETS
 from ecluse.sandbox.levels import kernel_version
 from ecluse.sandbox.model import NoOverlayError, RefusedError, SandboxError
 from ecluse.sandbox.mounts.masks import Mask
@@ -21,6 +22,7 @@ from ecluse.sandbox.mounts.scratch import Scratch
 from ecluse.sandbox.mounts.view import View
 from ecluse.sandbox.network.connections import Attempt
 from ecluse.sandbox.network.namespace import NetworkNamespace
+from ecluse.sandbox.network.unix_sockets import datagram_refusal
 from ecluse.sandbox.process.children import Child, in_namespace
 from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.launch import Launch
@@ -218,6 +220,8 @@ class Container:
         if (job := self._job_of(tag)) is None:
             return self._judge_untagged(held, tag)
         try:
+            if held.name in NEW_SOCKETS:
+                return self._judge_datagrams(job)
             return (
                 self._judge_exec(job, held) if held.name in EXECS else self._judge_write(job, held)
             )
@@ -237,6 +241,12 @@ class Container:
             self._loop.call_soon_threadsafe(self._start_connecting, held, attempt)
             opened.pop_all()
         return LATER
+
+    def _judge_datagrams(self, job: Job) -> int | None:
+        places_of = self.view.places_of
+        if refusal := datagram_refusal(lambda p: any(places_of(p)), job.command.grants.sockets):
+            raise RefusedError(errno.EACCES, refusal)
+        return None
 
     def _judge_untagged(self, held: HeldCall, tag: int) -> int | None:
         """It is the helper, or a job's shell as it starts."""

@@ -7,12 +7,13 @@ import tempfile
 from msgspec import structs
 
 from ecluse.api.jobs import Level
+from ecluse.sandbox.inside.seccomp import NEW_SOCKETS
+from ecluse.sandbox.inside_code import python_running
 from ecluse.sandbox.mounts.mount import Mount, MountKind
 from ecluse.sandbox.mounts.scratch import Scratch, remove_tree
 from ecluse.sandbox.mounts.view import View
 from ecluse.sandbox.network.namespace import NetworkNamespace
 from ecluse.sandbox.process.children import Child, entering, required
-from ecluse.sandbox.process.inside_code import python_running
 from ecluse.sandbox.process.notifications import EXECS, MOUNTS
 from ecluse.sandbox.writes.calls import WRITES
 
@@ -40,7 +41,8 @@ class Launch:
             as_owner = view.has_user_namespace
             child = entering(network.namespace, "launch", overlays, argv, as_owner=as_owner)
         notified = [] if view.level is Level.NONE else [*WRITES, *EXECS, *MOUNTS]
-        notified += ["connect"] if view.level is Level.FULL and not view.host_network else []
+        if view.level is Level.FULL and not view.host_network:
+            notified += ["connect"] if view.wide else ["connect", *NEW_SOCKETS]
         rights = (view.rights, view.ports) if view.level is Level.LANDLOCK else None
         child.send((notified, view.holds_reads, view.wide, rights))
         return child
