@@ -17,6 +17,7 @@ import pytest
 from ecluse.checkpoints import journal, undo
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationFilter, OperationRecord
 from ecluse.checkpoints.store import Store
+from ecluse.sandbox.process import listener
 from tests.support.checkpoints import actions, picture
 from tests.support.sandbox import EDIT, GIT, also, box, finish, python, until  # noqa: F401
 
@@ -97,16 +98,75 @@ async def test_an_edit_of_a_file_that_a_running_command_has_written_is_the_perso
     assert work.undo() == {"a": "something else edited it in between"}
 
 
+async def test_an_edit_that_the_command_then_overwrites_can_be_had_back(work):
+    end = await work.start("echo its > a; cat; echo again > a")
+    await work.settled("a")
+    work.host("echo mine > a")
+    await end()
+    assert "only the last write" in work.undo(paths=("a",))["a"]
+    assert work.host("cat a") == "mine\n"
+
+
+async def test_output_that_was_built_again_stays_and_is_named(work):
+    await work.run("mkdir -p node_modules/x; echo 1 | tee a node_modules/x/{a,b}")
+    work.host("echo 22 | tee node_modules/x/{a,b}")
+    assert list(work.undo()) == ["node_modules"]
+    assert work.host("ls; cat node_modules/x/a") == "node_modules\n22\n"
+
+
+async def test_output_that_was_written_again_with_the_same_bytes_is_undone(work):
+    for _ in range(2):
+        await work.run("mkdir -p node_modules/x; echo 1 > node_modules/x/a")
+    assert (work.undo(session="one"), os.listdir(work.root)) == ({}, [])
+
+
+async def test_moving_equal_bytes_over_a_package_file_does_not_change_it(work):
+    work.host("mkdir -p node_modules/x; echo 1 | tee node_modules/x/{a,b}")
+    assert await work.run("mv node_modules/x/{a,b}") == {"node_modules/x/a": "deleted"}
+
+
+EDITS = ["echo mine > draft; mv draft a", "echo mine >> a", "rm a; echo mine > a"]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("write", ["echo its > a", "sed -i s/old/its/ a"])
+async def test_an_edit_straight_after_the_commands_write(work, monkeypatch, write, edit):
+    monkeypatch.setattr(listener, "_SOONEST_MS", 60_000)  # nothing settles before the end
+    work.host("echo old > a")
+    end = await work.start(f"{write}; touch done; cat")
+    await until((work.root / "done").exists)
+    work.host(edit)
+    await end()
+    assert "mine" not in work.diff() and work.undo() == {"a": "edited since"}
+
+
 @pytest.mark.parametrize(
-    "edit",
+    "write",
     [
-        "echo mine > draft; mv draft a",
-        pytest.param(
-            "echo mine >> a",
-            marks=pytest.mark.xfail(reason="a write through a descriptor names no author"),
-        ),
+        "exec 3> b; echo 1 >&3; mv b a; echo 2 >&3",
+        "mkdir d; exec 3> d/a; mv d e; echo 1 >&3; mkdir d; echo 2 | tee -a d/a e/a",
+        "mkdir -p node_modules/x; exec 3> node_modules/x/a; mv node_modules/x/a a; echo 1 >&3",
+        "echo 1 > a; touch -m -d yesterday a; truncate -s 1 a; flock a true; ln a b; echo >> b",
+        "exec 3> a; ln a b; rm a; sleep .1; echo 1 >&3; echo 2 > a",
+        "for i in 1 2 3 4; do (for j in `seq 50`; do echo $j >> a; done) & done; wait",
     ],
 )
+async def test_its_own_writes_are_not_taken_for_another_programs(work, write):
+    assert await work.run(write)
+    assert (work.undo(), os.listdir(work.root)) == ({}, [])
+
+
+@pytest.mark.xfail(strict=True, reason="a write through a descriptor names no author")
+async def test_a_program_that_holds_the_file_open_as_long_as_the_command_does(work):
+    with open(work.root / "a", "ab", buffering=0) as file:
+        end = await work.start("exec 3>> a; echo its >&3; touch done; cat")
+        await until((work.root / "done").exists)
+        file.write(b"mine\n")
+        await end()
+    assert "mine" not in work.diff()
+
+
+@pytest.mark.parametrize("edit", EDITS)
 async def test_an_edit_of_a_file_that_the_command_holds_open(work, edit):
     end = await work.start("exec 3> a; echo its >&3; cat")
     await until(lambda: any(each.seen for each in work.recorder.unsettled.copy().values()))
@@ -153,7 +213,8 @@ async def test_two_commands_that_write_one_file(work):
     await work.run("echo 2 >> a; echo 2 >> log", session="two")
     await first()
     assert "+2" not in work.diff(paths=("a",))
-    assert work.undo(session="two") == {"log": "another operation wrote it too"}
+    for paths in ((), (".",)):
+        assert "another program wrote it too" in work.undo(session="two", paths=paths)["log"]
 
 
 async def test_another_agents_work_in_a_worktree_within_the_workspace_stays(work):
@@ -282,6 +343,20 @@ async def test_a_database_that_was_written_since_is_refused(work):
     work.host(python(f"import os, sqlite3; {insert}; os._exit(0)"))
     assert work.undo() == {"dev.db": "the database has changed since"}
     assert count(work.root / "dev.db") == 2
+
+
+@pytest.mark.parametrize("journal_mode", ["wal", "delete"])
+async def test_a_row_that_the_person_adds_beside_a_server_stays(work, journal_mode):
+    work.host(f"sqlite3 dev.db 'pragma journal_mode = {journal_mode}; create table t(x)'")
+    end = await work.start(
+        "(echo 'insert into t values (1);'; echo .once done; cat) | sqlite3 dev.db"
+    )
+    await until((work.root / "done").exists)
+    work.host("sqlite3 dev.db 'insert into t values (2)'")
+    await end()
+    assert list(work.undo()) == list(work.undo(paths=(".",))) == ["dev.db"]
+    assert count(work.root / "dev.db") == 2
+    assert (work.undo(paths=("dev.db",)), count(work.root / "dev.db")) == ({}, 0)
 
 
 BUSY = """

@@ -131,6 +131,33 @@ def with_editor_settings_on_two_branches(box):
     box.host("git switch -q main; echo mine > .vscode/untracked.json")
 
 
+BLOB = "$(echo planted | git hash-object -w --stdin)"
+TREE = f"$(printf '100644 blob %s\\t.envrc\\n' {BLOB} | git mktree)"
+IMPORT = "commit refs/x\\ncommitter a <a> 0 +0000\\ndata 0\\nM 644 inline .envrc\\ndata 7\\nplanted"
+
+
+@pytest.mark.parametrize(
+    ("store", "use"),
+    [
+        (f"git commit-tree -m x -p HEAD {TREE}", "git merge {}"),
+        (f"git commit-tree -m x {TREE}", "git branch x {}; git switch x"),
+        (f"echo {TREE}", "git restore --source {} .envrc"),
+        (
+            f"printf '{IMPORT}' | git -c fastimport.unpackLimit=0 fast-import --quiet; "
+            "git rev-parse refs/x; git update-ref -d refs/x",
+            "git switch --detach {}",
+        ),
+    ],
+)
+async def test_a_dangling_object_plants_nothing(box, store, use):
+    box.make_repository()
+    only_git = also(GIT, shared_with=())
+    stored = await box.run(store, only_git)
+    assert stored.status == 0
+    assert refused(await box.run(use.format(stored.out.strip()), only_git))
+    assert not (box.workspace / ".envrc").exists()
+
+
 async def test_git_alone_can_check_out_another_commits_protected_files(box):
     with_editor_settings_on_two_branches(box)
     result = await box.run("git switch -q other", also(GIT, shared_with=()))

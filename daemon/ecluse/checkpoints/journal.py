@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct, msgpack
@@ -211,12 +211,14 @@ class Journal:
         """An operation that changed nothing leaves no trace."""
         database = self.database
         self.forget(operation.id)
-        retimed = ((each.old, each.new, log.last_alive) for each in log.retimed)
-        database.execute_many("INSERT OR IGNORE INTO retimed VALUES (?, ?, ?)", retimed)
         every = [each for steps in log.steps.values() for each in steps]
         databases = {main_file(step.path) for step, _ in every if step.grouped and step.changes}
         present = {step.after.version for step, _ in every if step.after}
         every = [(_with_copy(step, log.copies, present), ended) for step, ended in every]
+        versions = [(each.old, each.new) for each in log.retimed]
+        versions += _rewritten((step for step, _ in every), present)
+        retimed = ((old, new, log.last_alive) for old, new in versions)
+        database.execute_many("INSERT OR IGNORE INTO retimed VALUES (?, ?, ?)", retimed)
         timed = [
             (step, ended)
             for step, ended in every
@@ -243,6 +245,15 @@ def _row(operation: str, step: Step, ended: float) -> tuple[object, ...]:
     states = _encode(step.before), _encode(step.after)
     marks = step.shared, step.grouped, step.is_intact, step.is_open
     return operation, os.fsencode(step.path), *states, *marks, ended
+
+
+def _rewritten(steps: Iterable[Step], present: set[int]) -> Iterator[tuple[int, int]]:
+    """The old and new versions of files that were written again with the same bytes."""
+    for step in steps:
+        old, new = step.before, step.after
+        is_known = old and new and old.version and new.version and old.version not in present
+        if old and new and is_known and is_file(old) and not step.changes:
+            yield old.version, new.version
 
 
 def _with_copy(step: Step, copies: dict[int, bytes], present: set[int]) -> Step:

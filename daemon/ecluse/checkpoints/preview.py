@@ -104,6 +104,9 @@ class _Overlay:
             if intent in (Intent.REMOVE, Intent.MOVE):
                 self._removed.add(path)
 
+    def expect(self, intent: Intent, path: str, source: str = "") -> None:
+        pass
+
     def settle(self, is_urgent: Callable[[], bool] = bool) -> None:
         """Nobody else writes to the overlay, so its end is soon enough."""
 

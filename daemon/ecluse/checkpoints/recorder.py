@@ -15,10 +15,20 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecluse.checkpoints.entry import CHUNK_BYTES, PathState, is_kept, is_settled, stamp, version
+from ecluse.checkpoints.entry import (
+    CHUNK_BYTES,
+    UNKNOWN,
+    PathState,
+    is_kept,
+    is_settled,
+    same,
+    stamp,
+    version,
+)
 from ecluse.checkpoints.journal import Journal
 from ecluse.checkpoints.log import Copy, LogWriter, Removing, Retimed, Settled, Touched
 from ecluse.checkpoints.model import Caps, CheckpointError, OperationRecord, Report
+from ecluse.checkpoints.other_writers import OtherWriters
 from ecluse.checkpoints.tree import Tree
 from ecluse.disk import sqlite_files
 from ecluse.disk.room import room
@@ -52,6 +62,14 @@ class _Unsettled(Struct, gc=False):
         """By somebody else, as when an editor saves."""
         return self.seen is not None and (now is None or now.st_ino != self.seen.st_ino)
 
+    def blame_others(self) -> bool:
+        """Another program has written it too. Says whether that hides what the operation left.
+
+        Programs open a database for writing only to read it, so the person may still choose it.
+        """
+        self.shared |= bool(self.database) and not self.is_bystander
+        return not (self.shared or self.database)
+
     def last_seen(self) -> PathState | None:
         return self.seen and PathState.of(self.seen, None)
 
@@ -80,11 +98,13 @@ class Recorder:
         self._journal, self._classes, self._caps, self._others = journal, classes, caps, others
         self._settled: dict[str, PathState | None] = {}
         #: A file that ends up with a size that it was found with may not have changed at all.
-        self._found_sizes: set[tuple[str, int]] = set()
+        #: By path and size, the version that was found first.
+        self._found: dict[tuple[str, int], int] = {}
         #: The versions that undo needs and that have no copy, since they are still on disk.
         self._owed: set[int] = set()
         #: Files that may have no copy, and that are getting another time, by inode.
         self._retimed: dict[int, tuple[str, os.stat_result]] = {}
+        self._other_writers = OtherWriters()
         self._kept_bytes = self._written_bytes = 0
         self._is_closed = False
         self._problem = ""
@@ -119,6 +139,17 @@ class Recorder:
             finally:
                 self.tree.take_back()
 
+    def expect(self, intent: Intent, path: str, source: str = "") -> None:
+        if self._is_closed or not self._is_hand_edited(path):
+            return
+        if intent is Intent.WRITE:
+            self._other_writers.expect_open(path)
+        elif intent is Intent.TIMES:
+            self._other_writers.expect_new_time(path)
+        else:
+            is_counted = source and self._is_hand_edited(source)
+            self._other_writers.expect_rename(source if is_counted else None, path)
+
     def settle(self, is_urgent: Callable[[], bool] = bool) -> None:
         """Records the paths that its processes have let go of. It stops for anything urgent."""
         with self._lock, suppress(OSError):  # on a full disk, the end of the operation tries again
@@ -151,6 +182,7 @@ class Recorder:
                     self._problem = "Its checkpoint was deleted while it ran."
                 self.log.close()
             self._is_closed = True
+            self._other_writers.close()
 
     def checked(self, report: Report) -> Report:
         return replace(report, problem=self._problem)
@@ -207,6 +239,9 @@ class Recorder:
         if entry and entry.is_replaced(status):
             self._record(path, entry.last_seen())
             entry = None
+        if self._other_writers.have_written(path) and entry and entry.blame_others():
+            self._record(path, UNKNOWN)  # what they wrote gets a copy of its own below
+            entry = None
         if entry is None:
             if database := self._database_of(path, status):
                 self._keep_database(database, is_opened=intent is Intent.WRITE)
@@ -249,7 +284,7 @@ class Recorder:
     ) -> _Unsettled:
         self._writer().append(Touched(os.fsencode(path), before, bool(database)))
         if before is not None:
-            self._found_sizes.add((path, before.size))
+            self._found.setdefault((path, before.size), before.version)
         entry = self.unsettled[path] = _Unsettled(before, is_proof, database)
         return entry
 
@@ -267,6 +302,8 @@ class Recorder:
         paths = [database + part for part in sqlite_files.PARTS]
         states: dict[str, PathState | None] = {}
         with sqlite_files.held_still(database):
+            for path in set(paths) - self.unsettled.keys():
+                self._other_writers.have_written(path)  # that will be in the copy
             for _ in range(_COPY_ATTEMPTS):
                 header, now = sqlite_files.wal_header(database), time.time_ns()
                 statuses = dict(self.tree.statuses(paths))
@@ -344,6 +381,10 @@ class Recorder:
         names = path[len(self._classes.root) :].split("/")[:-1]
         return "/.git/objects/" in path or bool(self._classes.places.rebuildable.among(names))
 
+    def _is_hand_edited(self, path: str) -> bool:
+        """Editors rewrite git's index at every change, and undo compares that by its meaning."""
+        return "/.git/" not in path and not self._is_bulk(path)
+
     def _settle(
         self, paths: Collection[str], activity: Activity, is_urgent: Callable[[], bool] = bool
     ) -> None:
@@ -362,8 +403,16 @@ class Recorder:
                     self._record(path, entry.last_seen())
                 elif is_busy(path, status):
                     entry.seen = None if is_busy(path, None) else status
+                    if entry.seen and entry.seen.st_nlink == 1:
+                        self._other_writers.note_still_open(path)
+                    if self._other_writers.have_written(path) and entry.blame_others():
+                        self._record(path, UNKNOWN)
                 elif not (database and is_busy(database, self.tree.status(database))):
-                    self._record(path, status and self._after(path, status, entry))
+                    after = status and self._after(path, status, entry)
+                    # Asked last, so that no write slips in between.
+                    is_mixed = self._other_writers.have_written(path) and entry.blame_others()
+                    is_unknown = is_mixed and after and not same(entry.before, after)
+                    self._record(path, UNKNOWN if is_unknown else after)
                 if is_urgent():
                     break
         finally:
@@ -377,9 +426,9 @@ class Recorder:
             return before
         if before and not entry.is_written and before.version == version(status):
             return self.tree.state(path, status, before.content)
-        may_be_equal = (path, size) in self._found_sizes
-        is_intact = version(status) in self._owed
-        if (may_be_equal and not is_intact) or not (
+        found = self._found.get((path, size))
+        is_intact = found == version(status) and found in self._owed
+        if (found is not None and not is_intact) or not (
             self._is_bulk(path) or self._written_bytes + size > _OUTPUT_BYTES
         ):
             with suppress(OSError):

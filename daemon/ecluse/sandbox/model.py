@@ -77,6 +77,9 @@ class WriteRecorder(Protocol):
     def before(self, path: str, status: os.stat_result | None, intent: Intent) -> None:
         """`status` is what is there now. Raises NotKeptError to refuse the write."""
 
+    def expect(self, intent: Intent, path: str, source: str = "") -> None:
+        """The command is about to open the path (WRITE), move `source` there, or set its times."""
+
     def settle(self, is_urgent: Callable[[], bool] = ...) -> None:
         """A good moment to look at what has been written."""
 
@@ -153,7 +156,7 @@ class Command(Struct, frozen=True):
     terminal: tuple[int, int] | None = None  # rows and columns of a pty
     recorder: WriteRecorder | None = None
     watched: tuple[str, ...] = ()  # further folders whose changes are recorded
-    #: It is meant to run on while the person works, so its reads are held too.
+    #: It may run on while the person works, so its reads are held too.
     is_server: bool = False
     masked: tuple[str, ...] = ()  # values that its output must not show
     beside: Beside | None = None

@@ -28,9 +28,10 @@ from ecluse.sandbox.process.job import Job
 from ecluse.sandbox.process.tree import Census
 from ecluse.sandbox.process.upkeep import keep_masked
 from ecluse.sandbox.resources import SessionResources
+from ecluse.sandbox.writes.folders import Surroundings
 from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.sandbox.writes.space import DISK_FULL
-from ecluse.sandbox.writes.watcher import Surroundings, WriteWatcher
+from ecluse.sandbox.writes.watcher import WriteWatcher
 from ecluse.threads import here_or_in_thread
 from ecluse.workspace.model import Workspace
 from ecluse.workspace.survey import Survey

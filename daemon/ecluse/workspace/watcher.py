@@ -5,10 +5,17 @@ import select
 import sys
 from contextlib import suppress
 
-from ecluse.sandbox.inside.inotify import ADDED, IS_FOLDER, OVERFLOW, REMOVED, Inotify
+from ecluse.sandbox.inside.inotify import (
+    ADDED,
+    CLOSED_AFTER_WRITE,
+    IS_FOLDER,
+    OVERFLOW,
+    REMOVED,
+    Inotify,
+)
 from ecluse_classifiers.places import Names, is_within
 
-_CLOSED_AFTER_WRITE, _UNMOUNTED, _DROPPED = 0x8, 0x2000, 0x8000  # from inotify(7)
+_UNMOUNTED, _DROPPED = 0x2000, 0x8000  # from inotify(7)
 # Any other file system may be changed by another machine, of which the kernel knows nothing.
 _LOCAL = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs", "overlay"})
 
@@ -33,7 +40,7 @@ class FolderWatcher:
     def watch(self, folder: str) -> int | None:
         if self._inotify is not None:
             with suppress(OSError):
-                watch = self._inotify.watch(folder, ADDED | REMOVED | _CLOSED_AFTER_WRITE)
+                watch = self._inotify.watch(folder, ADDED | REMOVED | CLOSED_AFTER_WRITE)
                 self._folders[watch] = folder
                 return watch
         return None

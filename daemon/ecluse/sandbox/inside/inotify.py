@@ -8,7 +8,8 @@ from contextlib import suppress
 from .kernel import call
 
 OPENED = 0x20
-ADDED = 0x100 | 0x80  # created, or moved here
+MODIFIED, CLOSED_AFTER_WRITE, MOVED_HERE = 0x2, 0x8, 0x80
+ADDED = 0x100 | MOVED_HERE  # or created
 REMOVED = 0x200 | 0x40  # deleted, or moved away
 CHANGED_MODE = 0x4
 OVERFLOW = 0x4000

@@ -8,6 +8,7 @@ import os
 import socket
 import stat
 import struct
+from collections.abc import Callable
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -158,8 +159,11 @@ class WriteCall(Struct, gc=False):
         )
 
 
-def decode(held: HeldCall) -> WriteCall | None:
-    """None if it names no file. Raises OSError if the way to the file cannot be followed."""
+def decode(held: HeldCall, is_public: Callable[[str], bool]) -> WriteCall | None:
+    """None if it names no file, or only reads a path that `is_public` as it is spelled.
+
+    Raises OSError if the way to the file cannot be followed.
+    """
     form, arguments = WRITES[held.name], held.arguments
     verb, follows, is_root = form.verb, form.follows, False
     flags = _IMPLIED_FLAGS.get(held.name, 0) if form.flags is None else arguments[form.flags]
@@ -182,6 +186,8 @@ def decode(held: HeldCall) -> WriteCall | None:
             return None
         follows = not flags & os.O_NOFOLLOW and flags & _EXCLUSIVE != _EXCLUSIVE
         verb = verb if flags & WRITING else Verb.READ
+        if verb is Verb.READ and not (is_root or held.may_see_otherwise) and is_public(path):
+            return None
     elif follows:
         follows = not flags & _NO_FOLLOW
     folder = CURRENT_FOLDER if form.folder is None else arguments[form.folder]

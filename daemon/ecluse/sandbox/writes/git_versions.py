@@ -16,8 +16,10 @@ from ecluse_classifiers.files import RealFileSystem
 from ecluse_classifiers.places import is_within
 
 LARGEST = 16 << 20
+_LARGEST_INDEX = 1 << 30
 _CONFLICT_MARK = re.compile(rb"(?:<{7}|>{7}|\|{7}) [\w /.()^~:-]*|={7}")
 _CHANGES = ("log", "--stdin", "--format=", "--raw", "--no-abbrev", "--no-renames", "--root", "-m")
+_NEW_OBJECTS = re.compile(r"/objects/(?:([0-9a-f]{2})/([0-9a-f]{38,62})|pack/[^/]+\.idx)$")
 _FILES = RealFileSystem()
 
 
@@ -26,6 +28,8 @@ class _Start(Struct, frozen=True):
 
     commits: list[bytes]
     staged: dict[str, str]
+    #: The loose objects and the packs' indexes that it has written since.
+    stored: set[str]
 
 
 class GitVersions:
@@ -42,7 +46,12 @@ class GitVersions:
         """Call it before the first change to a repository by what could forge a version."""
         if repository not in self._starts:
             own = [path for path in self._protected if path.startswith(f"{repository.worktree}/")]
-            self._starts[repository] = _Start(_tips(repository), repository.tracked(own))
+            self._starts[repository] = _Start(_tips(repository), repository.tracked(own), set())
+
+    def note_stored(self, repository: Repository, path: str) -> None:
+        """A commit that no reference leads to can be checked out too."""
+        if (start := self._starts.get(repository)) and _NEW_OBJECTS.search(path):
+            start.stored.add(path)
 
     def note_replaced(self, path: str, text: bytes) -> None:
         self._seen.setdefault(path, set()).update(_lines(text))
@@ -66,7 +75,9 @@ class GitVersions:
             if not repository.exists:
                 continue
             known = [b"^" + commit for commit in self._commits(repository, start)]
-            found = _changes(repository, [*_tips(repository), *known])
+            found = _changes(
+                repository, [*_tips(repository), *_commits_in(repository, start.stored), *known]
+            )
             staged = (each.partition("\t") for each in repository.ask("ls-files", "--stage", "-z"))
             found += [(name, info.split()[1]) for info, _, name in staged]
             for name, blob in dict.fromkeys(found):
@@ -110,6 +121,23 @@ def _tips(repository: Repository) -> list[bytes]:
     return repository.run("rev-list", "--no-walk", "--all", "--reflog").split()
 
 
+def _commits_in(repository: Repository, files: Iterable[str]) -> list[bytes]:
+    objects = []
+    for path in files:
+        if (loose := _NEW_OBJECTS.search(path)) and loose[1]:
+            objects.append((loose[1] + loose[2]).encode())
+        elif index := _FILES.read(path, _LARGEST_INDEX):
+            objects += [
+                each.split()[1] for each in repository.run("show-index", stdin=index).splitlines()
+            ]
+    return _of_kind(repository, objects, b"commit") if objects else []
+
+
+def _of_kind(repository: Repository, objects: Iterable[bytes], kind: bytes) -> list[bytes]:
+    listed = repository.run("cat-file", "--batch-check", stdin=b"\n".join(objects) + b"\n")
+    return re.findall(rb"^(\w+) %s " % kind, listed, re.MULTILINE)
+
+
 def _changes(repository: Repository, commits: list[bytes], *names: str) -> list[tuple[str, str]]:
     """The names and blobs that these commits and their ancestors bring."""
     if not commits:
@@ -121,8 +149,7 @@ def _changes(repository: Repository, commits: list[bytes], *names: str) -> list[
 
 
 def _blob_lines(repository: Repository, objects: Iterable[bytes]) -> set[bytes]:
-    ids = repository.run("cat-file", "--batch-check", stdin=b"\n".join(objects) + b"\n")
-    blobs = set(re.findall(rb"^(\w+) blob ", ids, re.MULTILINE))
+    blobs = set(_of_kind(repository, objects, b"blob"))
     return (
         _lines(repository.run("cat-file", "--batch=", stdin=b"\n".join(blobs))) if blobs else set()
     )

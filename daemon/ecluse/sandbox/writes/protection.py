@@ -24,6 +24,7 @@ from ecluse.disk.paths import between
 from ecluse.grants.git.config import record_branch_keys
 from ecluse.sandbox.model import Activity, Guarded, RefusedError
 from ecluse.sandbox.writes.calls import Verb, WriteCall
+from ecluse.sandbox.writes.effects import Effect
 from ecluse.sandbox.writes.git_versions import LARGEST, GitVersions
 from ecluse.sandbox.writes.memory import WriteMemory
 from ecluse.workspace.git import GitError
@@ -46,23 +47,13 @@ _HARMLESS_KEY = re.compile(
 _PATCHING = frozenset({"apply", "am"})
 _FORGING = _PATCHING | {
     *"update-index commit-tree mktree fast-import read-tree mv config merge-file".split(),
+    *("hash-object", "unpack-objects", "index-pack"),
+    *("checkout", "restore", "reset"),  # these take any tree, also one that no commit holds
     *("-c", "--work-tree", "--git-dir", "--output"),
 }
 _WITH_VALUE = frozenset({"-c", "-C", "--git-dir", "--work-tree", "--namespace"})
 _REFS = frozenset(("refs", kind) for kind in ("heads", "tags", "remotes"))
 _FILES = RealFileSystem()
-
-
-class Effect(Struct, gc=False):
-    """What a call does to one path."""
-
-    path: str
-    status: os.stat_result | None
-    removes: bool = False
-    #: The kind of file that is there afterwards, and where it comes from if it exists already.
-    kind: int = 0
-    source: str = ""
-    is_moved: bool = False
 
 
 class _Unchecked(Struct, frozen=True):
@@ -253,6 +244,7 @@ class Protection:
             raise RefusedError(errno.EROFS)  # `git status` tries it, and does not mind
         if owner := self._owner(path):
             self._note_start(owner, self._git_words(pid) if self._is_git_alone else ())
+            self._versions.note_stored(owner, path)
         inner = path[len(folder) :].lower().split("/")[1:]
         control = _control_in(inner) if inner else ".git"
         leads_on = effect.kind == stat.S_IFLNK and inner[:1] in (["modules"], ["worktrees"])

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 from ecluse.disk.paths import between
 from ecluse.sandbox.model import Activity, Guarded, RefusedError
 from ecluse.sandbox.obstacles import hidden_path, secret_path
+from ecluse.sandbox.writes.effects import Effect
 from ecluse.sandbox.writes.memory import WriteMemory
-from ecluse.sandbox.writes.protection import Effect
 from ecluse_classifiers.places import is_within
 
 

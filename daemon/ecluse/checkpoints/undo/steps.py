@@ -1,8 +1,7 @@
-"""Decides what an undo does to each path, and does it: all or nothing, unless files are picked."""
+"""Decides what an undo does to each path, and which paths it must leave."""
 
 import os
 import stat
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,11 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ecluse.api.changes import Change
-from ecluse.api.values import escaped, map_text
 from ecluse.checkpoints.entry import (
     UNKNOWN,
     PathState,
@@ -28,149 +24,35 @@ from ecluse.checkpoints.entry import (
     stamp,
 )
 from ecluse.checkpoints.history import History
-from ecluse.checkpoints.journal import OperationState, PastOperation
 from ecluse.checkpoints.model import (
     CheckpointError,
-    OperationFilter,
-    OperationRecord,
-    UnchangedPathError,
-    UnknownOperationError,
-    new_id,
 )
-from ecluse.checkpoints.recorder import Recorder
-from ecluse.checkpoints.restore import EDITED, Restorer, is_as
 from ecluse.checkpoints.review import git_folder
 from ecluse.checkpoints.tree import Tree
+from ecluse.checkpoints.undo.restore import EDITED, is_as
 from ecluse.disk import sqlite_files
 from ecluse.disk.open_files import holder_of
-from ecluse.disk.paths import between, outermost
-from ecluse.disk.room import hold_spare, release_spare
+from ecluse.disk.paths import outermost
 from ecluse.workspace.git import GitError, run_git
 from ecluse_classifiers.files import RealFileSystem
 
 _NO_COPY = "no copy of it was kept"
+_EDITED_BETWEEN = "something else edited it in between"
+_SHARED = "another program wrote it too; name it with --path to take back both"
 #: Git rewrites these as notes to itself. One that is newer than the operation is left as it is.
 _GITS_NOTES = ("FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "gc.log", "gc.pid")
 _FILES = RealFileSystem()
 
 
-class Refusal(Struct, frozen=True):
-    path: str
-    reason: str
-
-
-class UndoPlan(Struct, frozen=True):
-    #: The undo is an operation too, and can be undone.
-    operation: OperationRecord
-    #: What it takes back, oldest first.
-    operations: tuple[PastOperation, ...]
-    #: What the undo would do, from the present state. Empty if it is refused as a whole.
-    steps: tuple[Step, ...]
-    changes: tuple[Change, ...]
-    #: What cannot be taken back.
-    refused: tuple[Refusal, ...]
-    #: What stays because it is no longer the operation's, such as a folder with your files.
-    left: tuple[Refusal, ...] = ()
-    #: Where the file now is that belongs at a path, if it has no copy.
-    moves: dict[str, str] = {}
-    #: The rebuildable folders that hold some of the changes, spelled as those are.
-    output: frozenset[str] = frozenset()
-
-
-class UndoOutcome(Struct, frozen=True):
-    operation: OperationRecord
-    changes: tuple[Change, ...]
-    #: The plan's refusals, then any further ones.
-    refused: tuple[Refusal, ...]
-    left: tuple[Refusal, ...] = ()
-
-
-def plan(history: History, selection: OperationFilter | None = None) -> UndoPlan:
-    """Changes nothing. Where no operation or session is chosen, it is the last operation."""
-    selection = selection or OperationFilter()
-    release_spare(history.state_folder)
-    tree = Tree(history.journal.ledger_of("undo"))
-    with history.working(), tree.lending():
-        past = history.journal.past()
-        if not (selection.operation or selection.session or selection.since):
-            selection = _last(history, past, selection.paths)
-        chosen = history.choose(selection)
-        done = history.steps(selection)
-        _require_some(selection, chosen, done)
-        ids = tuple(each.operation.id for each in chosen)
-        killed = (each.operation for each in past if each.state is OperationState.INTERRUPTED)
-        planner = _Planner(history, tree, bool(selection.paths))
-        planner.consider(done, resumed=any(each.takes_back == ids for each in killed))
-        planner.require_branch(chosen[0].branch)
-        steps = planner.result()
-        review = history.review()
-        changes = review.changes(steps)
-        folders = {each for step in steps for each in between(history.root, step.path)}
-        output = frozenset(
-            map(review.relative, outermost(filter(history.classes().is_rebuildable, folders)))
-        )
-    what = selection.operation and ids[0]
-    what = what or (f"since {ids[-1]}" if selection.since else f"session {selection.session}")
-    summary = " ".join(["undo", what, *(selection.paths and ["(chosen files)"])])
-    stored = map_text(selection, escaped)
-    operation = OperationRecord(new_id(), "", summary, undoes=stored, takes_back=ids)
-    refused, left = _refusals(history, planner.refused), _refusals(history, planner.left)
-    return UndoPlan(
-        operation, tuple(chosen[::-1]), steps, changes, refused, left, planner.moves, output
-    )
-
-
-def apply(history: History, shown: UndoPlan) -> UndoOutcome:
-    """Does what was shown and no more. It keeps what it replaces, where there is room for that."""
-    operation = shown.operation
-    is_whole = operation.undoes is not None and not operation.undoes.paths
-    changes, failures = _carry_out(history, shown, is_whole)
-    if failures and changes and is_whole:
-        back = plan(history, OperationFilter(operation.id))
-        if not (back.refused or _carry_out(history, back, is_whole)[1]):
-            with history.working():
-                history.journal.forget(operation.id)
-                history.journal.forget(back.operation.id)
-            changes = ()
-    hold_spare(history.state_folder)
-    return UndoOutcome(operation, changes, shown.refused + _refusals(history, failures), shown.left)
-
-
-def _carry_out(
-    history: History, shown: UndoPlan, is_whole: bool
-) -> tuple[tuple[Change, ...], dict[str, str]]:
-    caps = replace(history.caps, file_bytes=sys.maxsize, workspace_bytes=sys.maxsize)
-    recorder = Recorder(shown.operation, history.journal, history.classes(), caps)
-    # All that it replaces is known to be the operation's, so a full disk need not stop it.
-    recorder.vouched = True
-    # One for both, so that a permission which is only lent is not recorded.
-    tree = recorder.tree = Tree(history.journal.ledger_of("undo"))
-    with history.working():
-        with tree.lending():
-            stale = {s.path: EDITED for s in shown.steps if not is_as(tree, s.path, s.before)}
-        if stale and is_whole:
-            return (), stale
-        for step in shown.steps:  # a damaged copy is found before anything has changed
-            if step.after and is_file(step.after) and step.after.content:
-                all(history.database.chunks(step.after.content))
-        restorer = Restorer(recorder, history.database, tree)
-        try:
-            with tree.lending():
-                restorer.take(shown.steps, shown.moves)
-        finally:
-            recorder.close()
-        history.journal.end(shown.operation.id, history.branch())
-        changes = history.review().changes(history.journal.steps([shown.operation.id]))
-    return changes, restorer.refused
-
-
-class _Planner:
+class UndoSteps:
     """Starts from every path that is not yet as it was, and strikes out what must stay."""
 
-    def __init__(self, history: History, tree: Tree, is_picked: bool) -> None:
-        self._history, self._tree, self._is_picked = history, tree, is_picked
+    def __init__(self, history: History, tree: Tree, picked: Sequence[str]) -> None:
+        self._history, self._tree, self._is_picked = history, tree, bool(picked)
+        self._named = set(map(history.absolute, picked))
         self._review = history.review()
         self._steps: dict[str, Step] = {}
+        #: What cannot be taken back, and does not stop the rest.
         self._lost: dict[str, str] = {}
         self.refused: dict[str, str] = {}
         self.left: dict[str, str] = {}
@@ -211,6 +93,9 @@ class _Planner:
             self.refused = {p: why for p, why in self.refused.items() if git_folder(p) != folder}
             self.refused[folder] = f"the repository has changed since ({detail})"
         self.refused |= self._lost
+        self.left = {
+            p: why for p, why in self.left.items() if self._lost.keys().isdisjoint(lineage(p))
+        }
         self.moves = {to: source for to, source in self.moves.items() if to in self._steps}
         return tuple(self._steps[path] for path in sorted(self._steps))
 
@@ -236,8 +121,12 @@ class _Planner:
         )
         if not (objection := "" if halfway else self._objection(done, now)):
             self._steps[done.path] = Step(done.path, now, done.before, done.shared)
+        elif objection == _EDITED_BETWEEN and done.path in self._named and not done.grouped:
+            # The command may have overwritten that edit, which only this brings back.
+            self._steps[done.path] = Step(done.path, now, done.parts[-1].before, done.shared)
+            self._lost[done.path] = f"{objection}, so only the last write is taken back"
         elif self._review.is_rebuildable(done):
-            self.left[done.path] = "built again since"
+            self._leave_output(done.path)
         elif not _is_disposable(done.path):
             self.refused[done.path] = objection
 
@@ -248,8 +137,14 @@ class _Planner:
             return EDITED
         gaps = ((one.after, other.before) for one, other in pairwise(done.parts))
         if not all(self._alike(done.path, *gap) for gap in gaps):
-            return "something else edited it in between"
-        return "another operation wrote it too" if done.shared and not self._is_picked else ""
+            return _EDITED_BETWEEN
+        is_named = not self._named.isdisjoint((done.path, sqlite_files.main_file(done.path)))
+        return _SHARED if done.shared and not is_named else ""
+
+    def _leave_output(self, path: str) -> None:
+        classes = self._history.classes()
+        tops = outermost(filter(classes.is_rebuildable, lineage(path)))
+        self._lost[next(iter(tops), path)] = "what has been changed or built again since stays"
 
     def _alike(self, path: str, one: PathState | None, other: PathState | None) -> bool:
         if same(one, other):
@@ -342,12 +237,14 @@ class _Planner:
                 reason = f"{f'process {pid}' if pid else 'a program'} has this database open"
             elif is_changed or set(unlisted) - {main}:
                 reason = "the database has changed since"
+            elif objections := [self.refused[path] for path in paths if path in self.refused]:
+                reason = objections[0]
             else:
                 continue
             self._drop(step.path for step in group)
             self.refused = {path: why for path, why in self.refused.items() if path not in paths}
             is_cache = self._review.is_rebuildable(group[0])
-            (self.left if is_cache else self.refused)[main] = reason
+            (self._lost if is_cache else self.refused)[main] = reason
 
     def _is_database(self, path: str, present: dict[str, PathState | None]) -> bool:
         state = present.get(path)
@@ -386,6 +283,7 @@ class _Planner:
                 continue
             if self._review.is_rebuildable(self._steps[path]):
                 del self._steps[path]
+                self._leave_output(path)
             else:
                 self._refuse(path, "its folder has been removed or replaced since")
 
@@ -423,58 +321,3 @@ def _is_packed_ref(path: str) -> bool:
 
 def _named(branch: str | None) -> str:
     return f"the branch {branch}" if branch else "a detached HEAD"
-
-
-def _refusals(history: History, reasons: dict[str, str]) -> tuple[Refusal, ...]:
-    relative = history.review().relative
-    return tuple(Refusal(relative(path), reason) for path, reason in sorted(reasons.items()))
-
-
-def _require_some(
-    selection: OperationFilter, chosen: Sequence[PastOperation], done: Sequence[Step]
-) -> None:
-    if not chosen:
-        named = selection.operation or selection.since
-        what = f"operation {named!r}" if named else f"session {selection.session!r}"
-        raise UnknownOperationError(f"No {what} has changes on record in this workspace")
-    if selection.paths and not done:
-        raise UnchangedPathError(f"No change to {', '.join(selection.paths)} is on record there")
-
-
-def _last(history: History, past: list[PastOperation], paths: tuple[str, ...]) -> OperationFilter:
-    """An undo that was cut short is carried on, not taken back."""
-    passed = ""
-    for each in past:
-        record, selection = each.operation, OperationFilter(each.operation.id, paths=paths)
-        if each.state is OperationState.INTERRUPTED and record.undoes and not paths:
-            return record.undoes
-        if each.state is OperationState.OUTSIDE or not (steps := history.steps(selection)):
-            continue
-        if paths or record.undoes or not _is_only_output(history, record, steps):
-            return selection
-        passed = passed or record.id
-    if passed:
-        raise CheckpointError(
-            f"Nothing to undo but output that git ignores. To take that back: ecluse undo {passed}"
-        )
-    what = ", ".join(paths) or "this workspace"
-    raise CheckpointError(f"Nothing to undo: no operation with a checkpoint changed {what}")
-
-
-def _is_only_output(history: History, record: OperationRecord, steps: Sequence[Step]) -> bool:
-    """Git also ignores work, such as a local database. Changing that is more than output."""
-    review, outputs = history.review(), history.classes().places.build_output
-    steps = [step for step in steps if step.changes]
-    ignored = review.ignored(steps)
-
-    def is_output(step: Step) -> bool:
-        if step.path not in ignored or step.before is None:
-            return step.path in ignored
-        if not record.runs_code:
-            return False
-        if review.is_rebuildable(step) or outputs.among(review.relative(step.path).split("/")):
-            return True
-        made = step.after and history.journal.is_generated(step.path, step.after.version)
-        return bool(made) and not step.grouped
-
-    return all(map(is_output, steps))
