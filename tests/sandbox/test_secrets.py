@@ -190,7 +190,7 @@ while not os.path.exists("stop"):
     "is_server",
     [
         True,
-        pytest.param(False, marks=pytest.mark.xfail(reason="holding all reads would slow builds")),
+        pytest.param(False, marks=pytest.mark.xfail(reason="holding its reads would slow a build")),
     ],
 )
 async def test_a_tight_loop_never_reads_what_the_person_saves(box, is_server):

@@ -19,6 +19,7 @@ from ecluse.checkpoints.preview import preview
 from ecluse.grants import servers
 from ecluse.grants.judging import needed_at
 from ecluse.sandbox.model import Command
+from ecluse.sandbox.writes.builds import may_run_on
 from ecluse.sessions.operations import jobs, proposals
 from ecluse.sessions.operations.connections import HeldConnections
 from ecluse.sessions.operations.gate import Operation
@@ -192,10 +193,11 @@ async def _start(
 
 
 def _is_server(call: ExecuteRequest, proposal: Proposal) -> bool:
-    """Whether it is meant to run on beside the person. Holding its reads would slow a build."""
+    """Whether it may run on beside the person. Holding its reads would slow a build."""
     is_detached = call.detach_after is not None and call.detach_after <= _DETACHED_SECONDS
     is_published = proposal.grants is not None and bool(proposal.grants.published_ports)
-    return is_detached or is_published or _IN_BACKGROUND.search(call.command) is not None
+    is_in_background = _IN_BACKGROUND.search(call.command) is not None
+    return is_detached or is_published or is_in_background or may_run_on(proposal.analysis)
 
 
 async def _stream(run: RecordedJob, seconds: float | None, emit: Emit) -> bool:
