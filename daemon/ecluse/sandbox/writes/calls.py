@@ -159,7 +159,7 @@ class WriteCall(Struct, gc=False):
         )
 
 
-def decode(held: HeldCall, is_public: Callable[[str], bool]) -> WriteCall | None:
+def decode(held: HeldCall, is_public: Callable[[str], bool] | None = None) -> WriteCall | None:
     """None if it names no file, or only reads a path that `is_public` as it is spelled.
 
     Raises OSError if the way to the file cannot be followed.
@@ -186,7 +186,8 @@ def decode(held: HeldCall, is_public: Callable[[str], bool]) -> WriteCall | None
             return None
         follows = not flags & os.O_NOFOLLOW and flags & _EXCLUSIVE != _EXCLUSIVE
         verb = verb if flags & WRITING else Verb.READ
-        if verb is Verb.READ and not (is_root or held.may_see_otherwise) and is_public(path):
+        is_plain_read = verb is Verb.READ and not (is_root or held.may_see_otherwise)
+        if is_plain_read and is_public and is_public(path):
             return None
     elif follows:
         follows = not flags & _NO_FOLLOW
