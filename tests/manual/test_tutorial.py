@@ -21,4 +21,4 @@ def test_each_step_prints_what_the_page_shows(tmp_path):
     finally:
         machine.cli("stop")
     assert (machine.home / "practice/notes.txt").read_text() == "Buy milk\n"
-    assert "ecluse" not in (machine.home / ".claude/settings.json").read_text()
+    assert not (machine.home / ".claude/settings.json").exists()  # as before the install
