@@ -1,7 +1,7 @@
 """Random git work, done bare in one copy of a project and through Ecluse in another.
 
 The secrets stay ignored, since `git add -A` is meant to differ by leaving out any that is not.
-`GIT_SEEDS=20 pytest tests/real_work/test_git_differential.py` tries more sequences.
+`GIT_SEEDS=20 pytest tests/real_work/git/test_git_differential.py` tries more sequences.
 """
 
 import os

@@ -83,11 +83,13 @@ def test_but_not_one_that_git_would_have_left_too(work, command):
     assert work.run(command).blocked == ()
 
 
-def test_a_submodule_is_moved_left_behind_and_removed(work):
+@pytest.mark.parametrize("option", ["--recurse-submodules", ""])
+def test_a_submodule_is_moved_left_behind_and_removed(work, option):
+    work.on_host(f"git config submodule.recurse {not option}")
     work.on_host("git config --global protocol.file.allow always; git clone -q . ../lib")
     work.on_host("git submodule -q add ../lib lib; git commit -qm lib")
     before = work.on_host("git status --short")
-    switches = [f"switch -q --recurse-submodules {to}" for to in ("-d main~2", "main")]
+    switches = [f"switch -q {option} {to}" for to in ("-d main~2", "main")]
     for step in ["mv lib moved && git commit -qm a", *switches, "rm -q moved && git commit -qm b"]:
         result = work.run(f"git {step}")
         assert (result.output, result.blocked) == ("", ())

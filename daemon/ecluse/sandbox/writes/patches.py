@@ -10,6 +10,7 @@ import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import TypeVar
 
 from ecluse.disk.atomic import write_atomically
 from ecluse.disk.nofollow import open_parent
@@ -19,17 +20,27 @@ from ecluse.sandbox.mounts.view import View
 from ecluse.sandbox.process.notifications import HeldCall
 from ecluse.sandbox.writes.calls import Verb, WriteCall, decode
 from ecluse.sandbox.writes.git_versions import LARGEST
-from ecluse.sandbox.writes.protection import Substitute
 
-_PATCHING = ("apply", "am")
+PATCHING = frozenset({"apply", "am"})
 _WITH_VALUE = frozenset({"-c", "-C", "--git-dir", "--work-tree", "--namespace"})
 
-Answer = int | Substitute | None
+Answer = TypeVar("Answer")
 
 
 def applies_patches(argv: Sequence[str]) -> bool:
     plain = (w for before, w in pairwise(argv) if w[:1] != "-" and before not in _WITH_VALUE)
-    return bool(argv) and os.path.basename(argv[0]) == "git" and next(plain, "") in _PATCHING
+    return bool(argv) and os.path.basename(argv[0]) == "git" and next(plain, "") in PATCHING
+
+
+def put_back(path: str, old: tuple[bytes, int] | None) -> None:
+    """`old` is a file's bytes or a link's target, with its mode."""
+    with suppress(FileNotFoundError), open_parent(path, create=bool(old)) as (folder, name):
+        with suppress(FileNotFoundError):
+            os.unlink(name, dir_fd=folder)
+        if old and stat.S_ISLNK(old[1]):
+            os.symlink(old[0], name, dir_fd=folder)
+        elif old:
+            write_atomically(name, old[0], mode=stat.S_IMODE(old[1]), dir_fd=folder)
 
 
 class PatchInProgress:
@@ -87,14 +98,9 @@ class PatchInProgress:
 
     def _take_back(self) -> None:
         for path, old in self._before.items():
-            with suppress(OSError, NotKeptError), open_parent(path, create=True) as (folder, name):
-                status = os.lstat(path) if os.path.lexists(path) else None
+            with suppress(OSError, NotKeptError):
                 if self._recorder is not None:
+                    status = os.lstat(path) if os.path.lexists(path) else None
                     self._recorder.before(path, status, Intent.WRITE)
-                if status is not None:
-                    os.unlink(name, dir_fd=folder)
-                if old and stat.S_ISLNK(old[1]):
-                    os.symlink(old[0], name, dir_fd=folder)
-                elif old:
-                    write_atomically(name, old[0], mode=stat.S_IMODE(old[1]), dir_fd=folder)
+                put_back(path, old)
         self._before.clear()

@@ -19,7 +19,6 @@ from msgspec import Struct
 
 from ecluse.api.jobs import Blocked, Obstacle
 from ecluse.disk.atomic import write_atomically
-from ecluse.disk.nofollow import open_parent
 from ecluse.disk.paths import between
 from ecluse.grants.git.config import record_branch_keys
 from ecluse.sandbox.model import Activity, Guarded, RefusedError
@@ -27,6 +26,7 @@ from ecluse.sandbox.writes.calls import Verb, WriteCall
 from ecluse.sandbox.writes.effects import Effect
 from ecluse.sandbox.writes.git_versions import LARGEST, GitVersions
 from ecluse.sandbox.writes.memory import WriteMemory
+from ecluse.sandbox.writes.patches import PATCHING, applies_patches, put_back
 from ecluse.workspace.git import GitError
 from ecluse.workspace.git_settings import settings_of
 from ecluse.workspace.hooks import CONTROLS
@@ -44,14 +44,12 @@ _HARMLESS_KEY = re.compile(
     r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|gc\.auto"
 )
 #: With these, git writes or stores text that did not come from the repository's own versions.
-_PATCHING = frozenset({"apply", "am"})
-_FORGING = _PATCHING | {
+_FORGING = PATCHING | {
     *"update-index commit-tree mktree fast-import read-tree mv config merge-file".split(),
     *("hash-object", "unpack-objects", "index-pack"),
     *("checkout", "restore", "reset"),  # these take any tree, also one that no commit holds
     *("-c", "--work-tree", "--git-dir", "--output"),
 }
-_WITH_VALUE = frozenset({"-c", "-C", "--git-dir", "--work-tree", "--namespace"})
 _REFS = frozenset(("refs", kind) for kind in ("heads", "tags", "remotes"))
 _FILES = RealFileSystem()
 
@@ -129,7 +127,7 @@ class Protection:
                         self._old.pop(path, None)
                     continue
             del self.unchecked[path]
-            _put_back(path, unchecked.old)
+            put_back(path, unchecked.old)
             reason = f"{PROTECTED}, and git wrote there what the repository did not hold before"
             wrong.append(_blocked(path, reason))
         return wrong
@@ -187,7 +185,7 @@ class Protection:
         if not (self._is_git_alone or (self._grants.change_git and known) or is_new):
             return False
         # Hook runners put unstaged edits aside, and bring them back with a patch.
-        is_patch = _subcommand(words) in _PATCHING and not self._versions.has_replaced_within(path)
+        is_patch = applies_patches(words) and not self._versions.has_replaced_within(path)
         if is_patch and not self._git_words(_parent(call.held.pid)):
             return False
         if effect.kind == stat.S_IFDIR or _is_folder(effect.status):
@@ -293,15 +291,25 @@ class Protection:
         if effect.source and (text := _FILES.read(held.seen(effect.source), LARGEST)) is not None:
             is_main = any(path == f"{each.common_folder}/config" for each in self._repositories)
             is_whole_call = call.target.path == path
-            if is_main and is_whole_call and effect.source == f"{path}.lock" and not is_own:
+            old = _FILES.read(held.seen(path), LARGEST) or b""
+            is_fixed = is_main and not is_own and not self._places_submodule(call, old, text)
+            if is_fixed and is_whole_call and effect.source == f"{path}.lock":
                 return partial(
                     _save_branch_keys, path, text, self.guarded.survey.redacted.get(path)
                 )
-            old = _FILES.read(held.seen(path), LARGEST) or b""
             if _is_harmless(old, text):
                 saving = partial(_save, held.seen(effect.source), held.seen(path), text)
                 return saving if is_whole_call else None
         raise _refusal(path, PROTECTED)
+
+    def _places_submodule(self, call: WriteCall, old: bytes, new: bytes) -> bool:
+        """Whether git notes where a submodule lies, as a switch does with `submodule.recurse`."""
+        if not (self._is_git_alone and "/.git/modules/" in call.target.path):
+            return False
+        words = self._git_words(call.held.pid)
+        changed = set(settings_of(old).entries) ^ set(settings_of(new).entries)
+        is_plain = bool(words) and _FORGING.isdisjoint(words)
+        return is_plain and all(key == "core.worktree" for key, _ in changed)
 
     def _open_draft(self, path: str, seen: str) -> tuple[int, int]:
         """For a program that writes new settings in place. They stay empty until checked."""
@@ -352,11 +360,6 @@ def _control_in(names: Sequence[str]) -> str:
     return "hooks" if "hooks" in inner else names[-1] if inner and names[-1] in CONTROLS else ""
 
 
-def _subcommand(words: Sequence[str]) -> str:
-    plain = (w for before, w in pairwise(words) if w[:1] != "-" and before not in _WITH_VALUE)
-    return next(plain, "")
-
-
 def _is_draft_of(effect: Effect, approved: str, made: set[str]) -> bool:
     """Programs save a file by writing a new one beside it. Its name obeys nobody."""
     if os.path.dirname(effect.path) != os.path.dirname(approved):
@@ -399,15 +402,6 @@ def _contents(path: str) -> tuple[bytes, int] | None:
         text = os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else _FILES.read(path, LARGEST)
         return None if text is None else (text, mode)
     return None
-
-
-def _put_back(path: str, old: tuple[bytes, int] | None) -> None:
-    with suppress(FileNotFoundError), open_parent(path) as (folder, name):
-        os.unlink(name, dir_fd=folder)
-        if old and stat.S_ISLNK(old[1]):
-            os.symlink(old[0], name, dir_fd=folder)
-        elif old:
-            write_atomically(name, old[0], mode=stat.S_IMODE(old[1]), dir_fd=folder)
 
 
 def _is_folder(status: os.stat_result | None) -> bool:
