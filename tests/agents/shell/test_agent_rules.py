@@ -222,3 +222,17 @@ def test_ecluse_allow_is_not_offered_against_the_agents_own_ask_rule(daemon):
 def test_a_question_names_all_that_accepting_covers(daemon):
     reason = AgentShell(daemon).judge("rm -rf build && git push --force")["reason"]
     assert (reason.count("Deletes `build`"), reason.count("pushes to a remote")) == (1, 1)
+
+
+def test_odd_entries_in_claude_codes_sandbox_leave_the_project_usable(daemon):
+    hidden = [str(daemon.workspace.parent), "~/", "/", "../x", 'é "b"', "**/*.pem", "a", "a", "{b}"]
+    network = {"deniedDomains": ["*", "A.example.com:443", "10.0.0.1"]}
+    sandbox = {"enabled": True, "filesystem": {"denyRead": hidden}, "network": network}
+    put(daemon.workspace / ".claude/settings.json", {"sandbox": sandbox})
+    put(daemon.workspace / "b.txt", "word")
+    claude = AgentShell(daemon)
+    assert claude.run("cat b.txt")[:2] == (0, "word")
+    assert verdicts(claude, "cat a", "cat ~/a", "curl example.org") == "deny deny deny"
+    sandbox["filesystem"]["denyRead"] = ["a\u200b"]
+    put(daemon.workspace / ".claude/settings.json", {"sandbox": sandbox})
+    assert "cannot read" in claude.judge("ls")["reason"]

@@ -129,7 +129,7 @@ class Conversations:
             # The mode comes from the agent's settings, which a person wrote.
             session = self._sessions.open(structs.replace(request, folders=every), approver=True)
             conversation = self._by_key[key] = Conversation(session, caller, call)
-        conversation.session.rules.bans = permissions.bans_as_policy()
+        conversation.session.rules.bans = permissions.bans_as_policy(around.workspace, around.home)
         self._by_key.move_to_end(key)
         if len(self._by_key) > MAX_CONVERSATIONS:
             _, oldest = self._by_key.popitem(last=False)

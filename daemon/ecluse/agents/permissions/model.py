@@ -10,7 +10,7 @@ import tomlkit
 from msgspec import Struct
 
 from ecluse.api.verdict import Decision, Folder, Mode
-from ecluse.policy.rules.patterns import Fit, HostPattern, PathPattern
+from ecluse.policy.rules.patterns import Fit, HostPattern, PathPattern, require_visible
 from ecluse.sessions.operations.proposals import Proposal
 from ecluse.text.terminal import visible
 from ecluse_classifiers.analysis import (
@@ -69,8 +69,8 @@ class Permissions(Struct, frozen=True):
             self.sees_only_urls or other.sees_only_urls,
         )
 
-    def bans_as_policy(self) -> str:
-        return _as_policy(self.bans) if self.confines else ""
+    def bans_as_policy(self, workspace: str, home: str) -> str:
+        return _as_policy(self.bans, workspace, home) if self.confines else ""
 
     def reaches(self, proposal: Proposal) -> bool:
         """Whether the agent would have let an allowed command reach what this one is to."""
@@ -87,6 +87,7 @@ class Permissions(Struct, frozen=True):
 
 def path_ban(name: str, path: str, access: tuple[str, ...], home: str) -> AgentBan:
     """Raises ValueError for a path that a policy could not hold."""
+    require_visible(path)
     path_patterns(path, (), home)
     return AgentBan(name, path, access)
 
@@ -102,11 +103,18 @@ def host_ban(name: str, text: str) -> AgentBan:
 
 
 @lru_cache(32)
-def _as_policy(bans: tuple[AgentBan, ...]) -> str:
+def _as_policy(bans: tuple[AgentBan, ...], workspace: str, home: str) -> str:
+    """People hide their whole home and then let the project back in. Our sandbox does that too."""
+
+    def hides_workspace(ban: AgentBan) -> bool:
+        patterns = path_patterns(ban.path, (), home) if "read" in ban.access else ()
+        return any(pattern.covers(workspace) for pattern in patterns)
+
     tables = [
         {"id": f"agent-{number}", "reason": f"{visible(ban.name)} denies it."}
         | ({"host": ban.host} if ban.host else {"path": ban.path, "access": list(ban.access)})
         for number, ban in enumerate(bans, 1)
+        if not hides_workspace(ban)
     ]
     return tomlkit.dumps({"ban": tables}) if tables else ""
 
