@@ -106,6 +106,12 @@ def test_an_accepted_signal_reaches_a_process_of_the_hosts(work, mode, form):
             own.kill()
 
 
+def test_the_client_that_carries_a_pattern_is_not_taken_for_its_target(work):
+    command = f"kill -CONT $(pgrep -f absent-{free_port()}) 2>/dev/null; echo ran"
+    done = work.daemon.cli("run", "--mode", "contained", command, cwd=work.workspace)
+    assert done.stdout == "ran\n", done.stderr
+
+
 def test_a_person_publishes_it_without_a_restart(work):
     port, pid = start(work)
     assert work.daemon.cli("publish", str(port), cwd=work.workspace).stdout == (

@@ -23,6 +23,7 @@ from ecluse_classifiers.blocking import about_to_block
 _CONNECTING = (Flag.NETWORK, Flag.REMOTE_DESTROY)
 _NUMBER, _PORT = re2.compile(r"-?([0-9]{1,9})"), re2.compile(r"(?:.*:)?([0-9]{1,5})(?:/tcp)?")
 _SELECTING = ("--pid", "-p", "-i")  # as ps and lsof have them
+_CARRYING = ("pkill ", "killall ", "pgrep ", "pidof ")
 _WEB_PORTS = (80, 443)
 _QUIET = re2.Options()
 _QUIET.log_errors, _QUIET.case_sensitive = False, False
@@ -172,7 +173,7 @@ def _described(pids: Iterable[int], on_host: bool = False) -> list[_Process]:
             numbers = next(line for line in status if line.startswith(b"NSpid:")).split()[1:]
             process = psutil.Process(pid)
             words = " ".join(process.cmdline())
-            is_bystander = len(numbers) > 1 or any(p in words for p in ("pkill ", "killall "))
+            is_bystander = len(numbers) > 1 or any(p in words for p in _CARRYING)
             if words and not (on_host and is_bystander):
                 text = os.fsencode(f"{process.name()}\n{words}").decode(errors="replace")
                 found.append(_Process(int(numbers[-1]), text))
