@@ -2,6 +2,7 @@
 
 import codecs
 import ctypes
+import gc
 import logging
 import os
 import resource
@@ -84,11 +85,14 @@ def _call_glibc(name: str, *arguments: int) -> None:
 async def _serve() -> None:
     import asyncio
 
+    gc.disable()  # what an import makes stays, so no collection need look through it
     from ecluse.agents.server import serving_hooks
     from ecluse.agents.service import Supervisor
     from ecluse.rpc.daemon import running
     from ecluse.sessions.lifetime import reload
 
+    gc.freeze()
+    gc.enable()
     loop, stop, supervisor = asyncio.get_running_loop(), asyncio.Event(), Supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
