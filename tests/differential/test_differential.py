@@ -67,6 +67,26 @@ def test_an_assignment_with_a_bad_substitution_may_not_happen(sandbox, bad):
     assert Comparison(sandbox).judge(text).undecided is Flag.UNKNOWN
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "v[]=",
+        "v[-1]=a",
+        "v[0-1]=a",
+        "v[@]=a",
+        "i=-3; v[$i]=a",
+        "i=-3; v[i]=a",
+        "v[0]=(a)",
+        "declare -A t; t['']=a",
+        "readonly x=1; x=2",
+    ],
+)
+def test_what_follows_a_failed_assignment_may_not_happen(sandbox, bad):
+    text = f"{bad}; cd d\n>new"
+    assert sandbox.run(text).wrote == [f"{sandbox.workspace}/new"]
+    assert Comparison(sandbox).judge(text).undecided is Flag.UNKNOWN
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

@@ -27,9 +27,11 @@ _is_plain = re.compile(
 _SETS_ELEMENT = re.compile(r"\]\s*+([-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)").search
 
 
-def evaluate_word(ev: Evaluation, word: Word) -> None:
+def evaluate_word(ev: Evaluation, word: Word) -> Value:
+    """Returns the expression that the word expands to."""
     values = [NUMBER if value is INHERITED else value for value, _ in ev.pieces(word)]
-    evaluate(ev, joined(values))
+    evaluate(ev, expression := joined(values))
+    return expression
 
 
 def evaluate(ev: Evaluation, expression: Value) -> None:

@@ -44,17 +44,26 @@ def perform(ev: Evaluation, assignment: Assignment) -> Binding:
     """Returns the value that is replaced, which expanding the new one may have changed."""
     value = _value(ev, assignment.name, assignment.value)
     replaced = ev.state.variables.get(assignment.name, INHERITED)
+    may_fail = f"readonly:{assignment.name}" in ev.state.settings
     if assignment.index is not None:
-        if f"table:{assignment.name}" in ev.state.settings:
-            expand_whole(ev, assignment.index)
-        else:
-            arithmetic.evaluate_word(ev, assignment.index)
+        may_fail |= _may_be_bad_subscript(ev, assignment.name, assignment.index)
+        may_fail |= isinstance(value, tuple)
         if assignment.name == "BASH_CMDS" and assignment.index.literal:
             ev.renamed[assignment.index.literal] = scalar(value)
         assign(ev, assignment.name, ANY_ELEMENTS)
     else:
         set_variable(ev, assignment.name, value, assignment.append)
+    if may_fail and (ev.has_lines or ev.foreign):
+        ev.unknown("If this assignment fails, bash skips the rest of the line and goes on.")
     return replaced
+
+
+def _may_be_bad_subscript(ev: Evaluation, name: str, word: Word) -> bool:
+    """Expands it. An empty one is an error, and so is a negative one past an array's start."""
+    if f"table:{name}" in ev.state.settings:
+        return not prefix_of(expand_whole(ev, word)).strip("'\"")
+    expression = arithmetic.evaluate_word(ev, word)
+    return not (isinstance(expression, str) and expression.isdigit())
 
 
 def set_variable(ev: Evaluation, name: str, value: Binding, append: bool = False) -> None:
