@@ -73,20 +73,20 @@ def test_after_two_dashes_the_words_are_a_programs_arguments(daemon):
         assert (done.returncode, "Quote the command" in done.stderr) == (125, True)
 
 
-def test_a_session_is_used_again_only_if_the_next_command_cannot_tell(daemon):
-    def sessions_after(command):
-        daemon.cli("run", command)
-        return [session.id for session in daemon.approver.list_sessions()]
+def test_each_run_has_its_own_session_and_an_empty_tmp_in_a_warm_sandbox(daemon):
+    def sandbox_of(command):
+        done = daemon.cli("run", f"{command}; python3 which.py")
+        assert (done.returncode, daemon.approver.list_sessions()) == (0, ()), done.stderr
+        return done.stdout
 
-    daemon.approver.set_default_mode(Mode.AUTO)
-    assert sessions_after("ls") == sessions_after("pwd") != []
-    assert sessions_after(f"touch /tmp/{uuid.uuid4().hex}") == []
-    assert sessions_after("touch undone-with-its-session") == []
-    sessions_after("ls")
-    daemon.approver.set_default_mode(Mode.PLAN)
-    assert daemon.cli("run", "touch a").returncode == 126
+    (daemon.workspace / "which.py").write_text("import os; print(os.stat('/tmp').st_ino)")
     daemon.approver.set_default_mode(Mode.CONTAINED)
-    assert sessions_after("python3 -m this") == []
+    left = f"/tmp/{uuid.uuid4().hex}"
+    first = sandbox_of("true")
+    assert sandbox_of("touch a") == sandbox_of(f"touch {left}") == first
+    assert sandbox_of(f"test -e {left} && exit 1") != first
+    daemon.approver.set_default_mode(Mode.PLAN)
+    assert daemon.cli("run", "touch b").returncode == 126
 
 
 def test_a_further_folder_can_be_changed(daemon, tmp_path):

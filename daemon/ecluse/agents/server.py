@@ -13,7 +13,7 @@ from ecluse.agents.relay import ANSWER, FAILURE
 from ecluse.agents.shell import client
 from ecluse.agents.shell.attachment import Attachment
 from ecluse.agents.shell.request import ClientRequest, read_request
-from ecluse.agents.shell.running import Runs
+from ecluse.agents.shell.running import serve_run
 from ecluse.api import sockets
 from ecluse.rpc.status import status_of
 from ecluse.sessions.registry import Sessions
@@ -37,8 +37,8 @@ async def serving_hooks(sessions: Sessions) -> AsyncIterator[Callable[[], bool]]
 
 class _SocketService:
     def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
         self.conversations = Conversations(sessions)
-        self._runs = Runs(sessions)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # A client whose connection just closes refuses, as it must when the daemon stops.
@@ -59,7 +59,7 @@ class _SocketService:
         try:
             async with attachment.listening():
                 if request.arguments[0] == client.RUN:
-                    await self._runs.serve(request, attachment)
+                    await serve_run(self._sessions, request, attachment)
                 else:
                     await redeem(
                         self.conversations, request.arguments[1:], request.here, attachment

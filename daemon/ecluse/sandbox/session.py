@@ -49,7 +49,7 @@ class Sandbox:
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._unreported: list[Blocked] = []
         self._closed = False
-        #: Until it has had more than its workspace, or anyone has been told where its /tmp is.
+        #: Until a command has had a grant of its own, or anyone has been told where its /tmp is.
         self._is_plain = machine.level is Level.FULL
 
     @property
@@ -70,7 +70,7 @@ class Sandbox:
     async def start(self, command: Command) -> Job:
         """Raises SandboxError if nothing was started."""
         self._check(command)
-        self._is_plain &= not command.grants.beyond_workspace
+        self._is_plain &= not command.grants.ends_with_command
         run = self._begin(command)
         try:
             await run.started

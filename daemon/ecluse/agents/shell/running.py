@@ -1,10 +1,8 @@
 """The daemon's side of `ecluse run`: one command, for the person who typed it."""
 
-import asyncio
 import os
 import re
 import shlex
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -23,7 +21,7 @@ from ecluse.api.jobs import Obstacle
 from ecluse.api.results import Changes, Decided, ExecuteEvent, Finished, Permit, Waiting
 from ecluse.api.skip import SkipAnswers
 from ecluse.api.verdict import Answer, Decision, Folder, Mode
-from ecluse.sessions import evidence, modes
+from ecluse.sessions import evidence
 from ecluse.sessions.operations import commands
 from ecluse.sessions.registry import Sessions, describe
 from ecluse.sessions.service import ApproverService
@@ -31,12 +29,10 @@ from ecluse.sessions.session import Session
 from ecluse.text.masking import mask
 from ecluse.workspace.root import resolve_workspace
 
-#: A session whose commands have only read stays this long, with its sandbox, for the next.
-SPARE_SECONDS = 60
-_MAX_SPARE = 4
 _NAME = "ecluse run"
 _MAX_NAMED = 5
 _IN_GIT_FOLDER = re.compile(r"((?:.*/)?\.git)/")
+#: Left out, so that the next run finds a spare sandbox with its environment.
 _CHANGING_VARIABLES = ("_", "OLDPWD")
 
 
@@ -57,67 +53,31 @@ class RunSettings(Struct, frozen=True):
     deep: bool = False
 
 
-class Runs:
-    def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
-        self._spare: dict[bytes, tuple[Session, asyncio.TimerHandle]] = {}
-
-    async def serve(self, request: ClientRequest, attachment: Attachment) -> None:
-        settings = _settings(request.arguments[1:])
-        text = settings.word[0] if len(settings.word) == 1 else shlex.join(settings.word)
-        if text.encode(errors="replace").decode() != text:
-            raise InvalidError("the command is not UTF-8")
-        root, cwd = (
-            (settings.workspace, settings.cwd)
-            if settings.cwd
-            else resolve_workspace(cwd=request.here)
-        )
-        try:
-            key, session = self._take(_opening(settings, root, request.environment))
-        except NotPermittedError as error:
-            return attachment.end(client.REFUSED, str(error))
-        follower, is_spare = (
-            _RunFollower(self._sessions, session, settings, text, attachment),
-            False,
-        )
-        call = ExecuteRequest(session.id, text, cwd, grants=(*settings.grant,), deep=settings.deep)
-        try:
-            for notice in describe(session, approver=True).notices:
-                attachment.say(notice)
-            await follower.follow(attachment.with_streams(call))
-            status, notes = client.REFUSED, []
-            if finished := attachment.finished:
-                left = _left_in_tmp(session)
-                status, notes = exit_status(finished), [*_notes(finished, session, text, left)]
-                # Unknown code may leave anything in the session's own home, or running.
-                is_spare = follower.is_understood and not (left or finished.changes.total)
-                is_spare &= not finished.outcome.left_running
-        finally:
-            await self._put_back(key, session, is_spare)
-        return attachment.end(status, *notes)
-
-    def _take(self, opening: OpenSessionRequest) -> tuple[bytes, Session]:
-        key = msgspec.msgpack.encode(opening)
-        if key in self._spare:
-            session, timer = self._spare.pop(key)
-            timer.cancel()
-            mode = opening.mode or modes.default_mode(session.policy())  # which may have changed
-            if session.id in self._sessions.by_id and session.mode is mode:
-                session.opened = time.time()  # what was changed since is not this command's doing
-                return key, self._sessions.get(session.id)
-            self._sessions.close(session, "Its client closed it.")
+async def serve_run(sessions: Sessions, request: ClientRequest, attachment: Attachment) -> None:
+    settings = _settings(request.arguments[1:])
+    text = settings.word[0] if len(settings.word) == 1 else shlex.join(settings.word)
+    if text.encode(errors="replace").decode() != text:
+        raise InvalidError("the command is not UTF-8")
+    root, cwd = (
+        (settings.workspace, settings.cwd) if settings.cwd else resolve_workspace(cwd=request.here)
+    )
+    try:
         # Whoever types this command is the person, so it may choose the mode and give the answer.
-        return key, self._sessions.open(opening, approver=True)
-
-    async def _put_back(self, key: bytes, session: Session, is_spare: bool) -> None:
-        if is_spare and key not in self._spare and len(self._spare) < _MAX_SPARE:
-            timer = asyncio.get_running_loop().call_later(SPARE_SECONDS, self._drop, key)
-            self._spare[key] = session, timer
-        else:
-            await self._sessions.close(session, "Its client closed it.")
-
-    def _drop(self, key: bytes) -> None:
-        self._sessions.close(self._spare.pop(key)[0], "No further command came.")
+        session = sessions.open(_opening(settings, root, request.environment), approver=True)
+    except NotPermittedError as error:
+        return attachment.end(client.REFUSED, str(error))
+    call = ExecuteRequest(session.id, text, cwd, grants=(*settings.grant,), deep=settings.deep)
+    try:
+        for notice in describe(session, approver=True).notices:
+            attachment.say(notice)
+        follower = _RunFollower(sessions, session, settings, text, attachment)
+        await follower.follow(attachment.with_streams(call))
+        status, notes = client.REFUSED, []
+        if finished := attachment.finished:
+            status, notes = exit_status(finished), [*_notes(finished, session, text)]
+    finally:
+        await sessions.close(session, "Its client closed it.")
+    return attachment.end(status, *notes)
 
 
 class _RunFollower:
@@ -134,7 +94,6 @@ class _RunFollower:
         self._approver = ApproverService(sessions)
         self._session, self._text, self._attachment = session, text, attachment
         self._is_attended = settings.attended
-        self.is_understood = False  # nothing in it is flagged, and nobody was asked
 
     async def follow(self, call: ExecuteRequest) -> None:
         attachment = self._attachment
@@ -143,9 +102,6 @@ class _RunFollower:
 
     async def _emit(self, event: ExecuteEvent) -> None:
         say = self._attachment.say
-        if isinstance(event, Decided):
-            verdict = event.verdict
-            self.is_understood = verdict.decision is Decision.ALLOW and not verdict.findings
         match event:
             case Decided(preview=preview, verdict=verdict) if preview:
                 if verdict.decision is Decision.ALLOW or not self._is_attended:
@@ -212,7 +168,7 @@ def _left_in_tmp(session: Session) -> list[str]:
     return []
 
 
-def _notes(finished: Finished, session: Session, text: str, left: list[str]) -> Iterator[str]:
+def _notes(finished: Finished, session: Session, text: str) -> Iterator[str]:
     for blocked in finished.outcome.blocked:
         if blocked.obstacle is not Obstacle.BAN:  # which is in the command's own stderr
             yield blocked.message
@@ -224,7 +180,7 @@ def _notes(finished: Finished, session: Session, text: str, left: list[str]) -> 
     if finished.outcome.left_running:
         yield "What the command left running ends now, with its session."
     yield from _changes(finished.changes)
-    for name in left:
+    for name in _left_in_tmp(session) if "/tmp/" in text else ():
         if f"/tmp/{name}" in text:  # not what tools leave behind
             yield f"Its /tmp/{name} is really {session.scratch}/{name}"
 
