@@ -102,5 +102,6 @@ class PatchInProgress:
                 if self._recorder is not None:
                     status = os.lstat(path) if os.path.lexists(path) else None
                     self._recorder.before(path, status, Intent.WRITE)
+                    self._recorder.expect(Intent.MOVE, path)
                 put_back(path, old)
         self._before.clear()
