@@ -147,6 +147,11 @@ async def test_an_edit_straight_after_the_commands_write(work, monkeypatch, writ
         "mkdir d; exec 3> d/a; mv d e; echo 1 >&3; mkdir d; echo 2 | tee -a d/a e/a",
         "mkdir -p node_modules/x; exec 3> node_modules/x/a; mv node_modules/x/a a; echo 1 >&3",
         "echo 1 > a; touch -m -d yesterday a; truncate -s 1 a; flock a true; ln a b; echo >> b",
+        "mkdir d node_modules; > d/a; mv d node_modules; > node_modules/d/b; mv node_modules/d e; "
+        "ln e/a e/c; > e/x; chmod 600 e/b",
+        "mkfifo p; cat p & echo 1 > p; wait",
+        "mkdir -p node_modules/x; exec 3> node_modules/x/a; mv node_modules/x d; > d/b; echo >&3",
+        "exec 3> a; ln a b; echo >> b; rm a; chmod 600 b; sleep .2",
         "exec 3> a; ln a b; rm a; sleep .1; echo 1 >&3; echo 2 > a",
         "for i in 1 2 3 4; do (for j in `seq 50`; do echo $j >> a; done) & done; wait",
     ],

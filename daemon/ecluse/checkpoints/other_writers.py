@@ -82,8 +82,17 @@ class OtherWriters:
                 self._renames[key] += 1
                 self._seemed_closed.discard(key)
 
+    def expect_close(self, path: str) -> None:
+        """Its folder is about to move, and it may be open though that was not counted."""
+        self.expect_open(path)
+        self.forget_folder(os.path.dirname(path))
+
+    def forget_folder(self, path: str) -> None:
+        self._folders.pop(path, None)
+
     def expect_new_time(self, path: str) -> None:
         with _reports.lock:
+            _reports.deliver()
             if key := self._watch_folder(path):
                 self._retimed.add(key)
 
@@ -131,7 +140,12 @@ class OtherWriters:
     def _watch_folder(self, path: str) -> _Key | None:
         """Each time, since the folder may be another one by now."""
         folder = os.path.dirname(path)
-        self._folders[folder] = self._watch(folder, MODIFIED | CLOSED_AFTER_WRITE | MOVED_HERE)
+        known = len(self._watches)
+        watch = self._watch(folder, MODIFIED | CLOSED_AFTER_WRITE | MOVED_HERE)
+        if watch != self._folders.get(folder) and known == len(self._watches) and watch:
+            # It has been moved, perhaps through a place where opens are not counted.
+            self._written = {key for key in self._written if key[0] != watch}
+        self._folders[folder] = watch
         return self._key(path)
 
     def _watch(self, path: str, events: int) -> int:

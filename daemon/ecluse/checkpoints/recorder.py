@@ -55,6 +55,8 @@ class _Unsettled(Struct, gc=False):
     shared: bool = False
     #: Kept only as a part of a database that the operation has not opened.
     is_bystander: bool = False
+    #: The operation's last call on it was an open by this name.
+    is_opened: bool = False
     #: As last seen while the operation had it open.
     seen: os.stat_result | None = None
 
@@ -105,6 +107,8 @@ class Recorder:
         #: Files that may have no copy, and that are getting another time, by inode.
         self._retimed: dict[int, tuple[str, os.stat_result]] = {}
         self._other_writers = OtherWriters()
+        #: The inodes that it has met with several names. One may be open under a deleted name.
+        self._linked: set[int] = set()
         self._kept_bytes = self._written_bytes = 0
         self._is_closed = False
         self._problem = ""
@@ -124,6 +128,11 @@ class Recorder:
                 self._expect_new_time(path, status)
             if path not in self._settled and path not in self.unsettled:
                 return
+        if status and stat.S_ISDIR(status.st_mode):
+            if intent in (Intent.REMOVE, Intent.MOVE):
+                self._other_writers.forget_folder(path)
+        elif status and status.st_nlink > 1:
+            self._linked.add(status.st_ino)
         shared = self._take_over(path)
         with self._lock:
             try:
@@ -142,8 +151,13 @@ class Recorder:
     def expect(self, intent: Intent, path: str, source: str = "") -> None:
         if self._is_closed or not self._is_hand_edited(path):
             return
-        if intent is Intent.WRITE:
+        if intent is Intent.WRITE and source:
+            if not self._is_hand_edited(source):
+                self._other_writers.expect_close(source)
+        elif intent is Intent.WRITE:
             self._other_writers.expect_open(path)
+            if entry := self.unsettled.get(path):
+                entry.is_opened = True
         elif intent is Intent.TIMES:
             self._other_writers.expect_new_time(path)
         else:
@@ -239,7 +253,7 @@ class Recorder:
         if entry and entry.is_replaced(status):
             self._record(path, entry.last_seen())
             entry = None
-        if self._other_writers.have_written(path) and entry and entry.blame_others():
+        if self._is_mixed(path, status, entry):
             self._record(path, UNKNOWN)  # what they wrote gets a copy of its own below
             entry = None
         if entry is None:
@@ -255,7 +269,7 @@ class Recorder:
         for part in sqlite_files.PARTS if entry.database and intent is Intent.WRITE else ():
             self.unsettled.get(entry.database + part, entry).is_bystander = False
         entry.is_written |= intent is not Intent.ATTRIBUTES
-        entry.seen, entry.is_bystander = None, False
+        entry.seen, entry.is_bystander, entry.is_opened = None, False, False
         return entry
 
     def _keep(self, path: str, status: os.stat_result | None, spares_bytes: bool) -> _Unsettled:
@@ -381,6 +395,12 @@ class Recorder:
         names = path[len(self._classes.root) :].split("/")[:-1]
         return "/.git/objects/" in path or bool(self._classes.places.rebuildable.among(names))
 
+    def _is_mixed(self, path: str, status: os.stat_result | None, entry: _Unsettled | None) -> bool:
+        """Whether another program's write hides the operation's. A pipe's opens are uncounted."""
+        is_written = self._other_writers.have_written(path)
+        is_pipe = status is not None and stat.S_ISFIFO(status.st_mode)
+        return is_written and not is_pipe and entry is not None and entry.blame_others()
+
     def _is_hand_edited(self, path: str) -> bool:
         """Editors rewrite git's index at every change, and undo compares that by its meaning."""
         return "/.git/" not in path and not self._is_bulk(path)
@@ -403,14 +423,15 @@ class Recorder:
                     self._record(path, entry.last_seen())
                 elif is_busy(path, status):
                     entry.seen = None if is_busy(path, None) else status
-                    if entry.seen and entry.seen.st_nlink == 1:
+                    seen = entry.seen if entry.is_opened else None
+                    if seen and seen.st_nlink == 1 and seen.st_ino not in self._linked:
                         self._other_writers.note_still_open(path)
-                    if self._other_writers.have_written(path) and entry.blame_others():
+                    if self._is_mixed(path, status, entry):
                         self._record(path, UNKNOWN)
                 elif not (database and is_busy(database, self.tree.status(database))):
                     after = status and self._after(path, status, entry)
                     # Asked last, so that no write slips in between.
-                    is_mixed = self._other_writers.have_written(path) and entry.blame_others()
+                    is_mixed = self._is_mixed(path, status, entry)
                     is_unknown = is_mixed and after and not same(entry.before, after)
                     self._record(path, UNKNOWN if is_unknown else after)
                 if is_urgent():

@@ -78,7 +78,10 @@ class WriteRecorder(Protocol):
         """`status` is what is there now. Raises NotKeptError to refuse the write."""
 
     def expect(self, intent: Intent, path: str, source: str = "") -> None:
-        """The command is about to open the path (WRITE), move `source` there, or set its times."""
+        """The command is about to open the path (WRITE), move `source` there, or set its times.
+
+        WRITE with a `source`: that file, which may be open, gets there as its folder is moved.
+        """
 
     def settle(self, is_urgent: Callable[[], bool] = ...) -> None:
         """A good moment to look at what has been written."""

@@ -168,7 +168,7 @@ class WriteWatcher:
                         effect.path, effect.status, Intent.WRITE if is_shared else intent
                     )
             if folder.is_recorded and folder.is_real:
-                _announce(recorder, call, is_shared)
+                _announce(recorder, call, [effect for effect, _ in effects], is_shared)
         if is_shared:
             separate(target.path)
         # A folder stands for all below it, but a file not for its other names.
@@ -258,7 +258,9 @@ class WriteWatcher:
         return HardLinks(self._around.model.classes())
 
 
-def _announce(recorder: WriteRecorder, call: WriteCall, is_separated: bool) -> None:
+def _announce(
+    recorder: WriteRecorder, call: WriteCall, effects: list[Effect], is_separated: bool
+) -> None:
     """Says what the kernel will report of the call, which is then not taken for another's write."""
     path, source = call.target.path, call.source
     if is_separated:
@@ -271,3 +273,6 @@ def _announce(recorder: WriteRecorder, call: WriteCall, is_separated: bool) -> N
         recorder.expect(Intent.MOVE, path, source.path)
         if call.flags & EXCHANGE:
             recorder.expect(Intent.MOVE, source.path, path)
+        for each in effects:
+            if each.kind == stat.S_IFREG and each.source not in ("", path, source.path):
+                recorder.expect(Intent.WRITE, each.path, each.source)
