@@ -40,7 +40,7 @@ class Surroundings(Struct, frozen=True):
     stop: Callable[[Blocked], object]
 
 
-class Folder(Struct, kw_only=True, gc=False):
+class FolderRules(Struct, kw_only=True, gc=False):
     """How the paths in one folder are treated."""
 
     is_writable: bool = False
@@ -63,7 +63,7 @@ class Folders:
     def __init__(self, command: Command, around: Surroundings) -> None:
         self._command, self._around = command, around
         self._notable = _notable(around.model.places)
-        self._folders: dict[str, Folder] = {}
+        self._folders: dict[str, FolderRules] = {}
         #: One pair for each guarded folder that the command has reached.
         self.guards: dict[int, tuple[Protection, Secrets | None]] = {}
 
@@ -89,26 +89,26 @@ class Folders:
                 return not os.path.samestat(os.lstat(real), status)
         return True
 
-    def of(self, path: str) -> Folder:
+    def of(self, path: str) -> FolderRules:
         key = path if path in self._mount_points else path[: path.rfind("/")]
         if (known := self._folders.get(key)) is None:
             known = self._folders[key] = self._look_at(key or "/")
         return known
 
-    def _look_at(self, folder: str) -> Folder:
+    def _look_at(self, folder: str) -> FolderRules:
         view = self._around.view
         mount = view.mount_at(folder)
         if view.level is Level.LANDLOCK and not (mount and mount.source == mount.target):
-            return Folder(is_writable=True)
+            return FolderRules(is_writable=True)
         if mount is None or mount.kind in (MountKind.READ, MountKind.LINK):
-            found = Folder()
+            found = FolderRules()
         elif mount.target == view.required_layer:
-            found = Folder(is_writable=True, is_recorded=True)
+            found = FolderRules(is_writable=True, is_recorded=True)
         else:
             is_real = mount.kind is MountKind.WRITE and mount.source == mount.target
             is_recorded = is_real and any(is_within(folder, top) for top in self._watched)
             is_private = is_within(mount.source, self._around.scratch) and not mount.screened
-            found = Folder(
+            found = FolderRules(
                 is_writable=True,
                 is_real=is_real,
                 is_recorded=is_recorded,
@@ -119,7 +119,7 @@ class Folders:
         found.is_system = bool(mount and mount.kind is MountKind.READ) and not found.protection
         return found
 
-    def _add_guards(self, folder: str, found: Folder) -> None:
+    def _add_guards(self, folder: str, found: FolderRules) -> None:
         guarded = self._around.guarded
         holding = [i for i, each in enumerate(guarded) if is_within(folder, each.survey.root)]
         is_gits = any(is_within(folder, path) for path in self._git_folders)

@@ -23,7 +23,7 @@ from ecluse.sandbox.process.notifications import Found, HeldCall
 from ecluse.sandbox.writes.activity import Writers
 from ecluse.sandbox.writes.calls import EXCHANGE, Verb, WriteCall, decode
 from ecluse.sandbox.writes.effects import Effect, effects_of
-from ecluse.sandbox.writes.folders import Folder, Folders, Surroundings
+from ecluse.sandbox.writes.folders import FolderRules, Folders, Surroundings
 from ecluse.sandbox.writes.links import HardLinks, separate
 from ecluse.sandbox.writes.protection import Substitute
 from ecluse.sandbox.writes.space import Space
@@ -180,7 +180,7 @@ class WriteWatcher:
         self._writers.calls[call.held.pid] = paths
         return work[0] if work else None
 
-    def _crossing(self, call: WriteCall, source: Found, destination: Folder) -> int | None:
+    def _crossing(self, call: WriteCall, source: Found, destination: FolderRules) -> int | None:
         """A second name outside the watched folders would let a file be written unseen."""
         origin = self._folders.of(source.path)
         if call.verb is not Verb.LINK or source.status is None:
@@ -200,7 +200,7 @@ class WriteWatcher:
         return path[:1] == "/" and "/.." not in path and self._folders.of(path).is_system
 
     def _add_other_names(
-        self, call: WriteCall, folder: Folder, effects: list[tuple[Effect, Intent]]
+        self, call: WriteCall, folder: FolderRules, effects: list[tuple[Effect, Intent]]
     ) -> bool:
         """A write in place reaches all of a file's names. Says whether one may lie outside."""
         target, status = call.target, call.target.status
