@@ -14,7 +14,7 @@ from ecluse.sandbox.process.tree import Census, take_census
 _log = logging.getLogger(__name__)
 _SOONEST, _USUAL, _LATEST = 0.01, 0.05, 0.25
 _BYTES_A_SECOND = 4 << 30  # how fast a process can fill memory
-_YOUNG_SECONDS = 10
+_STARTING_SECONDS, _YOUNG_SECONDS = 0.5, 10
 
 
 class Watchdog:
@@ -64,14 +64,20 @@ def enforce(jobs: Collection[Job], session: Limits, census: Census) -> float:
         tree.measure(tree.pids(census))
         if limit := tree.limit_hit():
             job.stop_at(limit)
-        age = time.monotonic() - tree.started
-        calm = age > _YOUNG_SECONDS and job.shell_ended.is_set()
         headroom = tree.limits.memory - tree.memory
-        pause = min(pause, _pause(headroom, _LATEST if calm else _USUAL))
+        pause = min(pause, _pause(headroom, _LATEST if _is_calm(job) else _USUAL))
     if len(jobs) > 1:
         _enforce_sum(jobs, session, "memory", lambda job: job.tree.memory)
         _enforce_sum(jobs, session, "processes", lambda job: job.tree.tasks)
     return pause
+
+
+def _is_calm(job: Job) -> bool:
+    """Each look passes over all of the machine's processes, which a long build would pay for."""
+    age = time.monotonic() - job.tree.started
+    if job.shell_ended.is_set():
+        return age > _YOUNG_SECONDS
+    return age > _STARTING_SECONDS and job.writes is not None and not job.writes.space.is_tight
 
 
 def _enforce_sum(

@@ -37,6 +37,8 @@ class Verb(Enum):
     ATTRIBUTE = auto()
     TIMES = auto()
 
+    __hash__ = object.__hash__  # an enum's own is slow, and these are looked up for each call
+
 
 class _Form(Struct, frozen=True):
     """Which of a call's arguments are what. A missing folder is the current one."""
