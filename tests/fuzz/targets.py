@@ -103,7 +103,9 @@ def hooks(project):
 
     def check(data):
         agent = agents[len(data) % len(agents)]
-        reply = runner.run(_ask_hook(f"{project.workspace}\0{agent}\0--mode=auto".encode(), data))
+        reply = runner.run(
+            _ask_hook(f"0\0{project.workspace}\0{agent}\0--mode=auto".encode(), data)
+        )
         assert FAILED.encode() not in reply or FAILED.encode() in data, reply
         if not reply.endswith(FAILURE):
             assert reply.endswith(ANSWER), reply
