@@ -50,6 +50,8 @@ def test_a_pipes_number_is_not_assumed(sandbox, text):
         'y="d/a b"; p $y"a $((1+1))"; put $y"a $((1+1))"',
         'y="a b"; p "$RANDOM"$y',
         'y=d/a:b; IFS=:; put $y"$((1))"',
+        'x="a  d"; r $x$',
+        'x="a d"; r $x$/ $x"$" $x\\$',
         'set 1 d; declare x={$@b; p "$x"',
         'y="a b"; export x={c}$y; p "$x"',
         'y="a b"; export x={c,$y; p "$x"',

@@ -101,7 +101,13 @@ def _known_fields(ev: Evaluation, pieces: list[Piece]) -> list[Value]:
     if split is None or len(split) > MAX_WORDS:
         ev.unknown("A word splits in a way that cannot be followed.")
         return [ANY_WORDS]
+    if _has_late_dollar(pieces) and _may_split(ev, pieces):
+        ev.unknown("Some versions of bash do not split a word that has a lone `$`.")
     return [value for field in split for value in _globbed(ev, field)]
+
+
+def _has_late_dollar(pieces: list[Piece]) -> bool:
+    return any(how is Treatment.GLOB and "$" in str(value) for value, how in pieces[1:])
 
 
 def _split(ev: Evaluation, pieces: list[Piece]) -> list[_Field] | None:
