@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from ecluse.cli.daemon.doctor import command, fix_for
 from ecluse.sandbox.levels import NO_BUBBLEWRAP, NO_LISTENER
+from tests.support.daemon import Daemon
 from tests.support.sandbox import needs_sandbox
 
 
@@ -91,3 +92,10 @@ def test_a_broken_file_is_named_even_where_nothing_can_be_tried(tmp_path, monkey
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setattr("ecluse.cli.daemon.doctor.sys", Mock(platform="darwin"))
     assert f"{name}:2: unknown key `bogus`" in doctor(tmp_path, "none")[0].output
+
+
+@needs_sandbox
+def test_an_agent_with_the_hook_alone_is_named(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        assert daemon.cli("install", "claude", "--no-sandbox").returncode == 0
+        assert "hook alone. `ecluse install claude` puts" in daemon.cli("doctor").stdout

@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from ecluse import locations, settings
+from ecluse.agents.hooks.formats import protocols
 from ecluse.agents.install.status import statuses
 from ecluse.api.jobs import Level
 from ecluse.api.sockets import running_pid
@@ -63,7 +64,7 @@ def command(as_json: bool) -> None:
     trials = asyncio.run(_tried(level, problem)) if sys.platform == "linux" else []
     notes = [_limits_note()] if trials else []
     notes += [*_state_notes(), *_settings_notes()]
-    notes += [one_line(problem) for agent in statuses() for problem in agent.problems]
+    notes += map(one_line, _agent_notes(level))
     policy = PolicyStore().policy()
     notes += [one_line(f"Everything is refused until this is mended: {p}") for p in policy.broken]
     notes += map(one_line, progress.problems(policy.exports, default_path()))
@@ -127,6 +128,17 @@ def _state_notes() -> Iterator[str]:
             f"State: {one_line(folder)} is on a network file system, so commands wait for it\n"
             "and caches are read-only. Set XDG_STATE_HOME to a folder on a local disk."
         )
+
+
+def _agent_notes(level: Level) -> Iterator[str]:
+    for each in statuses():
+        yield from each.problems
+        can_wrap = level is Level.FULL and protocols().formats[each.agent].rewrite
+        if each.installed and can_wrap and not each.sandboxed:
+            yield (
+                f"{each.name} has the hook alone. "
+                f"`ecluse install {each.agent}` puts its shell in the sandbox."
+            )
 
 
 def _settings_notes() -> Iterator[str]:
