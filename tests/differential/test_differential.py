@@ -89,6 +89,13 @@ def test_what_follows_a_failed_assignment_may_not_happen(sandbox, bad):
     assert Comparison(sandbox).judge(text).undecided is Flag.UNKNOWN
 
 
+@pytest.mark.parametrize("expression", ["y=y", "y=1+y", "y=(1,y)", "x=1,y=y", "y=z=y"])
+def test_arithmetic_reads_a_variable_before_it_replaces_it(sandbox, expression):
+    text = f"y='v[$(p)]'; : $(({expression}))"
+    assert sandbox.run(text).ran == [("p",)]
+    assert Comparison(sandbox).judge(text).undecided is Flag.UNKNOWN
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

@@ -5,6 +5,7 @@ Bash evaluates a variable's value as a further expression, and expands subscript
 """
 
 import re
+from collections.abc import Iterator
 from itertools import accumulate
 
 from ecluse_classifiers.evaluate.evaluation import Evaluation
@@ -49,16 +50,29 @@ def evaluate(ev: Evaluation, expression: Value) -> None:
             _expand_again(ev, text)
         certain = value is expression and not re.search("[?&|]", text)
         sets_element = _SETS_ELEMENT(text)
-        for found in _NAME.finditer(text):
-            name = found["name"]
-            if name not in seen and not found["replaced"]:
-                seen.add(name)
-                held = lookup(ev, name)
-                pending += held if isinstance(held, tuple) else [held] if held else []
-            if found["element"] and (sets_element or found["stepped"]):
-                assign(ev, name, ANY_ELEMENTS)
-            elif found["stepped"] or found["replaced"] or found["changed"]:
-                _assign_number(ev, name, certain)
+        for step in _steps(text):
+            names = [*_NAME.finditer(step)]
+            for found in names:  # all are read first, since `y=y` evaluates what y held
+                if (name := found["name"]) not in seen and not found["replaced"]:
+                    seen.add(name)
+                    held = lookup(ev, name)
+                    pending += held if isinstance(held, tuple) else [held] if held else []
+            for found in names:
+                if found["element"] and (sets_element or found["stepped"]):
+                    assign(ev, found["name"], ANY_ELEMENTS)
+                elif found["stepped"] or found["replaced"] or found["changed"]:
+                    _assign_number(ev, found["name"], certain)
+
+
+def _steps(text: str) -> Iterator[str]:
+    """The expressions that are evaluated one after another."""
+    depth = start = 0
+    for mark in re.finditer(r"[][(),;]", text):
+        depth += (mark[0] in "([") - (mark[0] in ")]")
+        if not depth and mark[0] in ",;":
+            yield text[start : mark.start()]
+            start = mark.end()
+    yield text[start:]
 
 
 def _may_fail(text: str, exact: bool) -> bool:
