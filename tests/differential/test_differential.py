@@ -96,6 +96,12 @@ def test_arithmetic_reads_a_variable_before_it_replaces_it(sandbox, expression):
     assert Comparison(sandbox).judge(text).undecided is Flag.UNKNOWN
 
 
+@pytest.mark.parametrize("command", ["", "q", "command q", "(q)", "{ q; }", ":", "exec"])
+@pytest.mark.parametrize("redirect", ["{x}>w", "<<<${x:=a}", "<<E\n${x:=a}\nE", ">w$((x=1))"])
+def test_a_redirect_may_assign_in_a_child_only(sandbox, command, redirect):
+    assert Comparison(sandbox).judge(f'x=\n{command} {redirect}\np "$x"').misses == []
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

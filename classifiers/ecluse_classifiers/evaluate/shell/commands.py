@@ -13,7 +13,7 @@ from ecluse_classifiers.evaluate.expansion.words import expand_whole
 from ecluse_classifiers.evaluate.shell import conditions, jobs, loops
 from ecluse_classifiers.evaluate.shell.loops import in_each, run_if_reached
 from ecluse_classifiers.evaluate.shell.nested import in_subshell, mixed, output_of, share_input
-from ecluse_classifiers.evaluate.shell.redirects import apply_redirects
+from ecluse_classifiers.evaluate.shell.redirects import apply_redirects, doubt_assignments
 from ecluse_classifiers.evaluate.shell.simple import run_simple
 from ecluse_classifiers.evaluate.shell.streams import COPROCESS, deliver
 from ecluse_classifiers.evaluate.shell.variables import assign
@@ -115,9 +115,14 @@ def _subshell(ev: Evaluation, node: tree.Subshell, states: States) -> Outcome:
 
 def _redirected(ev: Evaluation, node: tree.Redirected, states: States) -> Outcome:
     stdin, printed, destinations = ev.stdin, ev.printed, []
-    states = in_each(
-        ev, node, states, lambda: destinations.append(apply_redirects(ev, node.redirects))
-    )
+
+    def redirect() -> None:
+        before = ev.state
+        destinations.append(apply_redirects(ev, node.redirects))
+        if ev.state is not before and type(node.body) is tree.Subshell:
+            doubt_assignments(ev, before)
+
+    states = in_each(ev, node, states, redirect)
     if len(states) > 1:
         ev.stdin = UNKNOWN
     share_input(ev)

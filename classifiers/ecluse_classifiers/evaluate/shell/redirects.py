@@ -11,9 +11,11 @@ from ecluse_classifiers.evaluate.paths.accesses import touch
 from ecluse_classifiers.evaluate.paths.losses import check_replacing
 from ecluse_classifiers.evaluate.roles.network import reach
 from ecluse_classifiers.evaluate.shell.streams import COPROCESS, Destination, contents_of
-from ecluse_classifiers.evaluate.shell.variables import assign
+from ecluse_classifiers.evaluate.shell.variables import assign, store
+from ecluse_classifiers.evaluate.state import State
 from ecluse_classifiers.syntax.tree import Redirect
 from ecluse_classifiers.values import (
+    ANY_ELEMENTS,
     ENDLESS,
     NUMBER,
     UNKNOWN,
@@ -56,6 +58,13 @@ def apply_redirects(
             _keep_open(ev, number, stdin, output)
     ev.span = span
     return destination
+
+
+def doubt_assignments(ev: Evaluation, before: State) -> None:
+    """Redirects that a child process performs, such as `{x}>file`, set nothing in the shell."""
+    for name, value in ev.state.variables.items():
+        if name not in before.variables or before.variables[name] is not value:
+            store(ev, name, ANY_ELEMENTS if isinstance(value, tuple) else UNKNOWN)
 
 
 def _keep_open(ev: Evaluation, number: str, stdin: Value, output: Destination) -> None:

@@ -12,8 +12,8 @@ from ecluse_classifiers.evaluate.shell import assignments, printing
 from ecluse_classifiers.evaluate.shell.assignments import DECLARERS, split_options
 from ecluse_classifiers.evaluate.shell.builtins import BUILTINS
 from ecluse_classifiers.evaluate.shell.nested import mixed, run_text, share_input
-from ecluse_classifiers.evaluate.shell.redirects import apply_redirects
-from ecluse_classifiers.evaluate.shell.streams import deliver
+from ecluse_classifiers.evaluate.shell.redirects import apply_redirects, doubt_assignments
+from ecluse_classifiers.evaluate.shell.streams import Destination, deliver
 from ecluse_classifiers.evaluate.shell.variables import restore, set_option
 from ecluse_classifiers.evaluate.state import (
     UNCERTAIN,
@@ -125,8 +125,7 @@ def _run_dressed(
     stdin, printed = ev.stdin, ev.printed
     for assignment in () if argv else node.assignments:
         assignments.perform(ev, assignment)
-    silent = not argv or argv[0] in _SILENT or argv in _PRINTING_NOTHING
-    destination = apply_redirects(ev, node.redirects, silent) if node.redirects else None
+    destination = _redirect(ev, node, argv) if node.redirects else None
     if not argv:
         if printed is not None and node.redirects:  # `$(< file)`
             printed.append(
@@ -160,6 +159,19 @@ def _run_dressed(
     if argv[0] in before.functions or (argv[0] in BUILTINS and argv[0] not in _ORDINARY):
         replaced = dict.fromkeys(replaced, UNKNOWN)
     return _undone(ev, succeeded, replaced, before), _undone(ev, failed, replaced, before)
+
+
+def _redirect(ev: Evaluation, node: Simple, argv: list[Value]) -> Destination | None:
+    before = ev.state
+    silent = not argv or argv[0] in _SILENT or argv in _PRINTING_NOTHING
+    destination = apply_redirects(ev, node.redirects, silent)
+    if ev.state is not before and not (argv and _runs_in_shell(before, argv[0])):
+        doubt_assignments(ev, before)
+    return destination
+
+
+def _runs_in_shell(state: State, name: Value) -> bool:
+    return name == "exec" or name in BUILTINS or name in _PRINTERS or name in state.functions
 
 
 def _undone(ev: Evaluation, states: States, replaced: dict[str, Binding], before: State) -> States:
