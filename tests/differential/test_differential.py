@@ -102,6 +102,11 @@ def test_a_redirect_may_assign_in_a_child_only(sandbox, command, redirect):
     assert Comparison(sandbox).judge(f'x=\n{command} {redirect}\np "$x"').misses == []
 
 
+@pytest.mark.parametrize("command", ["", ":", "{ q; }"])
+def test_a_failed_redirect_leaves_its_variable(sandbox, command):
+    assert Comparison(sandbox).judge(f'x=../up\n{command} {{x}}>/\nput "$x"').misses == []
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

@@ -72,7 +72,9 @@ def _keep_open(ev: Evaluation, number: str, stdin: Value, output: Destination) -
     if number[0] == "{":
         name = arithmetic.variable_name(ev, number[1:-1]) or "_"
         number = str(_FIRST_FREE_DESCRIPTOR + len(ev.piped) + len(ev.readers))
-        assign(ev, name, Computed(guess=number, shape=Shape.NUMBER))
+        held = ev.state.variables.get(name, NUMBER)  # which stays if the file cannot be opened
+        was_number = isinstance(held, Computed) and held.shape is Shape.NUMBER
+        assign(ev, name, Computed(guess=number, shape=Shape.NUMBER if was_number else Shape.ANY))
     if trace_of(stdin):
         ev.piped[f"/dev/fd/{number}"] = Computed(guess=text_of(stdin), made_from=trace_of(stdin))
     if output.path in ev.readers:
