@@ -107,6 +107,11 @@ def test_a_failed_redirect_leaves_its_variable(sandbox, command):
     assert Comparison(sandbox).judge(f'x=../up\n{command} {{x}}>/\nput "$x"').misses == []
 
 
+@pytest.mark.parametrize("declaration", ["readonly y", "declare -r y=1"])
+def test_a_loop_over_a_read_only_variable_does_not_run(sandbox, declaration):
+    assert Comparison(sandbox).judge(f"{declaration}\nfor y in d; do cd; done\nput a").misses == []
+
+
 def test_the_sandbox_reports_programs_and_files(sandbox):
     seen = sandbox.run("p 'a b' ''; put pointer & : > a; : >> b; cd; echo > new")
     assert seen.ran == [("p", "a b", ""), ("put", "pointer")]

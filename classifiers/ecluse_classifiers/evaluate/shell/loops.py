@@ -195,6 +195,8 @@ def run_for(ev: Evaluation, node: tree.For, states: States) -> Outcome:
             values = [*state.arguments[1:]] if state.arguments else [ANY_WORDS]
         if not (node.name.isascii() and node.name.isidentifier()):
             ev.unknown("The loop's variable has a name that bash refuses.")
+        if f"readonly:{node.name}" in state.settings:
+            ev.unknown("The loop's variable is read-only, so its body may not run.")
         if node.select:
             values = [ANY_WORDS, *values, ANY_WORDS]  # any may be chosen last
             assign(ev, "REPLY", UNKNOWN)
