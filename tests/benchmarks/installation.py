@@ -32,7 +32,7 @@ def install():
             check=True,
         )
     pip = [sys.executable, _PIP / "pip", "--python", PYTHON, "install", "--quiet"]
-    subprocess.run([*pip, f"{CHECKOUT}[mcp]", "pytest"], check=True)
+    subprocess.run([*pip, f"{CHECKOUT}[mcp,otlp]", "pytest"], check=True)
     if not NAH.exists():
         subprocess.run([*pip, "nah==0.11.0"])
     if not (SANDBOX_RUNTIME.exists() and codex()) and shutil.which("npm"):

@@ -281,7 +281,8 @@ step("a running job's port is published and withdrawn, and the job is stopped", 
   await machine.daemon.call("ReadJob", { ...job, wait: 60 });
   await editor.page.locator(".pane-header", { hasText: "1 Running Job" }).click();
   await editor.act(editor.row(/node server\.js.*since/), "Publish Its Port");
-  await editor.page.locator(".quick-input-box input").press("Enter");
+  // A key does not wait for its box to show, and would go to whatever has the focus.
+  await editor.page.locator("input[placeholder^='The port']:focus").press("Enter");
   await editor.row("127.0.0.1:8123").waitFor();
   assert.equal(await (await fetch("http://127.0.0.1:8123")).text(), "hello");
   await editor.shoot("jobs");
