@@ -1,6 +1,8 @@
 """Approved work on paths outside the workspace."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -102,3 +104,15 @@ def test_a_folder_on_path_by_way_of_a_symlink(work):
     work.write("bin/own-tool", "#!/bin/sh\necho ran", 0o755)
     work.environment["PATH"] += f":{work.outside}/link/bin"
     assert work.run("own-tool").output == "ran\n"
+
+
+def test_a_path_with_two_dots_works_while_the_host_renames_files(work, tmp_path):
+    """The kernel gives up on such a look if any rename happens meanwhile."""
+    renaming = "import os; os.mknod('a')\nwhile True: os.rename('a', 'b'); os.rename('b', 'a')"
+    path = "sub/../" * 200 + "made"
+    code = f"[open('{path}', 'w').close() for _ in range(300)]"
+    with subprocess.Popen([sys.executable, "-c", renaming], cwd=tmp_path) as host:
+        try:
+            assert work.run(f'mkdir sub; python3 -c "{code}"; ls made').output == "made\n"
+        finally:
+            host.kill()

@@ -65,12 +65,15 @@ class OtherWriters:
         self._seemed_closed: set[_Key] = set()
         self._written: set[_Key] = set()
 
-    def expect_open(self, path: str) -> None:
+    def expect_open(self, path: str, is_database: bool = False) -> None:
+        """Programs, unlike people, may write a database before it is first seen to be open."""
         with _reports.lock:
             _reports.deliver()
             if key := self._watch_folder(path):
                 self._opens[key] += 1
                 self._seemed_closed.discard(key)
+                if is_database:
+                    self._keep_closes_apart(path)
 
     def expect_rename(self, source: str | None, target: str) -> None:
         """A file that is open is closed under its new name. None: its opens were not counted."""
@@ -101,8 +104,7 @@ class OtherWriters:
         with _reports.lock:
             if (key := self._key(path)) is None or key not in self._opens:
                 return
-            # The kernel merges equal reports that follow one another. This puts one in between.
-            self._watch(path, CLOSED_AFTER_WRITE)
+            self._keep_closes_apart(path)
             _reports.deliver()
             if not self._opens[key]:
                 (self._written if key in self._seemed_closed else self._seemed_closed).add(key)
@@ -132,6 +134,10 @@ class OtherWriters:
             while self._watches:
                 _reports.forget(self._watches.pop(), self)
             self._folders.clear()
+
+    def _keep_closes_apart(self, path: str) -> None:
+        """The kernel merges equal reports that follow one another. This puts one in between."""
+        self._watch(path, CLOSED_AFTER_WRITE)
 
     def _key(self, path: str) -> _Key | None:
         folder, _, name = path.rpartition("/")

@@ -155,9 +155,9 @@ class Recorder:
             if not self._is_hand_edited(source):
                 self._other_writers.expect_close(source)
         elif intent is Intent.WRITE:
-            self._other_writers.expect_open(path)
             if entry := self.unsettled.get(path):
                 entry.is_opened = True
+            self._other_writers.expect_open(path, bool(entry and entry.database))
         elif intent is Intent.TIMES:
             self._other_writers.expect_new_time(path)
         else:

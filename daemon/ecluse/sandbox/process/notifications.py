@@ -73,7 +73,10 @@ class Reader:
         return self._page
 
     def status(self, pid: int, path: str) -> os.stat_result | None:
-        """Of an absolute path. Raises OSError with ELOOP if a link lies on the way."""
+        """Of an absolute path. Raises OSError with ELOOP if a link lies on the way.
+
+        A path with `..` gives EAGAIN if anything on the machine is renamed or mounted meanwhile.
+        """
         if self._root is None:
             self._root = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_CLOEXEC)
         name = os.fsencode(path)
@@ -144,7 +147,7 @@ class HeldCall:
             try:
                 status = self._reader.status(self.pid, full)
             except OSError as error:
-                if error.errno != errno.ELOOP:
+                if error.errno not in (errno.ELOOP, errno.EAGAIN):
                     raise
             else:
                 if not (follow and status and stat.S_ISLNK(status.st_mode)):
@@ -203,10 +206,11 @@ class HeldCall:
             return enter(self._link(start) if is_root else f"/proc/{self.pid}/root")
 
         here = root() if path.startswith("/") else enter(self._link(start))
-        folder, links = None, 0
+        # The last name is kept, since a file that is replaced meanwhile no longer tells it.
+        folder, links, named = None, 0, ""
         ahead = [name for name in reversed(path.split("/")) if name]
         while ahead:
-            name, place = ahead.pop(), _name_of(here)
+            name, place, named = ahead.pop(), _name_of(here), ""
             if place == "/proc" and name in ("self", "thread-self"):
                 here = enter(f"/proc/{self.pid}")
                 continue
@@ -219,6 +223,7 @@ class HeldCall:
                     raise
                 return Found(os.path.join(place, name), None, False, os.fstat(here)), here
             if not stat.S_ISLNK(os.fstat(here).st_mode) or not (ahead or follow):
+                named = "" if name in (".", "..") else os.path.join(place, name)
                 continue
             if (links := links + 1) > _MOST_LINKS:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
@@ -227,7 +232,9 @@ class HeldCall:
             elif not (target := os.readlink("", dir_fd=here)).startswith(MARKERS):
                 here = root() if target.startswith("/") else folder
                 ahead += [each for each in reversed(target.split("/")) if each]
-        status, name = os.fstat(here), _name_of(here)
+            else:
+                named = os.path.join(place, name)
+        status, name = os.fstat(here), named or _name_of(here)
         is_named = name.startswith("/") and not (folder is None and name.endswith(" (deleted)"))
         above = None if folder is None else os.fstat(folder)
         return Found(name if is_named else "", status, folder is None, above), here
