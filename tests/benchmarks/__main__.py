@@ -38,7 +38,7 @@ def measure(options):
         inputs = Inputs(Path(folder).resolve(), options.commands, options.files)
         for name in options.tables or TABLES:
             table = import_module(f"tests.benchmarks.{name}")
-            print(f"\n### {name.capitalize()}\n")
+            print(f"\n### {name.replace('_', ' ').capitalize()}\n")
             print_row(table.HEADER)
             print_row(["---"] * len(table.HEADER))
             for row in table.rows(inputs):
