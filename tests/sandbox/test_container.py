@@ -4,15 +4,19 @@ import asyncio
 import os
 import signal
 import stat
+import subprocess
 import sys
 
 import psutil
 import pytest
 
 from ecluse.api.jobs import Obstacle
+from ecluse.sandbox.inside import channel
+from ecluse.sandbox.inside_code import archive, python_running
 from ecluse.sandbox.model import NoOverlayError, SandboxError
 from ecluse.sandbox.process import pool
-from tests.support.sandbox import SECRET, Sleeper, finish, until
+from ecluse.sandbox.writes.calls import WRITES
+from tests.support.sandbox import SECRET, Sleeper, finish, needs_sandbox, until
 
 
 def helper_of(job):
@@ -143,3 +147,14 @@ async def test_writes_to_a_cache_go_to_a_lasting_layer(box):
     box.new_session()
     assert (await box.run(f"cat {cache}/old {cache}/new")).out == "old new\n"
     assert os.listdir(cache) == ["old"]
+
+
+@needs_sandbox
+def test_a_helper_ends_if_the_daemon_goes_before_it_is_ready():
+    ours, theirs = channel.pair()
+    with ours:
+        channel.send(ours, ([*WRITES], True, False, None))
+    with theirs:
+        streams = {"stdin": theirs.fileno(), "capture_output": True, "pass_fds": [archive()]}
+        done = subprocess.run(python_running("helper"), timeout=20, **streams)
+    assert b"BrokenPipeError" in done.stderr

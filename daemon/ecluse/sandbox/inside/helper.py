@@ -27,9 +27,11 @@ def main() -> None:
     if notified:
         handles.append(_confine(notified, reads, wide, rights))
     prctl(PR_SET_DUMPABLE, 0)  # so that no command can trace it or take its descriptors
-    channel.send(daemon, ("ready",), handles)
-    for descriptor in handles:
-        os.close(descriptor)
+    try:
+        channel.send(daemon, ("ready",), handles)
+    finally:  # if the daemon has gone, its own held calls would wait for ever on this listener
+        for descriptor in handles:
+            os.close(descriptor)
     try:
         helper.serve()
     finally:
