@@ -197,8 +197,8 @@ async def test_a_tight_loop_never_reads_what_the_person_saves(box, is_server):
     job = await box.start(python(POLLER), is_server=is_server)
     output = job.output()
     await anext(output)
-    for save in range(10):
+    for save in range(50):  # so many that a race which can be won is won
         os.rename(box.write("../outside/draft", SECRET), box.workspace / ".env")
-        await asyncio.sleep(0.01 * save)
+        await asyncio.sleep(0.01 * (save % 7))
     box.write("stop")
     assert [chunk.data async for chunk in output] == []
