@@ -1,11 +1,13 @@
 """Warm sandboxes: overlays, faults, and letting go."""
 
 import asyncio
+import gc
 import os
 import signal
 import stat
 import subprocess
 import sys
+import weakref
 
 import psutil
 import pytest
@@ -158,3 +160,14 @@ def test_a_helper_ends_if_the_daemon_goes_before_it_is_ready():
         streams = {"stdin": theirs.fileno(), "capture_output": True, "pass_fds": [archive()]}
         done = subprocess.run(python_running("helper"), timeout=20, **streams)
     assert b"BrokenPipeError" in done.stderr
+
+
+async def test_nothing_of_a_command_that_wrote_stays_in_memory(box):
+    job = await box.start("echo a > a; echo b > .vscode")
+    await finish(job)
+    watcher = weakref.ref(job.writes._folders)
+    del job
+    await box.run("true")
+    await box.sandbox.close()
+    gc.collect()
+    assert watcher() is None

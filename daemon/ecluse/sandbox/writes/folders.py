@@ -40,7 +40,7 @@ class Surroundings(Struct, frozen=True):
     stop: Callable[[Blocked], object]
 
 
-class FolderRules(Struct, kw_only=True, gc=False):
+class FolderRules(Struct, kw_only=True):
     """How the paths in one folder are treated."""
 
     is_writable: bool = False
